@@ -1,0 +1,103 @@
+use std::time::Duration;
+
+use super::{Counts, Status};
+use crate::sync::Tally;
+
+/// A snapshot of a breaker.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// Its state, and why.
+    pub status: Status,
+    /// The calls that its rule is judging by: the probes when half-open, and when open, the calls
+    /// that tripped it.
+    pub window: Counts,
+    /// The calls refused since that window began.
+    pub window_refusals: u64,
+    /// Every call since it was made, late results included. A reset leaves these alone.
+    pub totals: Totals,
+    /// How long calls took, if [`Settings::latency`](super::Settings::latency) is on.
+    pub latency: Option<Box<Latency>>,
+}
+
+/// Counts that only go up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Calls that succeeded.
+    pub successes: u64,
+    /// Calls that failed.
+    pub failures: u64,
+    /// Calls that ended in an error that does not count.
+    pub ignored: u64,
+    /// Calls that were slow, whether they succeeded, failed or were cancelled.
+    pub slow: u64,
+    /// Calls that were refused.
+    pub refusals: u64,
+}
+
+/// How long calls took, by their outcome.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Latency {
+    /// Calls that succeeded.
+    pub successes: Histogram,
+    /// Calls that failed.
+    pub failures: Histogram,
+    /// Calls that ended in an error that does not count.
+    pub ignored: Histogram,
+}
+
+const BOUNDS_IN_MICROS: [u64; 17] = [
+    250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000,
+    2_500_000, 5_000_000, 10_000_000, 30_000_000, 60_000_000,
+];
+const BUCKETS: usize = BOUNDS_IN_MICROS.len() + 1;
+
+/// Durations, counted in buckets from 250 µs to 60 s.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Histogram {
+    counts: [u64; BUCKETS],
+    sum: Duration,
+}
+
+impl Histogram {
+    /// How many durations it holds.
+    pub fn count(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    /// Their sum, with each rounded to a microsecond.
+    pub fn sum(&self) -> Duration {
+        self.sum
+    }
+
+    /// Each bucket's inclusive upper bound and its own count. The last bound is `Duration::MAX`.
+    pub fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> {
+        let bounds = BOUNDS_IN_MICROS.into_iter().map(Duration::from_micros);
+        bounds.chain([Duration::MAX]).zip(self.counts)
+    }
+}
+
+/// One thread's share of a [`Histogram`].
+#[derive(Debug, Default)]
+pub(super) struct HistogramTally {
+    counts: [Tally; BUCKETS],
+    /// Nanoseconds would overflow within months on a thread that has thousands of calls in flight.
+    micros: Tally,
+}
+
+impl HistogramTally {
+    pub(super) fn record(&self, nanos: u64) {
+        let bucket = BOUNDS_IN_MICROS.iter().take_while(|bound| nanos > *bound * 1000).count();
+        self.counts[bucket].add(1);
+        self.micros.add(nanos.saturating_add(500) / 1000);
+    }
+
+    pub(super) fn add_to(&self, histogram: &mut Histogram) {
+        for (total, count) in histogram.counts.iter_mut().zip(&self.counts) {
+            *total += count.get();
+        }
+        histogram.sum += Duration::from_micros(self.micros.get());
+    }
+}

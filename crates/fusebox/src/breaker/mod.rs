@@ -1,0 +1,252 @@
+//! The circuit breaker.
+//!
+//! ```text
+//!            the rule trips              the wait is over
+//!   CLOSED ------------------->  OPEN  ------------------->  HALF_OPEN
+//!      ^                           ^        bad probes           |
+//!      |                           +-----------------------------+
+//!      +---------------------------------------------------------+
+//!                              good probes
+//! ```
+//!
+//! A result counts only in the period that admitted its call. One that comes after a transition
+//! reaches its caller and the totals, but never the new window, and is never taken for a probe.
+
+mod future;
+mod locked;
+#[cfg(test)]
+mod loom_tests;
+mod machine;
+mod metrics;
+mod permit;
+mod probes;
+mod refusal;
+mod rule;
+mod settings;
+mod shared;
+mod state;
+mod tallies;
+mod ticket;
+mod watch;
+mod window;
+mod word;
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+pub use metrics::{Histogram, Latency, Metrics, Totals};
+pub use permit::{OwnedPermit, Permit};
+pub use refusal::Refusal;
+pub use rule::*;
+pub use settings::{HalfOpenLimit, Settings};
+pub use state::{Cause, State, Status, Transition};
+pub use watch::Watch;
+pub use window::Counts;
+
+use self::future::Guarded;
+use self::shared::Shared;
+use crate::clock::Time;
+use crate::events::{Event, EventKind, Subscriber};
+use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind};
+
+/// Stops calling a dependency that is failing, and probes until it is back. Clones share one
+/// breaker. See [`Pattern`] for its name, settings and events.
+#[derive(Clone)]
+pub struct Breaker(pub(crate) Arc<Shared>);
+
+/// Making calls.
+impl Breaker {
+    /// Starts from the [default settings](Settings).
+    pub fn builder(name: impl Into<String>) -> Builder<Self> {
+        Builder::new(name)
+    }
+
+    /// Runs `call` unless the breaker refuses it. Every `Err` is a failure, and so is a panic.
+    #[inline]
+    pub fn call<T, E>(&self, call: impl FnOnce() -> Result<T, E>) -> Result<T, Error<E>> {
+        self.call_with(Outcome::of, call)
+    }
+
+    /// As [`call`](Self::call), where `judge` says what the result means.
+    #[inline]
+    pub fn call_with<T, E>(
+        &self,
+        judge: impl Fn(&Result<T, E>) -> Outcome,
+        call: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, Error<E>> {
+        let permit = self.try_acquire()?;
+        let result = call();
+        permit.record(judge(&result));
+        result.map_err(Error::Inner)
+    }
+
+    /// Runs `future` unless the breaker refuses it, on any executor. The breaker is asked at the
+    /// first poll, and a refused future is never polled.
+    #[inline]
+    pub fn call_async<T, E>(
+        &self,
+        future: impl Future<Output = Result<T, E>>,
+    ) -> impl Future<Output = Result<T, Error<E>>> {
+        self.call_async_with(Outcome::of, future)
+    }
+
+    /// As [`call_async`](Self::call_async), where `judge` says what the result means.
+    #[inline]
+    pub fn call_async_with<T, E>(
+        &self,
+        judge: impl Fn(&Result<T, E>) -> Outcome,
+        future: impl Future<Output = Result<T, E>>,
+    ) -> impl Future<Output = Result<T, Error<E>>> {
+        Guarded::new(self, judge, future)
+    }
+
+    /// A permit for one call, for when the call does not fit a closure or a future.
+    ///
+    /// ```
+    /// use fusebox::{Breaker, Outcome};
+    ///
+    /// let breaker = Breaker::builder("inventory").build()?;
+    /// let permit = breaker.try_acquire()?;
+    /// permit.record(Outcome::of_status(503));
+    /// assert_eq!(breaker.metrics().window.failed, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    pub fn try_acquire(&self) -> Result<Permit<&Self>, Refusal> {
+        Ok(Permit::new(self, self.0.admit()?))
+    }
+
+    /// Waits until the breaker admits a call. The waiting counts as no refusal.
+    pub async fn acquire(&self) -> Permit<&Self> {
+        loop {
+            if let Some(ticket) = self.0.admit_unguarded() {
+                return Permit::new(self, ticket);
+            }
+            let mut changed = self.0.changed.listen();
+            let notice = match self.0.update(|locked, now| locked.admit(now)) {
+                Ok(ticket) => return Permit::new(self, ticket),
+                Err(notice) => notice,
+            };
+            let mut expired = self.0.clock.sleep_until(notice.until);
+            poll_fn(|cx| match Pin::new(&mut changed).poll(cx) {
+                Poll::Pending => Pin::new(&mut expired).poll(cx),
+                ready @ Poll::Ready(()) => ready,
+            })
+            .await;
+        }
+    }
+}
+
+/// Looking at it.
+impl Breaker {
+    /// Its state.
+    pub fn state(&self) -> State {
+        if self.0.word().is(State::Closed) { State::Closed } else { self.status().state }
+    }
+
+    /// Its state, with the reason and the timing.
+    pub fn status(&self) -> Status {
+        self.0.update(|locked, _| locked.core.machine.status)
+    }
+
+    /// A snapshot of its window and its totals.
+    pub fn metrics(&self) -> Metrics {
+        self.0.update(|locked, now| locked.metrics(now))
+    }
+
+    /// Follows its state from now on.
+    pub fn watch(&self) -> Watch {
+        Watch::new(self.clone())
+    }
+
+    /// The clock that its times are on.
+    pub fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+}
+
+/// Steering it.
+impl Breaker {
+    /// Enters `state` afresh, with an empty window, even if it is in that state already.
+    pub fn transition_to(&self, state: State) {
+        self.0.update(|locked, now| locked.enter((state, Cause::Manual), now));
+    }
+
+    /// Closes it with an empty window, and reports a reset.
+    pub fn reset(&self) {
+        self.0.update(|locked, now| {
+            locked.enter((State::Closed, Cause::Manual), now);
+            locked.core.journal.write(now, EventKind::Reset);
+        });
+    }
+
+    /// Opens it until `deadline` on another replica's word, and returns whether it did.
+    ///
+    /// It declines a deadline that has passed, when an operator has overridden it, and when it is
+    /// open on its own evidence.
+    pub fn open_until(&self, deadline: Time) -> bool {
+        self.0.update(|locked, now| {
+            let Status { state, cause, .. } = locked.core.machine.status;
+            let has_own_evidence = state == State::Open && cause != Cause::Adopted;
+            let adopts = deadline > now && !state.is_override() && !has_own_evidence;
+            if adopts {
+                let transition = locked.core.machine.adopt(deadline, now);
+                locked.entered(transition, now);
+            }
+            adopts
+        })
+    }
+
+    /// Opens or shuts the gate on probes. While it is shut, a half-open breaker refuses every call,
+    /// so that replicas can take turns to probe. It starts open.
+    pub fn set_probe_gate(&self, open: bool) {
+        self.0.update(|locked, _| locked.core.machine.probe_gate_is_open = open);
+    }
+}
+
+impl Pattern for Breaker {
+    const KIND: PatternKind = PatternKind::Breaker;
+
+    type Settings = Settings;
+
+    fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
+        settings.validate()?;
+        Ok(Self(Shared::new(name, settings, clock)))
+    }
+
+    fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    fn settings(&self) -> Settings {
+        self.0.core.lock().machine.settings.clone()
+    }
+
+    /// The state and its timer stay, and the window keeps the latest calls that fit.
+    fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
+        settings.validate()?;
+        self.0.update(|locked, now| {
+            locked.core.journal.reconfigure(settings.events);
+            locked.core.machine.reconfigure(settings, now);
+            locked.catch_up(now);
+        });
+        Ok(())
+    }
+
+    fn events(&self) -> Vec<Event> {
+        self.0.update(|locked, _| locked.core.journal.events())
+    }
+
+    fn attach(&self, subscriber: Subscriber) {
+        self.0.core.lock().journal.attach(subscriber);
+    }
+}
+
+impl fmt::Debug for Breaker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Breaker").field("name", &self.name()).field("state", &self.state()).finish()
+    }
+}

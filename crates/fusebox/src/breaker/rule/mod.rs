@@ -1,0 +1,111 @@
+//! What trips a breaker and what closes it: decisions over plain data, with no clock and no lock.
+
+mod rate;
+mod settings;
+mod trip;
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+pub use rate::{Rate, SlowCalls, Window};
+pub use settings::{CustomRule, RuleSettings};
+pub use trip::{Criterion, Measure, Trip};
+
+use super::Counts;
+use crate::clock::Time;
+
+/// Decides when a breaker opens, and when it closes again.
+///
+/// The breaker calls it under its lock, so it must be quick and must not call the breaker. It sees
+/// only results of calls admitted since the last transition, and never ignored ones.
+pub trait Rule: Debug + Send + 'static {
+    /// What it needs from the breaker.
+    fn needs(&self) -> Needs;
+
+    /// Takes the result of a call made while closed.
+    fn record(&mut self, call: Call) -> Verdict;
+
+    /// Takes `count` quick successes, which came after the last result that it saw. Called only
+    /// after a verdict of [`Verdict::HealthyUntil`].
+    fn record_successes(&mut self, count: u64) {
+        let _ = count;
+    }
+
+    /// Takes the result of a probe; `so_far` includes it. If every probe is in and it has not
+    /// decided, the breaker admits as many again.
+    fn record_probe(&mut self, call: Call, so_far: Counts) -> ProbeVerdict;
+
+    /// The calls that it remembers at `now`, for metrics.
+    fn window(&self, now: Time) -> Counts;
+
+    /// Forgets every call. The breaker has just changed state.
+    fn clear(&mut self);
+
+    /// Adopts new settings and keeps what it remembers, or returns `false` to be replaced.
+    fn reconfigure(&mut self, settings: &RuleSettings, now: Time) -> bool {
+        let _ = (settings, now);
+        false
+    }
+}
+
+/// What a [`Rule`] needs from its breaker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Needs {
+    /// Whether [`Call::at`] must be exact. If not, it may be a few milliseconds early. Default on.
+    pub exact_time: bool,
+    /// Time the calls, and call those slow that take longer than this. Default off.
+    pub slow_after: Option<Duration>,
+    /// How many probes to admit. With none, the breaker closes when its wait is over. Default 1.
+    pub probes: u32,
+    /// How long to stay open where the breaker's settings do not say. Default 60 s.
+    pub open_wait: Duration,
+    /// Whether a call at the very instant that the wait ends is still refused. Default off.
+    pub wait_is_inclusive: bool,
+}
+
+impl Default for Needs {
+    fn default() -> Self {
+        Self {
+            exact_time: true,
+            slow_after: None,
+            probes: 1,
+            open_wait: Duration::from_secs(60),
+            wait_is_inclusive: false,
+        }
+    }
+}
+
+/// A finished call, as a [`Rule`] sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Call {
+    /// When it ended. Never earlier than the call before it.
+    pub at: Time,
+    /// Whether it failed.
+    pub failed: bool,
+    /// Whether it took longer than [`Needs::slow_after`].
+    pub slow: bool,
+}
+
+/// A [`Rule`]'s decision on a call made while closed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    /// Stay closed, and show me every result.
+    Healthy,
+    /// Stay closed. No quick success before this time can trip me, whatever failures come between,
+    /// so the breaker may count those without its lock and hand them over in batches.
+    HealthyUntil(Time),
+    /// Open.
+    Trip(Trip),
+}
+
+/// A [`Rule`]'s decision on a probe.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ProbeVerdict {
+    /// Stay half-open.
+    Undecided,
+    /// Close.
+    Close,
+    /// Open again.
+    Reopen(Trip),
+}

@@ -1,0 +1,130 @@
+use std::time::Duration;
+
+use super::{Breaker, RuleSettings, State};
+use crate::error::require;
+use crate::events::EventSettings;
+use crate::{Backoff, Builder, ErrorFilter, ErrorType, InvalidSetting};
+
+/// A breaker's settings. The defaults are Resilience4j's, except that calls are not timed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// What opens the breaker, and what closes it again. Default: [`Rate`](super::Rate).
+    pub rule: RuleSettings,
+    /// How long it stays open; each opening in a row takes the next step. Default: the rule's own
+    /// wait, which for `Rate` is 60 s.
+    pub open_wait: Option<Backoff>,
+    /// Leave the open state on time, without waiting for a call. Default off.
+    pub automatic_half_open: bool,
+    /// The longest that it stays half-open. Default: no limit.
+    pub half_open_limit: Option<HalfOpenLimit>,
+    /// How long a probe keeps its slot. A later result still counts. Default 60 s.
+    pub probe_timeout: Duration,
+    /// The state that it starts in. Default closed.
+    pub initial_state: State,
+    /// Which error types count.
+    pub errors: ErrorFilter,
+    /// Which events it reports.
+    pub events: EventSettings,
+    /// Time every call, for [`Metrics::latency`](super::Metrics::latency). Default off.
+    pub latency: bool,
+}
+
+/// A time limit on the half-open state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HalfOpenLimit {
+    /// How long after entering the state.
+    pub after: Duration,
+    /// Where it goes then, whatever the results so far: open or closed.
+    pub then: State,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            rule: RuleSettings::default(),
+            open_wait: None,
+            automatic_half_open: false,
+            half_open_limit: None,
+            probe_timeout: Duration::from_secs(60),
+            initial_state: State::Closed,
+            errors: ErrorFilter::default(),
+            events: EventSettings::default(),
+            latency: false,
+        }
+    }
+}
+
+impl Settings {
+    /// Checks that every setting is in range.
+    pub fn validate(&self) -> Result<(), InvalidSetting> {
+        self.rule.validate()?;
+        if let Some(wait) = self.open_wait {
+            wait.validate("open_wait")?;
+            require_millis("open_wait", wait.base)?;
+            wait.max.map_or(Ok(()), |max| require_millis("open_wait.max", max))?;
+        }
+        if let Some(HalfOpenLimit { after, then }) = self.half_open_limit {
+            require_millis("half_open_limit.after", after)?;
+            let is_an_end = matches!(then, State::Open | State::Closed);
+            require(is_an_end, "half_open_limit.then", then, "Open or Closed")?;
+        }
+        require_millis("probe_timeout", self.probe_timeout)?;
+        self.events.validate()
+    }
+}
+
+pub(super) fn require_millis(setting: &'static str, value: Duration) -> Result<(), InvalidSetting> {
+    require(value >= Duration::from_millis(1), setting, value, "at least 1ms")
+}
+
+impl Builder<Breaker> {
+    /// Sets [`Settings::rule`].
+    pub fn rule(self, rule: impl Into<RuleSettings>) -> Self {
+        self.with(|settings| settings.rule = rule.into())
+    }
+
+    /// Sets [`Settings::open_wait`], to a `Duration` or a [`Backoff`].
+    pub fn open_wait(self, wait: impl Into<Backoff>) -> Self {
+        self.with(|settings| settings.open_wait = Some(wait.into()))
+    }
+
+    /// Sets [`Settings::automatic_half_open`].
+    pub fn automatic_half_open(self, on: bool) -> Self {
+        self.with(|settings| settings.automatic_half_open = on)
+    }
+
+    /// Sets [`Settings::half_open_limit`].
+    pub fn half_open_limit(self, after: Duration, then: State) -> Self {
+        self.with(|settings| settings.half_open_limit = Some(HalfOpenLimit { after, then }))
+    }
+
+    /// Sets [`Settings::probe_timeout`].
+    pub fn probe_timeout(self, timeout: Duration) -> Self {
+        self.with(|settings| settings.probe_timeout = timeout)
+    }
+
+    /// Sets [`Settings::initial_state`].
+    pub fn initial_state(self, state: State) -> Self {
+        self.with(|settings| settings.initial_state = state)
+    }
+
+    /// Sets [`ErrorFilter::record`].
+    pub fn record(self, types: impl IntoIterator<Item = ErrorType>) -> Self {
+        self.with(|settings| settings.errors.record = types.into_iter().collect())
+    }
+
+    /// Sets [`ErrorFilter::ignore`].
+    pub fn ignore(self, types: impl IntoIterator<Item = ErrorType>) -> Self {
+        self.with(|settings| settings.errors.ignore = types.into_iter().collect())
+    }
+
+    /// Sets [`Settings::events`].
+    pub fn events(self, events: EventSettings) -> Self {
+        self.with(|settings| settings.events = events)
+    }
+
+    /// Sets [`Settings::latency`].
+    pub fn latency(self, on: bool) -> Self {
+        self.with(|settings| settings.latency = on)
+    }
+}

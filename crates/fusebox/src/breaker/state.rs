@@ -1,0 +1,128 @@
+use std::fmt;
+
+use super::Trip;
+use crate::clock::Time;
+
+/// A breaker's state. It moves among the first three by itself, and into the others only by hand.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum State {
+    /// Calls pass, and the rule watches their results.
+    #[default]
+    Closed,
+    /// Calls are refused until the wait is over.
+    Open,
+    /// A few calls pass as probes, and their results decide the next state.
+    HalfOpen,
+    /// Calls are refused, with no end.
+    ForcedOpen,
+    /// Calls pass, and nothing is recorded.
+    Disabled,
+    /// Calls pass and are recorded, but the breaker never opens.
+    MetricsOnly,
+}
+
+impl State {
+    /// Every state.
+    pub const ALL: [Self; 6] = [
+        Self::Closed,
+        Self::Open,
+        Self::HalfOpen,
+        Self::ForcedOpen,
+        Self::Disabled,
+        Self::MetricsOnly,
+    ];
+
+    /// Its name in Resilience4j, such as `HALF_OPEN`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Closed => "CLOSED",
+            Self::Open => "OPEN",
+            Self::HalfOpen => "HALF_OPEN",
+            Self::ForcedOpen => "FORCED_OPEN",
+            Self::Disabled => "DISABLED",
+            Self::MetricsOnly => "METRICS_ONLY",
+        }
+    }
+
+    /// Whether it is one that only an operator leaves.
+    pub fn is_override(self) -> bool {
+        matches!(self, Self::ForcedOpen | Self::Disabled | Self::MetricsOnly)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// Why a breaker entered a state.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// It started in it.
+    Initial,
+    /// Its rule was met while it was closed.
+    Tripped(Trip),
+    /// Its wait in the open state ended.
+    WaitOver,
+    /// Its probes met the rule.
+    ProbesFailed(Trip),
+    /// Its probes were good.
+    ProbesSucceeded,
+    /// It reached its time limit in the half-open state.
+    HalfOpenTooLong,
+    /// Someone set it.
+    Manual,
+    /// It took another replica's word, through [`Breaker::open_until`](super::Breaker::open_until).
+    Adopted,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Initial => f.write_str("it started in this state"),
+            Self::Tripped(trip) => trip.fmt(f),
+            Self::WaitOver => f.write_str("its wait is over"),
+            Self::ProbesFailed(trip) => write!(f, "in its probes, {trip}"),
+            Self::ProbesSucceeded => f.write_str("its probes were good"),
+            Self::HalfOpenTooLong => f.write_str("its probes reached no verdict in time"),
+            Self::Manual => f.write_str("it was set by hand"),
+            Self::Adopted => f.write_str("other replicas tripped"),
+        }
+    }
+}
+
+/// A breaker's state, with its reason and its timing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The state.
+    pub state: State,
+    /// Why it is in that state.
+    pub cause: Cause,
+    /// When it entered that state.
+    pub since: Time,
+    /// If it is open, when its wait ends.
+    pub probe_at: Option<Time>,
+}
+
+/// A change of state.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Transition {
+    /// The state that it left.
+    pub from: State,
+    /// The state that it entered.
+    pub to: State,
+    /// Why.
+    pub cause: Cause,
+    /// If it opened, when its wait ends.
+    pub probe_at: Option<Time>,
+}
+
+impl fmt::Display for Transition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} -> {}: {}", self.from, self.to, self.cause)
+    }
+}

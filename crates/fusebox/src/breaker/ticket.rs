@@ -1,0 +1,59 @@
+use std::num::NonZeroU64;
+
+use super::State;
+use super::word::Word;
+use crate::Clock;
+
+/// The proof that a call was admitted. Whoever holds one must settle it exactly once.
+///
+/// It is two words, even inside an `Option`, so that it stays in registers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticket {
+    /// The state word at admission.
+    word: NonZeroU64,
+    /// Where [`Word::TIMED`] is set: the ticks at the start or, with [`STOPPED`], the time taken.
+    timer: u64,
+}
+
+const STOPPED: u64 = 1 << 63;
+
+impl Ticket {
+    #[inline]
+    pub(super) fn new(word: Word, clock: &Clock) -> Self {
+        let mut ticket = Self { word: NonZeroU64::MIN | word.0, timer: 0 };
+        ticket.restart_timer(clock);
+        ticket
+    }
+
+    #[inline]
+    pub(super) fn word(self) -> Word {
+        Word(self.word.get())
+    }
+
+    #[inline]
+    pub(crate) fn is_probe(self) -> bool {
+        self.word().is(State::HalfOpen)
+    }
+
+    #[inline]
+    pub(crate) fn restart_timer(&mut self, clock: &Clock) {
+        if self.word().has(Word::TIMED) {
+            self.timer = clock.ticks() & !STOPPED;
+        }
+    }
+
+    pub(crate) fn stop_timer(&mut self, clock: &Clock) {
+        if let Some(nanos) = self.elapsed(clock) {
+            self.timer = nanos | STOPPED;
+        }
+    }
+
+    /// In nanoseconds, if the call is timed.
+    #[inline]
+    pub(super) fn elapsed(self, clock: &Clock) -> Option<u64> {
+        self.word().has(Word::TIMED).then(|| match self.timer & STOPPED {
+            0 => clock.nanos_since(self.timer),
+            _ => self.timer & !STOPPED,
+        })
+    }
+}

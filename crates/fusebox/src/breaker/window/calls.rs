@@ -1,0 +1,94 @@
+use smallvec::{SmallVec, smallvec};
+
+use super::{Call, Counts};
+use crate::clock::Time;
+
+const WORD: u64 = u64::BITS as u64;
+
+/// The latest calls, as a ring of two bits each, so that a batch of successes clears 64 at a time.
+#[derive(Debug)]
+pub(in crate::breaker) struct CallWindow {
+    /// Inline for the usual sizes, which saves a failure one cache miss.
+    words: SmallVec<[Word; 2]>,
+    size: u64,
+    /// Where the next call goes, over the oldest.
+    next: u64,
+    counts: Counts,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Word {
+    failed: u64,
+    slow: u64,
+}
+
+impl CallWindow {
+    pub(in crate::breaker) fn new(size: u32) -> Self {
+        let size = u64::from(size);
+        let words = smallvec![Word::default(); size.div_ceil(WORD) as usize];
+        Self { words, size, next: 0, counts: Counts::default() }
+    }
+
+    pub(in crate::breaker) fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    #[inline]
+    pub(in crate::breaker) fn record(&mut self, call: Call) -> Counts {
+        let oldest = self.call_at(self.next);
+        let (word, bit) = (&mut self.words[(self.next / WORD) as usize], self.next % WORD);
+        word.failed ^= u64::from(oldest.failed != call.failed) << bit;
+        word.slow ^= u64::from(oldest.slow != call.slow) << bit;
+        self.counts += call.into();
+        // Until the ring is full, its unused bits read as successes that were never counted.
+        self.counts -= Counts { calls: (self.counts.calls > self.size).into(), ..oldest.into() };
+        self.step(1);
+        self.counts
+    }
+
+    #[inline]
+    pub(in crate::breaker) fn record_successes(&mut self, count: u64) {
+        // After a whole turn every bit is clear, and it no longer matters where `next` points.
+        let mut left = count.min(self.size);
+        self.counts.calls = self.size.min(self.counts.calls + left);
+        while left > 0 {
+            let bit = self.next % WORD;
+            let span = left.min(WORD - bit).min(self.size - self.next);
+            let mask = (u64::MAX >> (WORD - span)) << bit;
+            let word = &mut self.words[(self.next / WORD) as usize];
+            self.counts.failed -= u64::from((word.failed & mask).count_ones());
+            if word.slow & mask != 0 {
+                self.counts.slow -= u64::from((word.slow & mask).count_ones());
+                self.counts.slow_failed -= u64::from((word.slow & word.failed & mask).count_ones());
+                word.slow &= !mask;
+            }
+            word.failed &= !mask;
+            self.step(span);
+            left -= span;
+        }
+    }
+
+    /// Keeps the latest calls that fit.
+    pub(in crate::breaker) fn resize(&mut self, size: u32) {
+        let mut resized = Self::new(size);
+        for age in (1..=self.counts.calls.min(size.into())).rev() {
+            resized.record(self.call_at((self.next + self.size - age) % self.size));
+        }
+        *self = resized;
+    }
+
+    #[inline]
+    fn call_at(&self, position: u64) -> Call {
+        let (word, bit) = (self.words[(position / WORD) as usize], position % WORD);
+        Call {
+            at: Time::ZERO,
+            failed: word.failed >> bit & 1 == 1,
+            slow: word.slow >> bit & 1 == 1,
+        }
+    }
+
+    #[inline]
+    fn step(&mut self, span: u64) {
+        self.next = if self.next + span == self.size { 0 } else { self.next + span };
+    }
+}

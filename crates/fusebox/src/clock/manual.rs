@@ -1,0 +1,83 @@
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::task::Waker;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::timers::{Key, Timers};
+use super::{Clock, Source, Time};
+
+/// A clock that moves only when told to, for tests. Clones share one time, which starts at zero.
+#[derive(Clone, Debug, Default)]
+pub struct ManualClock(Arc<Manual>);
+
+#[derive(Debug, Default)]
+struct Manual {
+    now: AtomicU64,
+    /// Where the advances made so far end. Kept apart so that simultaneous ones add up.
+    target: Mutex<Time>,
+    timers: Mutex<Timers>,
+}
+
+impl ManualClock {
+    /// A clock at time zero.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The current time.
+    pub fn now(&self) -> Time {
+        self.0.now()
+    }
+
+    /// Moves the time forward, stopping at each timer on the way to fire it.
+    pub fn advance(&self, duration: Duration) {
+        let target = {
+            let mut target = self.0.target.lock();
+            *target = *target + duration;
+            *target
+        };
+        loop {
+            let mut timers = self.0.timers.lock();
+            let due = timers.pop_due(target);
+            let reached = due.as_ref().map_or(target, |(at, _)| *at);
+            self.0.now.fetch_max(reached.as_nanos(), SeqCst);
+            drop(timers);
+            match due {
+                Some((_, waker)) => waker.wake(),
+                None => return,
+            }
+        }
+    }
+}
+
+impl From<&ManualClock> for Clock {
+    fn from(clock: &ManualClock) -> Self {
+        Self(Some(clock.0.clone()))
+    }
+}
+
+impl Source for Manual {
+    fn now(&self) -> Time {
+        Time::from_nanos(self.now.load(SeqCst))
+    }
+
+    fn alarm(self: Arc<Self>, at: Time, waker: Waker) -> Box<dyn Debug + Send + Sync> {
+        let key = self.timers.lock().insert(at, waker);
+        Box::new(Alarm { clock: self, key })
+    }
+}
+
+#[derive(Debug)]
+struct Alarm {
+    clock: Arc<Manual>,
+    key: Key,
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        let _waker = self.clock.timers.lock().remove(self.key);
+    }
+}

@@ -1,0 +1,201 @@
+use std::str::FromStr;
+use std::{fmt, io};
+
+use smol_str::SmolStr;
+
+/// The name of a kind of failure, such as `HTTP:503` or `APP:OUT_OF_STOCK`, so that settings can
+/// say which failures count.
+///
+/// In a list, some names cover others:
+///
+/// | name | covers |
+/// |---|---|
+/// | `ANY` | everything but Fusebox's own refusals, which must be listed by name |
+/// | `APP:ANY` | everything in that namespace |
+/// | `HTTP:4XX`, `HTTP:5XX` | those statuses |
+/// | `MULE:CONNECTIVITY`, `MULE:TIMEOUT` | that name in every namespace |
+/// | `HTTP:TIMEOUT`, `IO:TIMEOUT` | also a time limiter's `FUSEBOX:TIMEOUT` |
+///
+/// Mule's names for statuses, such as `HTTP:SERVICE_UNAVAILABLE`, parse to the status.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ErrorType(Repr);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Repr {
+    Status(u16),
+    Name(SmolStr),
+}
+
+/// An error that can name its [`ErrorType`].
+pub trait HasErrorType {
+    /// The type, or `None` for an error that has none, which always counts as a failure.
+    fn error_type(&self) -> Option<ErrorType>;
+}
+
+/// Text that is not an error type.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("an error type is `ANY` or `NAMESPACE:NAME`, such as `HTTP:503` or `APP:OUT_OF_STOCK`")]
+#[non_exhaustive]
+pub struct InvalidErrorType;
+
+const MAX_LENGTH: usize = 128;
+
+const MULE_STATUSES: [(&str, u16); 12] = [
+    ("BAD_REQUEST", 400),
+    ("UNAUTHORIZED", 401),
+    ("FORBIDDEN", 403),
+    ("NOT_FOUND", 404),
+    ("METHOD_NOT_ALLOWED", 405),
+    ("NOT_ACCEPTABLE", 406),
+    ("UNSUPPORTED_MEDIA_TYPE", 415),
+    ("TOO_MANY_REQUESTS", 429),
+    ("INTERNAL_SERVER_ERROR", 500),
+    ("BAD_GATEWAY", 502),
+    ("SERVICE_UNAVAILABLE", 503),
+    ("GATEWAY_TIMEOUT", 504),
+];
+
+const GRPC_FAILURES: [&str; 5] =
+    ["UNAVAILABLE", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED", "INTERNAL", "UNKNOWN"];
+
+impl ErrorType {
+    /// In a list, everything but Fusebox's own refusals.
+    pub const ANY: Self = Self::from_static("ANY");
+    /// No HTTP exchange could be had, or it broke off.
+    pub const HTTP_CONNECTIVITY: Self = Self::from_static("HTTP:CONNECTIVITY");
+    /// An HTTP answer did not come in time.
+    pub const HTTP_TIMEOUT: Self = Self::from_static("HTTP:TIMEOUT");
+    /// The call panicked.
+    pub const PANIC: Self = Self::from_static("FUSEBOX:PANIC");
+    /// A time limiter or a deadline ended the call.
+    pub const TIMEOUT: Self = Self::from_static("FUSEBOX:TIMEOUT");
+    /// A breaker refused the call.
+    pub const BREAKER_OPEN: Self = Self::from_static("FUSEBOX:BREAKER_OPEN");
+    /// A rate limiter refused the call.
+    pub const RATE_LIMITED: Self = Self::from_static("FUSEBOX:RATE_LIMITED");
+    /// A bulkhead refused the call.
+    pub const BULKHEAD_FULL: Self = Self::from_static("FUSEBOX:BULKHEAD_FULL");
+
+    /// A type from a literal in the form `NAMESPACE:NAME`, in upper case. Use
+    /// [`parse`](str::parse) for text from outside the program, and [`http`](Self::http) for a
+    /// status.
+    pub const fn from_static(name: &'static str) -> Self {
+        Self(Repr::Name(SmolStr::new_static(name)))
+    }
+
+    /// An HTTP answer with this status.
+    pub const fn http(status: u16) -> Self {
+        Self(Repr::Status(status))
+    }
+
+    /// Whether listing this type includes `other`.
+    pub fn covers(&self, other: &Self) -> bool {
+        if self == other {
+            return true;
+        }
+        if other.is_refusal() || matches!(self.0, Repr::Status(_)) {
+            return false;
+        }
+        let (other_namespace, other_name) = other.parts();
+        match (self.parts(), &other.0) {
+            (("" | "MULE", "ANY"), _) => true,
+            ((namespace, "ANY"), _) if namespace == other_namespace => true,
+            (("HTTP", "4XX"), Repr::Status(status)) => status / 100 == 4,
+            (("HTTP", "5XX"), Repr::Status(status)) => status / 100 == 5,
+            (("MULE", name @ ("CONNECTIVITY" | "TIMEOUT")), _) => name == other_name,
+            (("HTTP" | "IO", "TIMEOUT" | "ANY"), _) => *other == Self::TIMEOUT,
+            _ => false,
+        }
+    }
+
+    /// Whether it is a failure where no list says what counts. Most are. Of HTTP statuses only
+    /// 5xx and 429 are, and of gRPC codes only those that blame the server.
+    pub fn fails_by_default(&self) -> bool {
+        match (&self.0, self.parts()) {
+            (Repr::Status(status), _) => *status >= 500 || *status == 429,
+            (_, ("GRPC", code)) => GRPC_FAILURES.contains(&code),
+            _ => !self.is_refusal(),
+        }
+    }
+
+    /// Whether it is one of Fusebox's own refusals, which say nothing about the dependency.
+    pub fn is_refusal(&self) -> bool {
+        [Self::BREAKER_OPEN, Self::RATE_LIMITED, Self::BULKHEAD_FULL].contains(self)
+    }
+
+    fn parts(&self) -> (&str, &str) {
+        match &self.0 {
+            Repr::Status(_) => ("HTTP", ""),
+            Repr::Name(name) => name.split_once(':').unwrap_or(("", name)),
+        }
+    }
+}
+
+impl FromStr for ErrorType {
+    type Err = InvalidErrorType;
+
+    /// Ignores case and surrounding space.
+    fn from_str(text: &str) -> Result<Self, InvalidErrorType> {
+        let text = text.trim().to_ascii_uppercase();
+        if text == "ANY" {
+            return Ok(Self::ANY);
+        }
+        let (namespace, name) = text.split_once(':').ok_or(InvalidErrorType)?;
+        let is_word = |word: &str| {
+            !word.is_empty()
+                && word.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+        };
+        if !is_word(namespace) || !is_word(name) || text.len() > MAX_LENGTH {
+            return Err(InvalidErrorType);
+        }
+        let mule_status = MULE_STATUSES.iter().find(|(mule, _)| *mule == name).map(|pair| pair.1);
+        Ok(match (namespace, name.parse().ok().or(mule_status)) {
+            ("HTTP", Some(status @ 100..=999)) => Self::http(status),
+            _ => Self(Repr::Name(text.into())),
+        })
+    }
+}
+
+impl fmt::Display for ErrorType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Repr::Status(status) => write!(f, "HTTP:{status}"),
+            Repr::Name(name) => f.write_str(name),
+        }
+    }
+}
+
+impl fmt::Debug for ErrorType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl HasErrorType for ErrorType {
+    fn error_type(&self) -> Option<ErrorType> {
+        Some(self.clone())
+    }
+}
+
+/// `IO:TIMEOUT`, `IO:CONNECTIVITY`, `IO:NOT_FOUND`, `IO:PERMISSION_DENIED` or `IO:OTHER`.
+impl HasErrorType for io::Error {
+    fn error_type(&self) -> Option<ErrorType> {
+        use io::ErrorKind as Kind;
+        Some(ErrorType::from_static(match self.kind() {
+            // A blocking socket reports its timeout as `WouldBlock` on Unix.
+            Kind::TimedOut | Kind::WouldBlock => "IO:TIMEOUT",
+            Kind::ConnectionRefused
+            | Kind::ConnectionReset
+            | Kind::ConnectionAborted
+            | Kind::NotConnected
+            | Kind::BrokenPipe
+            | Kind::UnexpectedEof
+            | Kind::HostUnreachable
+            | Kind::NetworkUnreachable
+            | Kind::NetworkDown => "IO:CONNECTIVITY",
+            Kind::NotFound => "IO:NOT_FOUND",
+            Kind::PermissionDenied => "IO:PERMISSION_DENIED",
+            _ => "IO:OTHER",
+        }))
+    }
+}

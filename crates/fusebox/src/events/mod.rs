@@ -1,0 +1,110 @@
+//! What the patterns report: buffered for later, and sent to subscribers as it happens.
+//!
+//! Changes of state, failures and routine calls are buffered apart, so a flood of one kind never
+//! pushes another out of sight. No subscriber's code runs during a call.
+
+mod journal;
+mod subscription;
+
+use std::time::Duration;
+
+use smol_str::SmolStr;
+
+pub(crate) use journal::Journal;
+#[doc(hidden)]
+pub use subscription::Subscriber;
+pub use subscription::{Interest, Subscription};
+
+use crate::breaker::{Transition, Trip};
+use crate::clock::Time;
+use crate::error::require;
+use crate::{ErrorType, InvalidSetting, PatternKind};
+
+/// Something that happened in one instance of a pattern.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    name: SmolStr,
+    /// The kind of pattern that it happened in.
+    pub pattern: PatternKind,
+    /// When, on that instance's clock. For a call's result, it may be a few milliseconds early.
+    pub at: Time,
+    /// What happened.
+    pub kind: EventKind,
+}
+
+impl Event {
+    /// The name of the instance that it happened in.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+/// What an [`Event`] reports.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A call succeeded. Reported only with [`EventSettings::routine`].
+    Success(CallReport),
+    /// A call failed.
+    Failure(CallReport),
+    /// A call ended in an error that does not count.
+    Ignored(CallReport),
+    /// A call was refused. Reported only with [`EventSettings::routine`].
+    Refused,
+    /// A breaker's rule was met. In the metrics-only state, this is all that comes of it.
+    LimitReached(Trip),
+    /// A breaker changed state.
+    Transition(Transition),
+    /// A breaker was reset.
+    Reset,
+}
+
+/// What is known of a finished call.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CallReport {
+    /// How long it took, if the instance times its calls.
+    pub elapsed: Option<Duration>,
+    /// The type of its error, if it had one.
+    pub error: Option<ErrorType>,
+}
+
+/// Which events an instance reports, and how many it keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EventSettings {
+    /// How many to keep of each sort: changes of state, failures, and routine calls. Default 100.
+    pub buffer: u32,
+    /// Also report successes and refusals, which makes every call take a lock. Default off.
+    pub routine: bool,
+}
+
+impl Default for EventSettings {
+    fn default() -> Self {
+        Self { buffer: 100, routine: false }
+    }
+}
+
+impl EventSettings {
+    pub(crate) fn validate(self) -> Result<(), InvalidSetting> {
+        let fits = (1..=1_000_000).contains(&self.buffer);
+        require(fits, "events.buffer", self.buffer, "from 1 to 1,000,000")
+    }
+}
+
+/// The sorts of event that are buffered apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane {
+    Failures,
+    Changes,
+    Routine,
+}
+
+impl EventKind {
+    #[inline]
+    fn lane(&self) -> Lane {
+        match self {
+            Self::LimitReached(_) | Self::Transition(_) | Self::Reset => Lane::Changes,
+            Self::Failure(_) | Self::Ignored(_) => Lane::Failures,
+            Self::Success(_) | Self::Refused => Lane::Routine,
+        }
+    }
+}

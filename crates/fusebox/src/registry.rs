@@ -1,0 +1,156 @@
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use crate::events::{Interest, Subscriber, Subscription};
+use crate::{Clock, InvalidSetting, Pattern, PatternKind};
+
+const MAX_INSTANCES: usize = 1_000_000;
+
+/// Patterns by name, so that call sites share them and monitoring finds them. Clones share one
+/// registry. Look an instance up once and keep the handle.
+///
+/// ```
+/// use fusebox::{Breaker, Registry, breaker};
+///
+/// let registry = Registry::new();
+/// registry.configure::<Breaker>("inventory", breaker::Settings::default())?;
+///
+/// let inventory: Breaker = registry.get("inventory")?;
+/// assert!(registry.get::<Breaker>("inventroy").is_err());
+/// # Ok::<(), fusebox::RegistryError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Registry {
+    clock: Clock,
+    contents: Arc<RwLock<Contents>>,
+}
+
+#[derive(Debug, Default)]
+struct Contents {
+    instances: BTreeMap<PatternKind, BTreeMap<String, Box<dyn Instance>>>,
+    subscribers: Vec<Subscriber>,
+}
+
+trait Instance: Any + Debug + Send + Sync {
+    fn attach(&self, subscriber: Subscriber);
+}
+
+impl<P: Pattern> Instance for P {
+    fn attach(&self, subscriber: Subscriber) {
+        Pattern::attach(self, subscriber);
+    }
+}
+
+/// Why a [`Registry`] could not do as asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RegistryError {
+    /// Nothing of this kind has this name.
+    #[error("no {0} is named {1:?}; declare it, or correct the name")]
+    Unknown(PatternKind, String),
+    /// Something of this kind has this name already.
+    #[error("a {0} named {1:?} is registered already; remove it first, or choose another name")]
+    Taken(PatternKind, String),
+    /// The settings given for this instance are out of range.
+    #[error("{0} {1:?}: {2}")]
+    Invalid(PatternKind, String, InvalidSetting),
+    /// The registry holds as many of this kind as it can.
+    #[error("the registry is full, with {MAX_INSTANCES} of the kind `{0}`; remove unused ones")]
+    Full(PatternKind),
+}
+
+impl Registry {
+    /// An empty registry on the system clock.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// An empty registry that gives `clock` to the instances that it makes.
+    pub fn with_clock(clock: impl Into<Clock>) -> Self {
+        Self { clock: clock.into(), contents: Arc::default() }
+    }
+
+    /// The clock of the instances that it makes.
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// The instance of this name. An unknown name is an error, never a new instance on defaults.
+    pub fn get<P: Pattern>(&self, name: &str) -> Result<P, RegistryError> {
+        self.contents.read().get(name).ok_or_else(|| RegistryError::Unknown(P::KIND, name.into()))
+    }
+
+    /// Every instance of one pattern, sorted by name.
+    pub fn all<P: Pattern>(&self) -> Vec<P> {
+        let contents = self.contents.read();
+        let instances = contents.instances.get(&P::KIND).into_iter().flat_map(BTreeMap::values);
+        instances.filter_map(|instance| downcast(&**instance)).collect()
+    }
+
+    /// Adds an instance under its own name.
+    pub fn insert<P: Pattern>(&self, instance: P) -> Result<(), RegistryError> {
+        self.contents.write().insert(instance)
+    }
+
+    /// Makes the instance of this name or, if there is one, gives it these settings.
+    pub fn configure<P: Pattern>(
+        &self,
+        name: &str,
+        settings: P::Settings,
+    ) -> Result<P, RegistryError> {
+        let invalid = |error| RegistryError::Invalid(P::KIND, name.into(), error);
+        let mut contents = self.contents.write();
+        if let Some(instance) = contents.get::<P>(name) {
+            instance.reconfigure(settings).map_err(invalid)?;
+            return Ok(instance);
+        }
+        let instance = P::new(name, settings, self.clock.clone()).map_err(invalid)?;
+        contents.insert(instance.clone())?;
+        Ok(instance)
+    }
+
+    /// Forgets the instance of this name. Handles to it go on working.
+    pub fn remove<P: Pattern>(&self, name: &str) -> Option<P> {
+        downcast(&*self.contents.write().instances.get_mut(&P::KIND)?.remove(name)?)
+    }
+
+    /// The events of every instance, present and future, from now on.
+    pub fn subscribe(&self, interest: Interest) -> Subscription {
+        let (subscriber, subscription) = Subscriber::new(interest);
+        let mut contents = self.contents.write();
+        for instance in contents.instances.values().flat_map(BTreeMap::values) {
+            instance.attach(subscriber.clone());
+        }
+        subscriber.join(&mut contents.subscribers);
+        subscription
+    }
+}
+
+impl Contents {
+    fn get<P: Pattern>(&self, name: &str) -> Option<P> {
+        downcast(&**self.instances.get(&P::KIND)?.get(name)?)
+    }
+
+    fn insert<P: Pattern>(&mut self, instance: P) -> Result<(), RegistryError> {
+        let instances = self.instances.entry(P::KIND).or_default();
+        if instances.contains_key(instance.name()) {
+            return Err(RegistryError::Taken(P::KIND, instance.name().into()));
+        }
+        if instances.len() >= MAX_INSTANCES {
+            return Err(RegistryError::Full(P::KIND));
+        }
+        for subscriber in &self.subscribers {
+            Pattern::attach(&instance, subscriber.clone());
+        }
+        instances.insert(instance.name().into(), Box::new(instance));
+        Ok(())
+    }
+}
+
+fn downcast<P: Pattern>(instance: &dyn Instance) -> Option<P> {
+    (instance as &dyn Any).downcast_ref().cloned()
+}

@@ -1,0 +1,68 @@
+use fusebox::Backoff;
+use fusebox::breaker::{Cause, Totals};
+
+use super::*;
+
+#[test]
+fn it_can_start_in_any_state() {
+    for state in State::ALL {
+        let (breaker, _) = breaker_with(|it| it.initial_state(state));
+        assert_eq!((breaker.state(), breaker.status().cause), (state, Cause::Initial));
+        let refuses = matches!(state, State::Open | State::ForcedOpen);
+        assert_eq!(breaker.try_acquire().is_err(), refuses);
+    }
+}
+
+#[test]
+fn forced_open_never_probes() {
+    let (breaker, clock) = breaker_with(|it| it.automatic_half_open(true));
+    trip(&breaker);
+    breaker.transition_to(State::ForcedOpen);
+    clock.advance(secs(86_400));
+    assert_eq!(
+        breaker.try_acquire().unwrap_err().to_string(),
+        "breaker \"backend\" is FORCED_OPEN: it was set by hand; \
+         it will not probe until it is closed by hand"
+    );
+}
+
+#[test]
+fn disabled_records_nothing() {
+    let (breaker, _) = breaker_with(|it| it.initial_state(State::Disabled));
+    fail(&breaker, 20);
+    succeed(&breaker, 20);
+    let metrics = breaker.metrics();
+    assert_eq!((metrics.window.calls, metrics.totals), (0, Totals::default()));
+}
+
+#[test]
+fn a_new_window_restarts_its_refusals_but_not_the_totals() {
+    let (breaker, _) = breaker();
+    trip(&breaker);
+    (0..4).for_each(|_| drop(breaker.try_acquire()));
+    breaker.reset();
+    let metrics = breaker.metrics();
+    assert_eq!((metrics.window.calls, metrics.window_refusals), (0, 0));
+    assert_eq!((metrics.totals.failures, metrics.totals.refusals), (5, 4));
+}
+
+#[test]
+fn an_adopted_trip_keeps_its_deadline_and_takes_no_step_of_the_backoff() {
+    let (breaker, clock) = breaker_with(|it| it.open_wait(Backoff::exponential(WAIT, 2.0)));
+    assert!(breaker.open_until(clock.now() + secs(30)));
+    clock.advance(secs(30));
+    assert_eq!(breaker.try_acquire().unwrap_err().cause(), Cause::Adopted);
+    clock.advance(millis(1));
+    fail(&breaker, 3);
+    assert_eq!(breaker.status().probe_at, Some(clock.now() + WAIT));
+}
+
+#[test]
+fn adopting_yields_to_overrides_to_own_evidence_and_to_the_past() {
+    for state in [State::Open, State::ForcedOpen, State::Disabled, State::MetricsOnly] {
+        let (breaker, clock) = breaker_with(|it| it.initial_state(state));
+        assert!(!breaker.open_until(clock.now() + secs(30)), "{state}");
+    }
+    let (breaker, clock) = breaker();
+    assert!(!breaker.open_until(clock.now()));
+}
