@@ -1,0 +1,174 @@
+//! Each breaker has a window of 100 calls, or the nearest that it offers, and a limit high enough
+//! that it stays closed.
+
+use std::future::ready;
+use std::hint::black_box;
+use std::iter::repeat;
+use std::time::Duration;
+
+use failsafe::CircuitBreaker as _;
+use fusebox::Breaker;
+use fusebox::breaker::{Rate, SlowCalls, State, Window};
+use layered::{Execute, Stack};
+use recloser::Recloser;
+use seatbelt::{RecoveryInfo, ResilienceContext};
+use tower::{Layer, Service, ServiceExt, service_fn};
+use tower_resilience_circuitbreaker::{CircuitBreakerLayer, SlidingWindowType};
+
+use crate::harness::{Contender, Table, runtime};
+
+const HOUR: Duration = Duration::from_secs(3600);
+const PATTERN: usize = 4096;
+
+type Answer = Result<u32, u32>;
+
+/// A backend that fails a share of its calls, at seeded random places.
+struct Backend(Box<[bool; PATTERN]>);
+
+impl Backend {
+    fn failing(percent: usize) -> Self {
+        let mut fails = Box::new(std::array::from_fn(|i| i < PATTERN * percent / 100));
+        fastrand::Rng::with_seed(7).shuffle(&mut fails[..]);
+        Self(fails)
+    }
+
+    fn answer(&self, index: usize) -> Answer {
+        if black_box(self.0[index % PATTERN]) { Err(0) } else { Ok(1) }
+    }
+}
+
+pub(crate) fn run(table: &Table) {
+    for percent in [0, 1, 10, 40] {
+        closed(table, &format!("closed, {percent}% failures"), percent, 100, &[1, 2]);
+    }
+    closed(table, "closed, 1% failures, window of 10", 1, 10, &[1, 2]);
+    closed(table, "closed, 1% failures, window of 100,000", 1, 100_000, &[1, 2]);
+    closed(table, "closed, 1% failures, many threads", 1, 100, &[64]);
+    closed_future(table);
+    let slow_calls = Some(SlowCalls { over: Duration::from_secs(60), rate: 100.0 });
+    let seconds = Window::Seconds(10);
+    timed(table, "slow-call timing", Rate { slow_calls, ..Rate::default() });
+    timed(table, "time window", Rate { window: seconds, ..Rate::default() });
+    timed(table, "both", Rate { window: seconds, slow_calls, ..Rate::default() });
+    refusing(table);
+}
+
+fn fusebox(rate: Rate) -> Breaker {
+    Breaker::builder("backend").rule(rate).open_wait(HOUR).build().unwrap()
+}
+
+fn recloser(size: u32) -> Recloser {
+    Recloser::custom().error_rate(0.9).closed_len(size as usize).open_wait(HOUR).build()
+}
+
+/// Its fastest policy, which keeps no window and reads no clock while closed.
+fn failsafe() -> impl failsafe::CircuitBreaker + failsafe::futures::CircuitBreaker + Sync {
+    let policy = failsafe::failure_policy::consecutive_failures(100, repeat(HOUR));
+    failsafe::Config::new().failure_policy(policy).build()
+}
+
+/// With its fast clock.
+fn seatbelt() -> impl layered::Service<Answer, Out = Answer> {
+    let clock = tick::Clock::new_tokio().with_fast_instant(true);
+    let breaker = seatbelt::breaker::Breaker::layer("backend", &ResilienceContext::new(&clock))
+        .recovery_with(|answer: &Answer, _| match answer {
+            Ok(_) => RecoveryInfo::never(),
+            Err(_) => RecoveryInfo::retry(),
+        })
+        .rejected_input_error(|_, _| u32::MAX)
+        .break_duration(HOUR);
+    (breaker, Execute::new(ready::<Answer>)).into_service()
+}
+
+fn tower_resilience(rate: Rate) -> impl Service<Answer, Response = u32> + Clone + Sync {
+    let mut builder = CircuitBreakerLayer::builder().wait_duration_in_open(HOUR);
+    if let Some(slow) = rate.slow_calls {
+        builder = builder.slow_call_duration_threshold(slow.over);
+    }
+    if let Window::Seconds(seconds) = rate.window {
+        builder = builder
+            .sliding_window_type(SlidingWindowType::TimeBased)
+            .sliding_window_duration(Duration::from_secs(seconds.into()));
+    }
+    builder.build().unwrap().layer(service_fn(ready::<Answer>))
+}
+
+async fn through<S: Service<Answer>>(service: &mut S, answer: Answer) -> Option<S::Response> {
+    service.ready().await.ok()?.call(answer).await.ok()
+}
+
+fn closed(table: &Table, case: &str, percent: usize, size: u32, threads: &[usize]) {
+    let backend = Backend::failing(percent);
+    let ours = fusebox(Rate { window: Window::Calls(size), failure_rate: 90.0, ..Rate::default() });
+    let (recloser, failsafe) = (recloser(size), failsafe());
+    let contenders = [
+        Contender::blocking("fusebox", |i| ours.call(|| backend.answer(i))),
+        Contender::blocking("recloser", |i| recloser.call(|| backend.answer(i))),
+        Contender::blocking("failsafe", |i| failsafe.call(|| backend.answer(i))),
+    ];
+    table.row_at(case, threads, &contenders);
+    assert_eq!(ours.state(), State::Closed);
+    assert!(recloser.call(|| Answer::Ok(1)).is_ok() && failsafe.is_call_permitted());
+}
+
+fn closed_future(table: &Table) {
+    let backend = Backend::failing(1);
+    let (ours, failsafe) = (fusebox(Rate::default()), failsafe());
+    let recloser = recloser::AsyncRecloser::from(recloser(100));
+    let call = |i| ready(backend.answer(i));
+    let contenders = [
+        Contender::asynchronous("fusebox", || async |i| ours.call_async(call(i)).await),
+        Contender::asynchronous("recloser", || async |i| recloser.call(call(i)).await),
+        Contender::asynchronous("failsafe", || {
+            async |i| failsafe::futures::CircuitBreaker::call(&failsafe, call(i)).await
+        }),
+    ];
+    table.row("closed, 1% failures, around a future", &contenders);
+}
+
+fn timed(table: &Table, case: &str, rate: Rate) {
+    use layered::Service as _;
+    let backend = &Backend::failing(0);
+    let (ours, seatbelt, tower) = (fusebox(rate), seatbelt(), tower_resilience(rate));
+    let mut contenders = vec![
+        Contender::asynchronous("fusebox", || {
+            async |i| ours.call_async(ready(backend.answer(i))).await
+        }),
+        Contender::asynchronous("seatbelt", || async |i| seatbelt.execute(backend.answer(i)).await),
+    ];
+    // Its time window keeps every call and walks them all, so it slows down as the run goes on.
+    if matches!(rate.window, Window::Calls(_)) {
+        contenders.push(Contender::asynchronous("tower-resilience", || {
+            let mut service = tower.clone();
+            async move |i| through(&mut service, backend.answer(i)).await
+        }));
+    }
+    table.row(&format!("closed, {case}"), &contenders);
+}
+
+fn refusing(table: &Table) {
+    use layered::Service as _;
+    let (ours, recloser, failsafe) = (fusebox(Rate::default()), recloser(100), failsafe());
+    let (seatbelt, mut tower) = (seatbelt(), tower_resilience(Rate::default()));
+    let (good, bad) = (|| black_box(Answer::Ok(1)), || Answer::Err(0));
+    runtime().block_on(async {
+        for _ in 0..1000 {
+            let _ = (ours.call(bad), recloser.call(bad), failsafe.call(bad));
+            let _ = (seatbelt.execute(bad()).await, through(&mut tower, bad()).await);
+        }
+        assert!(ours.call(good).is_err() && recloser.call(good).is_err());
+        assert!(failsafe.call(good).is_err() && seatbelt.execute(good()).await.is_err());
+        assert!(through(&mut tower, good()).await.is_none());
+    });
+    let contenders = [
+        Contender::blocking("fusebox", |_| ours.call(good)),
+        Contender::blocking("recloser", |_| recloser.call(good)),
+        Contender::blocking("failsafe", |_| failsafe.call(good)),
+        Contender::asynchronous("seatbelt", || async |_| seatbelt.execute(good()).await),
+        Contender::asynchronous("tower-resilience", || {
+            let mut service = tower.clone();
+            async move |_| through(&mut service, good()).await
+        }),
+    ];
+    table.row("refusal while open", &contenders);
+}

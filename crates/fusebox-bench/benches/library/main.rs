@@ -1,0 +1,12 @@
+//! Times the library beside its peers: `cargo bench --bench library [-- FILTER]`.
+
+mod breaker;
+mod harness;
+
+fn main() {
+    let runtime = harness::runtime();
+    // Some peers start their timers when they are built.
+    let _entered = runtime.enter();
+    let table = harness::Table::from_args();
+    breaker::run(&table);
+}
