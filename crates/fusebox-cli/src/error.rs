@@ -1,0 +1,24 @@
+use std::io;
+use std::net::SocketAddr;
+
+use fusebox::RegistryError;
+use fusebox_config::InvalidConfig;
+
+/// Why a command failed.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Config(#[from] InvalidConfig),
+    #[error("there is nothing to run: add a route under `fusebox.routes`, or use `--upstream URL`")]
+    NothingToRun,
+    #[error(
+        "cannot listen on {address}: {error}; stop what is using it, or choose another address with {setting}"
+    )]
+    Listen { address: SocketAddr, setting: &'static str, error: io::Error },
+    #[error("the demo's breaker did not open, probe and close again in time")]
+    DemoIncomplete,
+    #[error(transparent)]
+    Registry(#[from] RegistryError),
+    #[error(transparent)]
+    System(#[from] io::Error),
+}

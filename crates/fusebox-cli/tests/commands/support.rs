@@ -1,0 +1,149 @@
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use axum::Router;
+use http::StatusCode;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::net::TcpListener;
+use tokio::process::{Child, ChildStderr, Command};
+use tokio::sync::RwLock;
+use tokio::time::timeout;
+
+pub(crate) const ANY_PORTS: [&str; 4] = ["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"];
+
+/// Only a failing test ever waits this long.
+pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
+    timeout(Duration::from_secs(40), future).await.expect("timed out")
+}
+
+pub(crate) fn folder_with(files: &[(&str, &str)]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (name, content) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+    folder
+}
+
+pub(crate) fn fusebox(folder: &Path, args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fusebox"));
+    command.current_dir(folder).args(args).kill_on_drop(true);
+    command
+}
+
+pub(crate) struct Finished {
+    pub(crate) code: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+pub(crate) async fn finish(mut command: Command) -> Finished {
+    let output = soon(command.output()).await.unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    Finished { code: output.status.code().unwrap(), stdout, stderr }
+}
+
+/// A `fusebox run` on free ports.
+pub(crate) struct Sidecar {
+    pub(crate) address: String,
+    pub(crate) admin: String,
+    pub(crate) child: Child,
+    log: Lines<BufReader<ChildStderr>>,
+    client: reqwest::Client,
+}
+
+impl Sidecar {
+    pub(crate) async fn start(folder: &Path, args: &[&str]) -> Self {
+        let mut command = fusebox(folder, &[&["run"], args, &ANY_PORTS].concat());
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let log = BufReader::new(child.stderr.take().unwrap()).lines();
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let mut sidecar = Self { address: String::new(), admin: String::new(), child, log, client };
+        let line = sidecar.logged("listening on").await;
+        let mut addresses = line.split("http://").skip(1).map(|it| it.split(',').next().unwrap());
+        [sidecar.address, sidecar.admin] = [(); 2].map(|()| addresses.next().unwrap().into());
+        sidecar
+    }
+
+    /// The next line of its log that holds `text`.
+    pub(crate) async fn logged(&mut self, text: &str) -> String {
+        let mut skipped = Vec::new();
+        while let Some(line) = soon(self.log.next_line()).await.unwrap() {
+            if line.contains(text) {
+                return line;
+            }
+            skipped.push(line);
+        }
+        panic!("it ended without logging {text:?}: {skipped:#?}");
+    }
+
+    pub(crate) fn get(&self, path: &str) -> impl Future<Output = reqwest::Response> + use<> {
+        let request = self.client.get(format!("http://{}{path}", self.address)).send();
+        async { soon(request).await.unwrap() }
+    }
+
+    pub(crate) async fn breaker(&self, name: &str) -> Value {
+        let request = self.client.get(format!("http://{}/actuator/circuitbreakers", self.admin));
+        request.send().await.unwrap().json::<Value>().await.unwrap()["circuitBreakers"][name].take()
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        let pid = Pid::from_raw(self.child.id().unwrap().try_into().unwrap()).unwrap();
+        kill_process(pid, signal).unwrap();
+    }
+}
+
+/// A service that answers every request with one status.
+pub(crate) struct Upstream {
+    pub(crate) address: SocketAddr,
+    pub(crate) status: AtomicU16,
+    /// Requests wait while this is locked for writing.
+    pub(crate) gate: RwLock<()>,
+    requests: AtomicUsize,
+}
+
+impl Upstream {
+    pub(crate) async fn answering(status: u16) -> Arc<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let upstream = Arc::new(Self {
+            address,
+            status: status.into(),
+            gate: RwLock::new(()),
+            requests: 0.into(),
+        });
+        let served = upstream.clone();
+        let answer = move || async move {
+            served.requests.fetch_add(1, SeqCst);
+            drop(served.gate.read().await);
+            (StatusCode::from_u16(served.status.load(SeqCst)).unwrap(), "real")
+        };
+        tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
+        upstream
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub(crate) fn requests(&self) -> usize {
+        self.requests.load(SeqCst)
+    }
+
+    pub(crate) async fn has_had(&self, requests: usize) {
+        soon(async {
+            while self.requests() < requests {
+                tokio::task::yield_now().await;
+            }
+        })
+        .await;
+    }
+}

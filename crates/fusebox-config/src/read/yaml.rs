@@ -1,0 +1,184 @@
+//! YAML, with its aliases and merge keys expanded. Every scalar stays the text that was written.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
+use smol_str::{SmolStr, ToSmolStr};
+
+use super::node::{MAX_DEPTH, Node};
+use crate::Origin;
+use crate::diagnostic::Findings;
+use crate::origin::Source;
+
+/// Of a file with its aliases expanded, in bytes of text plus [`NODE_WEIGHT`] for each value.
+const MAX_WEIGHT: usize = 64 * 1024 * 1024;
+const NODE_WEIGHT: usize = 48;
+
+/// A value before its aliases are expanded, with the size that it will have afterwards.
+struct Yaml {
+    shape: Shape,
+    start: Marker,
+    weight: usize,
+    height: usize,
+}
+
+enum Shape {
+    Scalar(SmolStr),
+    Sequence(Vec<Rc<Yaml>>),
+    Mapping(Vec<Entry>),
+}
+
+type Entry = (Rc<Yaml>, Rc<Yaml>);
+
+/// Where reading stopped, and why.
+type Stop = (Marker, String);
+
+pub(super) fn read(text: &str, source: &Arc<Source>, findings: &mut Findings) -> Vec<Node> {
+    let mut reader =
+        Reader { events: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0 };
+    match reader.documents() {
+        Ok(documents) => documents.iter().flat_map(|document| children(document, source)).collect(),
+        Err((at, why)) => {
+            findings.error(&Origin::new(source, Some(at.line()), String::new()), why);
+            Vec::new()
+        }
+    }
+}
+
+struct Reader<'a> {
+    events: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Rc<Yaml>>,
+    weight: usize,
+}
+
+impl Reader<'_> {
+    fn documents(&mut self) -> Result<Vec<Rc<Yaml>>, Stop> {
+        let documents = self.values(0)?;
+        match documents
+            .iter()
+            .find(|it| matches!(&it.shape, Shape::Scalar(text) if !text.is_empty()))
+        {
+            Some(text) => {
+                Err((text.start, "expected `key: value` lines, but found plain text".into()))
+            }
+            None => Ok(documents),
+        }
+    }
+
+    /// The values up to the end of the current collection, or of the stream.
+    fn values(&mut self, depth: usize) -> Result<Vec<Rc<Yaml>>, Stop> {
+        let mut values = Vec::new();
+        while let Some(next) = self.events.next() {
+            let (event, span) =
+                next.map_err(|error| (*error.marker(), format!("invalid YAML: {}", error.info())))?;
+            let too_deep = || (span.start, format!("values nest more than {MAX_DEPTH} deep"));
+            let (shape, anchor) = match event {
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
+                Event::Alias { anchor_id, .. } => {
+                    let endless = || (span.start, "this alias is inside its own anchor".into());
+                    let value = self.anchors.get(&anchor_id).ok_or_else(endless)?.clone();
+                    if depth + value.height > MAX_DEPTH {
+                        return Err(too_deep());
+                    }
+                    self.weigh(value.weight, span.start)?;
+                    values.push(value);
+                    continue;
+                }
+                _ if depth > MAX_DEPTH => return Err(too_deep()),
+                Event::Scalar { value, style, anchor_id, .. } => {
+                    let is_null =
+                        matches!((style, &*value), (ScalarStyle::Plain { .. }, "~" | "null"));
+                    (Shape::Scalar(if is_null { "".into() } else { value.into() }), anchor_id)
+                }
+                Event::SequenceStart { anchor_id, .. } => {
+                    (Shape::Sequence(self.values(depth + 1)?), anchor_id)
+                }
+                Event::MappingStart { anchor_id, .. } => {
+                    let values = self.values(depth + 1)?;
+                    let pairs = values.as_chunks().0.iter().map(|[k, v]| (k.clone(), v.clone()));
+                    (Shape::Mapping(pairs.collect()), anchor_id)
+                }
+                _ => continue,
+            };
+            self.weigh(shape.own_weight(), span.start)?;
+            let value = Rc::new(Yaml::new(shape, span.start));
+            if anchor != 0 {
+                self.anchors.insert(anchor, value.clone());
+            }
+            values.push(value);
+        }
+        Ok(values)
+    }
+
+    fn weigh(&mut self, weight: usize, at: Marker) -> Result<(), Stop> {
+        self.weight += weight;
+        if self.weight > MAX_WEIGHT {
+            return Err((at, "with its aliases expanded, this file is too large to read".into()));
+        }
+        Ok(())
+    }
+}
+
+impl Shape {
+    fn own_weight(&self) -> usize {
+        NODE_WEIGHT + if let Self::Scalar(text) = self { text.len() } else { 0 }
+    }
+}
+
+impl Yaml {
+    fn new(shape: Shape, start: Marker) -> Self {
+        let parts: Vec<_> = match &shape {
+            Shape::Scalar(_) => Vec::new(),
+            Shape::Sequence(items) => items.iter().collect(),
+            Shape::Mapping(entries) => entries.iter().flat_map(|(k, v)| [k, v]).collect(),
+        };
+        let weight = shape.own_weight() + parts.iter().map(|part| part.weight).sum::<usize>();
+        let height = parts.iter().map(|part| part.height + 1).max().unwrap_or(0);
+        Self { shape, start, weight, height }
+    }
+
+    fn as_text(&self) -> Option<&SmolStr> {
+        if let Shape::Scalar(text) = &self.shape { Some(text) } else { None }
+    }
+
+    /// A mapping's own entries, then those that its merge keys bring and that it lacks.
+    fn entries(&self) -> Vec<&Entry> {
+        let own = match &self.shape {
+            Shape::Scalar(_) => return Vec::new(),
+            Shape::Sequence(mappings) => return merge(Vec::new(), mappings.iter()),
+            Shape::Mapping(entries) => entries.iter(),
+        };
+        let (merges, own): (Vec<_>, _) =
+            own.partition(|it| it.0.as_text().is_some_and(|k| k == "<<"));
+        merge(own, merges.into_iter().map(|(_, value)| value))
+    }
+}
+
+fn merge<'a>(mut own: Vec<&'a Entry>, from: impl Iterator<Item = &'a Rc<Yaml>>) -> Vec<&'a Entry> {
+    let mut present: HashSet<_> = own.iter().map(|(key, _)| key.as_text()).collect();
+    own.extend(from.flat_map(|it| it.entries()).filter(|(key, _)| present.insert(key.as_text())));
+    own
+}
+
+fn children(parent: &Yaml, source: &Arc<Source>) -> Vec<Node> {
+    let node = |key: &str, lead: &str, start: Marker, value: &Yaml| {
+        let indent = " ".repeat(start.col().min(80));
+        let origin = Origin::new(source, Some(start.line()), indent + lead);
+        let children = children(value, source);
+        let text = children.is_empty().then(|| value.as_text().cloned().unwrap_or_default());
+        Node::at(key, &origin, text, children)
+    };
+    if let Shape::Sequence(items) = &parent.shape {
+        let items = items.iter().enumerate();
+        return items
+            .filter_map(|(i, item)| node(&i.to_smolstr(), "- ", item.start, item))
+            .collect();
+    }
+    let entry = |(key, value): &Entry| {
+        let name = key.as_text()?;
+        node(name, &format!("{name}: "), key.start, value)
+    };
+    parent.entries().into_iter().filter_map(entry).collect()
+}

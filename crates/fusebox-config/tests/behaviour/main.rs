@@ -1,0 +1,5 @@
+//! Files in, settings and findings out.
+
+mod breakers;
+mod routes;
+mod support;

@@ -1,0 +1,100 @@
+use std::fs;
+
+use fusebox::breaker::Window;
+use fusebox_config::Loader;
+use http::Method;
+
+use crate::support::{assert_finding, clean, rate, secs, yaml};
+
+fn route(keys: &str) -> Loader {
+    yaml(&format!("fusebox.routes.home: {{upstream: 'http://app', {keys}}}"))
+}
+
+#[test]
+fn with_no_settings_it_listens_on_loopback_and_trips_early() {
+    let config = clean(&route(""));
+    assert_eq!(config.server.listen.to_string(), "127.0.0.1:8090");
+    assert_eq!(config.server.admin_listen.to_string(), "127.0.0.1:8099");
+    let rate = rate(&config, "home");
+    assert_eq!((rate.window, rate.minimum_calls, rate.probes), (Window::Calls(20), 10, 3));
+    assert_eq!(config.breakers["home"].open_wait, Some(secs(10).into()));
+}
+
+#[test]
+fn a_route_gets_the_breaker_that_it_names_or_holds_or_is_named_like() {
+    let config = clean(&yaml(
+        "resilience4j.circuitbreaker:
+  configs.default: {slidingWindowSize: 1, minimumNumberOfCalls: 1}
+  instances: {namesake: {slidingWindowSize: 2}, shared: {slidingWindowSize: 3}}
+fusebox.routes:
+  plain: {path: /a, upstream: 'http://app'}
+  namesake: {path: /b, upstream: 'http://app'}
+  naming: {path: /c, upstream: 'http://app', circuitBreaker: shared}
+  inline: {path: /d, upstream: 'http://app', circuitBreaker: {slidingWindowSize: 4}}",
+    ));
+    let expected = [("inline", 4), ("namesake", 2), ("shared", 3), ("plain", 1)];
+    assert_eq!(config.routes.len(), expected.len());
+    for (route, (breaker, size)) in config.routes.iter().zip(expected) {
+        let rate = rate(&config, &route.breaker);
+        assert_eq!(
+            (&*route.breaker, rate.window, rate.minimum_calls),
+            (breaker, Window::Calls(size), 1)
+        );
+    }
+}
+
+#[test]
+fn only_a_written_path_replaces_the_prefix() {
+    for (url, path) in
+        [("http://app:81", None), ("http://app/", Some("/")), ("http://[::1]/v1", Some("/v1"))]
+    {
+        let config = clean(&yaml(&format!("fusebox.routes.home.upstream: {url}")));
+        assert_eq!(config.routes[0].upstream.path.as_deref(), path);
+    }
+}
+
+#[test]
+fn a_fallback_file_is_found_beside_the_file_that_names_it() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("popular.json"), "[]").unwrap();
+    let extra = folder.path().join("extra.yml");
+    fs::write(&extra, "fusebox.routes.home.fallback: {file: popular.json, methods: [post]}")
+        .unwrap();
+    let fallback = clean(&route("").file(extra)).routes.remove(0).fallback.unwrap();
+    assert_eq!((fallback.status.as_u16(), &*fallback.body), (200, &b"[]"[..]));
+    assert_eq!(fallback.content_type, "application/json");
+    assert_eq!(fallback.methods, [Method::GET, Method::HEAD, Method::POST]);
+}
+
+#[test]
+fn a_route_that_cannot_work_is_an_error() {
+    for (keys, message) in [
+        ("path: api", "must be a prefix such as `/api`"),
+        ("path: /api/**", "no wildcard"),
+        ("circuitBreaker: nope", "no breaker named `nope`"),
+        ("fallback: {}", "either a `file` or a `body`"),
+        ("fallback: {file: a, body: b}", "either a `file` or a `body`"),
+        ("fallback: {body: b, status: 99}", "from 200 to 599"),
+        ("fallback: popular.json", "takes a block"),
+    ] {
+        assert_finding(&route(keys), &["app.yml:1: error", message]);
+    }
+    assert_finding(&yaml("fusebox.routes.home.path: /"), &["needs an `upstream`"]);
+    let twin = route("").text("b.yml", "fusebox.routes.twin.upstream: http://app");
+    assert_finding(&twin, &["`home` and `twin` have the same `path`"]);
+}
+
+#[test]
+fn a_bad_url_is_explained_without_being_repeated() {
+    for url in [
+        "app:8080",
+        "ftp://app",
+        "http://app:99999",
+        "http://me:hunter2@app",
+        "http://app?key=hunter2",
+    ] {
+        let error =
+            yaml(&format!("fusebox.routes.home.upstream: {url}")).load().unwrap_err().to_string();
+        assert!(error.contains("upstream` must be a") && !error.contains("hunter2"), "{error}");
+    }
+}

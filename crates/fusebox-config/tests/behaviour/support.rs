@@ -1,0 +1,43 @@
+use std::time::Duration;
+
+use fusebox::breaker::{Rate, RuleSettings};
+use fusebox_config::{Config, Diagnostic, Loader};
+
+pub(crate) const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+pub(crate) fn yaml(text: &str) -> Loader {
+    Loader::new().text("app.yml", text)
+}
+
+/// Loads text that must have no findings at all.
+#[track_caller]
+pub(crate) fn clean(loader: &Loader) -> Config {
+    let config = loader.load().unwrap();
+    assert!(config.diagnostics.is_empty(), "{:#?}", lines(&config.diagnostics));
+    config
+}
+
+/// The first line of each finding, whether it loads or not.
+pub(crate) fn findings(loader: &Loader) -> Vec<String> {
+    lines(&loader.load().map_or_else(|invalid| invalid.diagnostics, |config| config.diagnostics))
+}
+
+fn lines(diagnostics: &[Diagnostic]) -> Vec<String> {
+    diagnostics.iter().map(|it| it.to_string().lines().next().unwrap().into()).collect()
+}
+
+/// Checks that there is exactly one finding, and that it holds every one of `parts`.
+#[track_caller]
+pub(crate) fn assert_finding(loader: &Loader, parts: &[&str]) {
+    let found = findings(loader);
+    let matches = found.len() == 1 && parts.iter().all(|part| found[0].contains(part));
+    assert!(matches, "expected one finding with {parts:?}, but got {found:#?}");
+}
+
+#[track_caller]
+pub(crate) fn rate(config: &Config, breaker: &str) -> Rate {
+    let RuleSettings::Rate(rate) = config.breakers[breaker].rule else { panic!("another rule") };
+    rate
+}

@@ -1,0 +1,108 @@
+//! What the breaker is told about each kind of exchange.
+
+use std::time::Duration;
+
+use fusebox::breaker::{Counts, State};
+
+use crate::rig::{GET, OK, Rig, WAIT, eventually};
+
+const HALF_A_BODY: &str = "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nha";
+
+#[tokio::test]
+async fn server_errors_open_it_and_client_errors_do_not() {
+    for (status, state) in [(500, State::Open), (429, State::Open), (404, State::Closed)] {
+        let rig = Rig::new().await;
+        for _ in 0..5 {
+            rig.round_trip(GET, status).await;
+        }
+        assert_eq!((rig.breaker.state(), rig.breaker.metrics().window.calls), (state, 5));
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_breaks_off_is_a_failure_and_the_client_sees_it_broken() {
+    let rig = Rig::new().await;
+    let mut client = rig.send(GET).await;
+    let (mut upstream, _) = rig.accept().await;
+    upstream.write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nha\r\n").await;
+    client.head().await;
+    assert_eq!(client.chunk().await, "ha");
+    drop(upstream);
+    assert_eq!(client.rest().await, "");
+    assert_eq!(rig.breaker.metrics().window.failed, 1);
+}
+
+#[tokio::test]
+async fn slowness_is_measured_from_the_end_of_the_upload_to_the_head() {
+    let rig = Rig::new().await;
+    let mut client = rig.send(GET).await;
+    let (mut upstream, _) = rig.accept().await;
+    upstream.write(HALF_A_BODY).await;
+    client.head().await;
+    rig.clock.advance(WAIT);
+    upstream.write("lf").await;
+    client.bytes(4).await;
+
+    client.write("PUT / HTTP/1.1\r\nHost: shop\r\nContent-Length: 4\r\n\r\nha").await;
+    upstream.head().await;
+    rig.clock.advance(WAIT);
+    client.write("lf").await;
+    upstream.bytes(4).await;
+    upstream.write(OK).await;
+    client.message().await;
+    assert_eq!(rig.breaker.metrics().window, Counts { calls: 2, ..Counts::default() });
+
+    client.write(GET).await;
+    upstream.head().await;
+    rig.clock.advance(WAIT);
+    upstream.write(OK).await;
+    client.message().await;
+    assert_eq!(rig.breaker.metrics().window.slow, 1);
+}
+
+#[tokio::test]
+async fn an_event_stream_settles_at_its_head() {
+    let rig = Rig::new().await;
+    let mut client = rig.send(GET).await;
+    let (mut upstream, _) = rig.accept().await;
+    upstream.write("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n").await;
+    client.head().await;
+    assert_eq!(rig.breaker.metrics().totals.successes, 1);
+}
+
+#[tokio::test]
+async fn a_client_that_leaves_is_no_failure() {
+    let rig = Rig::new().await;
+    // Before the head, whatever the upstream goes on to say.
+    let client = rig.send(GET).await;
+    let (mut upstream, _) = rig.accept().await;
+    client.hang_up().await;
+    upstream.write("HTTP/1.1 500 X\r\nConnection: close\r\nContent-Length: 0\r\n\r\n").await;
+    upstream.rest().await;
+    // In the middle of the answer.
+    let mut client = rig.send(GET).await;
+    let (mut upstream, _) = rig.accept().await;
+    upstream.write(HALF_A_BODY).await;
+    client.head().await;
+    client.hang_up().await;
+    upstream.rest().await;
+    // In the middle of its own body.
+    let client = rig.send("PUT / HTTP/1.1\r\nHost: shop\r\nContent-Length: 4\r\n\r\nha").await;
+    let (upstream, _) = rig.accept().await;
+    client.hang_up().await;
+    upstream.rest().await;
+
+    assert_eq!(rig.breaker.metrics().window.calls, 0);
+}
+
+#[tokio::test]
+async fn clients_that_give_up_early_do_not_hide_a_hang() {
+    let rig = Rig::with(|route| route.time_limit = Duration::from_millis(500)).await;
+    let mut hanging = Vec::new();
+    for _ in 0..5 {
+        let client = rig.send(GET).await;
+        hanging.push(rig.accept().await);
+        client.hang_up().await;
+    }
+    eventually(|| rig.breaker.state() == State::Open).await;
+}

@@ -1,0 +1,161 @@
+use crate::rig::{GET, OK, Rig};
+
+#[tokio::test]
+async fn the_longest_prefix_of_whole_segments_wins_and_an_upstream_path_replaces_it() {
+    let rig = Rig::with_routes(|route| {
+        let routes = [("/api", None), ("/api/home", Some("/v2/titles")), ("/bare/", Some("/"))];
+        routes
+            .into_iter()
+            .map(|(path, upstream_path)| {
+                let mut route = route.clone();
+                (route.path, route.upstream_path) = (path.into(), upstream_path.map(String::from));
+                route
+            })
+            .collect()
+    })
+    .await;
+    for (asked, forwarded) in [
+        ("/api/home", "/v2/titles"),
+        ("/api/home/", "/v2/titles/"),
+        ("/api/home/a%2Fb?x=/../&y", "/v2/titles/a%2Fb?x=/../&y"),
+        ("/api/homeless", "/api/homeless"),
+        ("/api?q", "/api?q"),
+        ("/api/a..b/..c", "/api/a..b/..c"),
+        ("/bare", "/"),
+        ("/bare/x", "/x"),
+        ("http://elsewhere.invalid/api/x", "/api/x"),
+    ] {
+        let mut client = rig.get(asked).await;
+        let (mut upstream, request) = rig.accept().await;
+        assert_eq!(request.line, format!("GET {forwarded} HTTP/1.1"));
+        upstream.write("HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n").await;
+        assert_eq!(client.head().await.status(), 204);
+    }
+    for unmatched in ["/", "/apis", "/API", "*"] {
+        assert_eq!(rig.get(unmatched).await.head().await.status(), 404, "{unmatched}");
+    }
+}
+
+#[tokio::test]
+async fn no_spelling_of_dot_dot_gets_through() {
+    let rig = Rig::new().await;
+    for path in
+        ["/a/../b", "/a/..", "/a/%2e%2E/b", "/a/..%2fb", "/a%2f..%2fb", "/a/..%5cb", "/a/..;x/b"]
+    {
+        assert_eq!(rig.get(path).await.head().await.status(), 400, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn hop_by_hop_headers_are_removed_and_forwarded_ones_added() {
+    let rig = Rig::new().await;
+    let mut client = rig
+        .send(
+            "GET / HTTP/1.1\r\nHost: shop\r\nConnection: X-Hop, keep-alive\r\nX-Hop: 1\r\n\
+             Keep-Alive: timeout=5\r\nTE: gzip\r\nUpgrade: h2c\r\nProxy-Authorization: x\r\n\
+             Proxy-Connection: x\r\nX-Forwarded-For: 192.0.2.1\r\nX-Forwarded-For: 192.0.2.2\r\n\
+             X-Forwarded-Host: forged\r\nAuthorization: kept\r\n\r\n",
+        )
+        .await;
+    let (mut upstream, request) = rig.accept().await;
+    let names =
+        ["Authorization", "Host", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"];
+    assert_eq!(request.names(), names);
+    let upstream_address = rig.upstream.local_addr().unwrap().to_string();
+    let values = ["kept", &upstream_address, "192.0.2.1, 192.0.2.2, 127.0.0.1", "shop", "http"];
+    assert_eq!(names.map(|name| request.get(name).unwrap()), values);
+
+    upstream
+        .write(
+            "HTTP/1.1 201 Made\r\nConnection: X-Hop\r\nX-Hop: 1\r\nKeep-Alive: timeout=5\r\n\
+             Set-Cookie: a\r\nSet-Cookie: b\r\nContent-Length: 0\r\n\r\n",
+        )
+        .await;
+    let response = client.head().await;
+    assert_eq!(response.line, "HTTP/1.1 201 Made");
+    assert_eq!(response.names(), ["Content-Length", "Date", "Set-Cookie", "Set-Cookie"]);
+}
+
+#[tokio::test]
+async fn both_connections_are_kept_alive() {
+    let rig = Rig::new().await;
+    let mut client = rig.send(GET).await;
+    let (mut upstream, _) = rig.accept().await;
+    for _ in 0..5 {
+        upstream.write(OK).await;
+        assert_eq!(client.message().await.1, "ok");
+        client.write(GET).await;
+        upstream.head().await;
+    }
+}
+
+#[tokio::test]
+async fn an_old_upstream_does_not_end_the_clients_connection() {
+    let rig = Rig::new().await;
+    let mut client = rig.send(GET).await;
+    rig.accept().await.0.write("HTTP/1.0 200 OK\r\n\r\nto the end").await;
+    assert_eq!(client.head().await.line, "HTTP/1.1 200 OK");
+    assert_eq!([client.chunk().await, client.chunk().await], ["to the end", ""]);
+    client.write(GET).await;
+    rig.accept().await;
+}
+
+#[tokio::test]
+async fn an_old_client_gets_no_chunks() {
+    let rig = Rig::new().await;
+    let mut client = rig.send("GET / HTTP/1.0\r\n\r\n").await;
+    let (mut upstream, _) = rig.accept().await;
+    upstream
+        .write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n")
+        .await;
+    assert_eq!(client.head().await.get("Transfer-Encoding"), None);
+    assert_eq!(client.rest().await, "ok");
+}
+
+#[tokio::test]
+async fn bodies_stream_both_ways() {
+    let rig = Rig::new().await;
+    let mut client =
+        rig.send("POST / HTTP/1.1\r\nHost: shop\r\nTransfer-Encoding: chunked\r\n\r\n").await;
+    client.write("3\r\none\r\n").await;
+    let (mut upstream, _) = rig.accept().await;
+    assert_eq!(upstream.chunk().await, "one");
+    client.write("3\r\ntwo\r\n0\r\n\r\n").await;
+    assert_eq!([upstream.chunk().await, upstream.chunk().await], ["two", ""]);
+
+    upstream.write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nthree\r\n").await;
+    client.head().await;
+    assert_eq!(client.chunk().await, "three");
+    upstream.write("4\r\nfour\r\n0\r\n\r\n").await;
+    assert_eq!([client.chunk().await, client.chunk().await], ["four", ""]);
+    assert_eq!(rig.breaker.metrics().totals.successes, 1);
+}
+
+#[tokio::test]
+async fn a_head_answer_keeps_its_length() {
+    let rig = Rig::new().await;
+    let mut client = rig.send("HEAD / HTTP/1.1\r\nHost: shop\r\n\r\n").await;
+    let (mut upstream, _) = rig.accept().await;
+    upstream.write("HTTP/1.1 200 OK\r\nContent-Length: 500\r\n\r\n").await;
+    assert_eq!(client.head().await.get("Content-Length"), Some("500"));
+    assert_eq!(rig.breaker.metrics().totals.successes, 1);
+}
+
+#[tokio::test]
+async fn a_get_on_a_connection_that_closes_as_it_is_reused_goes_out_again_but_a_post_does_not() {
+    for (request, status) in [(GET, 200), (crate::rig::POST, 502)] {
+        let rig = Rig::new().await;
+        let mut client = rig.send(GET).await;
+        let (mut upstream, _) = rig.accept().await;
+        upstream.write(OK).await;
+        client.message().await;
+        client.write(request).await;
+        upstream.head().await;
+        drop(upstream);
+        if status == 200 {
+            rig.accept().await.0.write(OK).await;
+        }
+        assert_eq!(client.message().await.0.status(), status);
+        assert_eq!(rig.breaker.metrics().totals.failures, u64::from(status == 502));
+    }
+}

@@ -1,0 +1,6 @@
+//! The proxy between real sockets on loopback.
+
+mod answers;
+mod breaker;
+mod forwarding;
+mod rig;

@@ -1,0 +1,42 @@
+use std::io;
+
+use fusebox::{ErrorType, HasErrorType};
+
+/// Why an exchange with an upstream failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum UpstreamError {
+    /// Its name did not resolve.
+    #[error("the upstream's name did not resolve: {0}")]
+    Resolve(io::Error),
+    /// No connection could be made, so the request was never sent.
+    #[error("could not connect to the upstream: {0}")]
+    Connect(io::Error),
+    /// It answered with something other than HTTP.
+    #[error("the upstream's answer is not valid HTTP: {0}")]
+    Protocol(hyper::Error),
+    /// The connection ended before the answer did.
+    #[error("the upstream broke off: {0}")]
+    BrokenOff(hyper::Error),
+    /// The request's own body failed, which is no fault of the upstream's.
+    #[error("the request's body broke off")]
+    RequestBody(#[source] hyper::Error),
+}
+
+impl From<hyper::Error> for UpstreamError {
+    fn from(error: hyper::Error) -> Self {
+        if error.is_user() {
+            Self::RequestBody(error)
+        } else if error.is_parse() {
+            Self::Protocol(error)
+        } else {
+            Self::BrokenOff(error)
+        }
+    }
+}
+
+impl HasErrorType for UpstreamError {
+    fn error_type(&self) -> Option<ErrorType> {
+        Some(ErrorType::HTTP_CONNECTIVITY)
+    }
+}

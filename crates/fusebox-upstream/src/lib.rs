@@ -1,0 +1,10 @@
+//! Fusebox's HTTP client: a pool of connections to one upstream, and failures that have types.
+
+mod body;
+mod client;
+mod error;
+mod pool;
+
+pub use body::ResponseBody;
+pub use client::{Client, RequestBody};
+pub use error::UpstreamError;
