@@ -5,6 +5,7 @@ use http::header::{
     TRANSFER_ENCODING, UPGRADE,
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
+use smallvec::SmallVec;
 
 static FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 static FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -14,36 +15,36 @@ static FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto"
 ///
 /// `Transfer-Encoding` stays, since hyper frames the next hop by it.
 pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    if let Entry::Occupied(connection) = headers.entry(CONNECTION) {
-        let mut named = Vec::new();
-        for value in connection.remove_entry_mult().1 {
-            let tokens = value.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
-            let tokens = tokens.filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"));
-            named.extend(tokens.filter_map(|token| HeaderName::from_bytes(token).ok()));
-        }
-        for name in named.iter().filter(|name| **name != TRANSFER_ENCODING) {
-            headers.remove(name);
+    // One pass over the few that are there costs less than looking each name up.
+    let mut doomed = SmallVec::<[HeaderName; 4]>::new();
+    for (name, value) in &*headers {
+        match *name {
+            CONNECTION => {
+                let tokens = value.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
+                let tokens = tokens.filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"));
+                let named = tokens.filter_map(|token| HeaderName::from_bytes(token).ok());
+                doomed.extend(named.filter(|name| *name != TRANSFER_ENCODING));
+                doomed.push(CONNECTION);
+            }
+            TRANSFER_ENCODING => doomed.push(CONTENT_LENGTH),
+            // hyper answers `100 Continue` itself, when the body is first read.
+            EXPECT | TE | UPGRADE | PROXY_AUTHENTICATE | PROXY_AUTHORIZATION => {
+                doomed.push(name.clone());
+            }
+            _ if matches!(name.as_str(), "keep-alive" | "proxy-connection") => {
+                doomed.push(name.clone());
+            }
+            _ => {}
         }
     }
-    // One pass over the few that are there costs less than looking each of these up.
-    while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name)).cloned() {
+    for name in doomed {
         headers.remove(name);
     }
-    if headers.contains_key(TRANSFER_ENCODING) {
-        headers.remove(CONTENT_LENGTH);
-    }
-}
-
-fn is_hop_by_hop(name: &HeaderName) -> bool {
-    matches!(*name, TE | UPGRADE | PROXY_AUTHENTICATE | PROXY_AUTHORIZATION)
-        || matches!(name.as_str(), "keep-alive" | "proxy-connection")
 }
 
 /// Turns a client's headers into the upstream's.
 pub(crate) fn forward(headers: &mut HeaderMap, upstream: &HeaderValue, client: &HeaderValue) {
     remove_hop_by_hop(headers);
-    // hyper answers `100 Continue` itself, when the body is first read.
-    headers.remove(EXPECT);
     match headers.insert(HOST, upstream.clone()) {
         Some(host) => headers.insert(&FORWARDED_HOST, host),
         None => headers.remove(&FORWARDED_HOST),

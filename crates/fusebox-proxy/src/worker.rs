@@ -80,7 +80,6 @@ async fn serve(
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_LIMIT)
         .max_header_size(MAX_HEAD_BYTES)
-        .title_case_headers(true)
         .writev(false)
         .serve_connection(stream, service);
     watcher.watch(connection).await.map_err(io::Error::other)

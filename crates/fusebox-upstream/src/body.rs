@@ -5,16 +5,17 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
-use hyper::client::conn::http1::SendRequest;
 
+use crate::connection::{Connection, unwoken};
 use crate::pool::Pool;
 use crate::{RequestBody, UpstreamError};
 
-/// An upstream's response body. Dropping it returns its connection to the pool.
+/// An upstream's response body. Dropping it returns its connection to the pool, if the whole body
+/// has arrived.
 #[derive(Debug)]
 pub struct ResponseBody<B: RequestBody> {
     pub(crate) incoming: Incoming,
-    pub(crate) connection: Option<SendRequest<B>>,
+    pub(crate) connection: Option<Box<Connection<B>>>,
     pub(crate) pool: Arc<Pool<B>>,
 }
 
@@ -26,7 +27,14 @@ impl<B: RequestBody> Body for ResponseBody<B> {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, UpstreamError>>> {
-        Pin::new(&mut self.incoming).poll_frame(cx).map_err(UpstreamError::from)
+        let Self { incoming, connection, .. } = &mut *self;
+        let mut poll = |cx: &mut Context<'_>| Pin::new(&mut *incoming).poll_frame(cx);
+        // A small body has usually come with its head.
+        let frame = match (poll(&mut unwoken()), connection) {
+            (Poll::Pending, Some(connection)) => connection.drive(cx, poll),
+            (frame, _) => frame,
+        };
+        frame.map_err(UpstreamError::from)
     }
 
     fn is_end_stream(&self) -> bool {
@@ -40,7 +48,6 @@ impl<B: RequestBody> Body for ResponseBody<B> {
 
 impl<B: RequestBody> Drop for ResponseBody<B> {
     fn drop(&mut self) {
-        // If the body was not read to its end, hyper closes the connection and the pool skips it.
         if let Some(connection) = self.connection.take() {
             self.pool.put(connection);
         }

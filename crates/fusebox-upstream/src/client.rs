@@ -1,4 +1,5 @@
 use std::error::Error;
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -6,17 +7,19 @@ use http::uri::Authority;
 use http::{Request, Response};
 use http_body::Body;
 use http_body_util::Full;
-use hyper::body::Incoming;
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_util::rt::TokioIo;
-use tokio::net::{TcpStream, lookup_host};
 
+use crate::connection::Connection;
 use crate::pool::Pool;
 use crate::{ResponseBody, UpstreamError};
 
 /// What a [`Client`] can send.
 pub trait RequestBody:
-    Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + Sized + 'static
+    Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>
+    + Debug
+    + Send
+    + Unpin
+    + Sized
+    + 'static
 {
     /// The same bytes again, if they can be had.
     fn replay(&self) -> Option<Self>;
@@ -24,14 +27,14 @@ pub trait RequestBody:
 
 /// Sends HTTP/1.1 requests to one upstream, over pooled connections. Clones share the pool.
 ///
-/// A connection is driven by the runtime that opened it, so give each runtime its own client.
+/// A connection belongs to the runtime that opened it, so give each runtime its own client.
 #[derive(Debug)]
-pub struct Client<B> {
+pub struct Client<B: RequestBody> {
     authority: Authority,
     pool: Arc<Pool<B>>,
 }
 
-impl<B> Clone for Client<B> {
+impl<B: RequestBody> Clone for Client<B> {
     fn clone(&self) -> Self {
         Self { authority: self.authority.clone(), pool: self.pool.clone() }
     }
@@ -51,47 +54,37 @@ impl<B: RequestBody> Client<B> {
         &self,
         mut request: Request<B>,
     ) -> Result<Response<ResponseBody<B>>, UpstreamError> {
-        if let Some(mut connection) = self.pool.take() {
-            let spare = copy_if_idempotent(&request);
-            match connection.try_send_request(request).await {
-                Ok(response) => return Ok(self.pooled(response, connection)),
-                Err(mut failed) => match (failed.take_message(), spare, failed.into_error().into())
-                {
-                    (Some(again), ..) | (_, Some(again), UpstreamError::BrokenOff(_)) => {
-                        request = again;
-                    }
-                    (.., error) => return Err(error),
-                },
-            }
+        let mut pooled = self.pool.take();
+        loop {
+            let is_reused = pooled.is_some();
+            let mut connection = match pooled {
+                Some(connection) => connection,
+                // Boxed, so that the rare path does not make every request's future larger.
+                None => Box::pin(self.connect()).await?,
+            };
+            let spare = if is_reused { copy_if_idempotent(&request) } else { None };
+            let mut failed = match connection.send(request).await {
+                Ok(response) => {
+                    let (connection, pool) = (Some(connection), self.pool.clone());
+                    return Ok(response.map(|incoming| ResponseBody {
+                        incoming,
+                        connection,
+                        pool,
+                    }));
+                }
+                Err(failed) => failed,
+            };
+            (request, pooled) = match (failed.take_message(), spare, failed.into_error().into()) {
+                (Some(unsent), ..) if is_reused => (unsent, self.pool.take()),
+                (_, Some(spare), UpstreamError::BrokenOff(_)) => (spare, None),
+                (.., error) => return Err(error),
+            };
         }
-        // Boxed, so that the rare path does not make every request's future larger.
-        let mut connection = Box::pin(self.connect()).await?;
-        let response = connection.send_request(request).await?;
-        Ok(self.pooled(response, connection))
     }
 
-    async fn connect(&self) -> Result<SendRequest<B>, UpstreamError> {
-        let host = self.authority.host().trim_matches(['[', ']']);
-        let port = self.authority.port_u16().unwrap_or(80);
-        let addresses: Vec<_> =
-            lookup_host((host, port)).await.map_err(UpstreamError::Resolve)?.collect();
-        let stream = TcpStream::connect(&*addresses).await.map_err(UpstreamError::Connect)?;
-        stream.set_nodelay(true).map_err(UpstreamError::Connect)?;
-        let mut builder = http1::Builder::new();
-        builder.title_case_headers(true).writev(false);
-        let (connection, driver) = builder.handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(driver);
+    async fn connect(&self) -> Result<Box<Connection<B>>, UpstreamError> {
         self.pool.keep_swept();
-        Ok(connection)
-    }
-
-    fn pooled(
-        &self,
-        response: Response<Incoming>,
-        connection: SendRequest<B>,
-    ) -> Response<ResponseBody<B>> {
-        let (connection, pool) = (Some(connection), self.pool.clone());
-        response.map(|incoming| ResponseBody { incoming, connection, pool })
+        Connection::open(&self.authority).await
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod body;
 mod client;
+mod connection;
 mod error;
 mod pool;
 

@@ -2,8 +2,10 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use hyper::client::conn::http1::SendRequest;
 use parking_lot::Mutex;
+
+use crate::RequestBody;
+use crate::connection::Connection;
 
 const MAX_IDLE: usize = 1024;
 
@@ -12,17 +14,17 @@ const SWEEP_EVERY: Duration = Duration::from_secs(15);
 
 /// Idle connections. The latest is reused first, so that the surplus of a burst goes stale.
 #[derive(Debug)]
-pub(crate) struct Pool<B>(Mutex<Idle<B>>);
+pub(crate) struct Pool<B: RequestBody>(Mutex<Idle<B>>);
 
 #[derive(Debug)]
-struct Idle<B> {
-    connections: VecDeque<SendRequest<B>>,
+struct Idle<B: RequestBody> {
+    connections: VecDeque<Box<Connection<B>>>,
     /// How many at the front have not been used since the last sweep.
     untouched: usize,
     is_swept: bool,
 }
 
-impl<B: Send + 'static> Pool<B> {
+impl<B: RequestBody> Pool<B> {
     pub(crate) fn new() -> Arc<Self> {
         Arc::new(Self(Mutex::new(Idle {
             connections: VecDeque::new(),
@@ -31,16 +33,19 @@ impl<B: Send + 'static> Pool<B> {
         })))
     }
 
-    pub(crate) fn take(&self) -> Option<SendRequest<B>> {
+    pub(crate) fn take(&self) -> Option<Box<Connection<B>>> {
         let mut idle = self.0.lock();
-        let ready = std::iter::from_fn(|| idle.connections.pop_back()).find(SendRequest::is_ready);
+        let latest = idle.connections.pop_back();
         idle.untouched = idle.untouched.min(idle.connections.len());
-        ready
+        latest
     }
 
-    pub(crate) fn put(&self, connection: SendRequest<B>) {
+    pub(crate) fn put(&self, mut connection: Box<Connection<B>>) {
+        if !connection.is_reusable() {
+            return;
+        }
         let mut idle = self.0.lock();
-        if idle.connections.len() < MAX_IDLE && !connection.is_closed() {
+        if idle.connections.len() < MAX_IDLE {
             idle.connections.push_back(connection);
         }
     }
@@ -53,7 +58,7 @@ impl<B: Send + 'static> Pool<B> {
     }
 }
 
-async fn sweep<B>(pool: Weak<Pool<B>>) {
+async fn sweep<B: RequestBody>(pool: Weak<Pool<B>>) {
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
         let Some(pool) = pool.upgrade() else { return };

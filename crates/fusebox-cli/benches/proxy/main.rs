@@ -10,8 +10,8 @@ use std::{env, fs};
 
 use self::servers::{Bench, Server};
 
-const ROUNDS: usize = 5;
-const SECONDS: &str = "2";
+const ROUNDS: usize = 11;
+const SECONDS: &str = "1";
 
 struct Case {
     name: &'static str,
@@ -41,11 +41,12 @@ fn main() {
     for case in CASES.iter().filter(|case| case.name.contains(&filter)) {
         let rounds =
             [(); ROUNDS].map(|()| proxies.each_ref().map(|proxy| micros_each(&bench, proxy, case)));
-        let [ours, theirs] = [0, 1].map(|proxy| {
-            let mut samples = rounds.map(|round| round[proxy]);
-            *samples.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
-        });
-        println!("| {} | {ours:.1} | {theirs:.1} | {:.2}x |", case.name, ours / theirs);
+        let median = |figure: fn([f64; 2]) -> f64| {
+            *rounds.map(figure).select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
+        };
+        let (ours, theirs) = (median(|round| round[0]), median(|round| round[1]));
+        let ratio = median(|[ours, theirs]| ours / theirs);
+        println!("| {} | {ours:.1} | {theirs:.1} | {ratio:.2}x |", case.name);
     }
     let [ours, theirs] = proxies.each_ref().map(Server::resident_mb);
     println!("\nResident afterwards: Fusebox {ours:.0} MB, nginx {theirs:.0} MB.");

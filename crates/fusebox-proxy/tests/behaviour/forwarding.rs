@@ -1,4 +1,4 @@
-use crate::rig::{GET, OK, Rig};
+use crate::rig::{GET, OK, POST, Rig};
 
 #[tokio::test]
 async fn the_longest_prefix_of_whole_segments_wins_and_an_upstream_path_replaces_it() {
@@ -59,7 +59,7 @@ async fn hop_by_hop_headers_are_removed_and_forwarded_ones_added() {
         .await;
     let (mut upstream, request) = rig.accept().await;
     let names =
-        ["Authorization", "Host", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"];
+        ["authorization", "host", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"];
     assert_eq!(request.names(), names);
     let upstream_address = rig.upstream.local_addr().unwrap().to_string();
     let values = ["kept", &upstream_address, "192.0.2.1, 192.0.2.2, 127.0.0.1", "shop", "http"];
@@ -73,7 +73,7 @@ async fn hop_by_hop_headers_are_removed_and_forwarded_ones_added() {
         .await;
     let response = client.head().await;
     assert_eq!(response.line, "HTTP/1.1 201 Made");
-    assert_eq!(response.names(), ["Content-Length", "Date", "Set-Cookie", "Set-Cookie"]);
+    assert_eq!(response.names(), ["content-length", "date", "set-cookie", "set-cookie"]);
 }
 
 #[tokio::test]
@@ -132,6 +132,33 @@ async fn bodies_stream_both_ways() {
 }
 
 #[tokio::test]
+async fn a_large_body_arrives_whole_both_ways() {
+    let (rig, body) = (Rig::new().await, "0123456789".repeat(1_000_000));
+    let length = format!("Content-Length: {}\r\n\r\n", body.len());
+    let mut client = rig.send(&format!("PUT / HTTP/1.1\r\nHost: shop\r\n{length}")).await;
+    let (mut upstream, _) = rig.accept().await;
+    assert!(tokio::join!(client.write(&body), upstream.bytes(body.len())).1 == body);
+    upstream.write(&format!("HTTP/1.1 200 OK\r\n{length}")).await;
+    assert!(tokio::join!(upstream.write(&body), client.message()).1.1 == body);
+}
+
+#[tokio::test]
+async fn a_pooled_connection_that_the_upstream_has_closed_costs_no_request() {
+    let rig = Rig::new().await;
+    let mut client = rig.send(POST).await;
+    for _ in 0..3 {
+        let (mut upstream, _) = rig.accept().await;
+        upstream.write(OK).await;
+        assert_eq!(client.message().await.1, "ok");
+        drop(upstream);
+        // A round trip through the same worker, so that it has seen the connection close.
+        client.write("GET /.. HTTP/1.1\r\n\r\n").await;
+        client.message().await;
+        client.write(POST).await;
+    }
+}
+
+#[tokio::test]
 async fn a_head_answer_keeps_its_length() {
     let rig = Rig::new().await;
     let mut client = rig.send("HEAD / HTTP/1.1\r\nHost: shop\r\n\r\n").await;
@@ -143,7 +170,7 @@ async fn a_head_answer_keeps_its_length() {
 
 #[tokio::test]
 async fn a_get_on_a_connection_that_closes_as_it_is_reused_goes_out_again_but_a_post_does_not() {
-    for (request, status) in [(GET, 200), (crate::rig::POST, 502)] {
+    for (request, status) in [(GET, 200), (POST, 502)] {
         let rig = Rig::new().await;
         let mut client = rig.send(GET).await;
         let (mut upstream, _) = rig.accept().await;
