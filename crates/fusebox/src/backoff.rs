@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::error::{InvalidSetting, require};
+use crate::invalid_setting::{InvalidSetting, require};
 
 /// A schedule of waits. Growth and jitter work in whole milliseconds, as Resilience4j's do.
 ///

@@ -1,8 +1,12 @@
-use std::fmt::Debug;
+use std::convert::Infallible;
+use std::io;
+use std::time::Duration;
 
-use crate::breaker::Refusal;
+use crate::{
+    ErrorType, HasErrorType, RegistryError, breaker, bulkhead, rate_limiter, retry, time_limiter,
+};
 
-/// Why a guarded call gave no value: its own error, untouched, or a refusal.
+/// Why a guarded call gave no value: its own error, untouched, or what a pattern did.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error<E> {
@@ -11,45 +15,105 @@ pub enum Error<E> {
     Inner(E),
     /// A breaker refused the call.
     #[error(transparent)]
-    BreakerOpen(#[from] Refusal),
+    BreakerOpen(#[from] breaker::Refusal),
+    /// A rate limiter refused the call.
+    #[error(transparent)]
+    RateLimited(#[from] rate_limiter::Refusal),
+    /// A bulkhead or a thread pool refused the call.
+    #[error(transparent)]
+    BulkheadFull(#[from] bulkhead::Refusal),
+    /// A time limiter or a total deadline ended the call.
+    #[error(transparent)]
+    TimedOut(#[from] time_limiter::Timeout),
+    /// The last attempt returned an `Ok` that is a failure, and the retry is set to fail then.
+    #[error(transparent)]
+    RetriesExhausted(#[from] retry::Exhausted),
+    /// The attribute macro names a policy that the installed registry does not have.
+    #[error(transparent)]
+    NotConfigured(Box<RegistryError>),
 }
 
+/// An [`Error`] that is a pattern's doing. Give your error type a `From` for this, and
+/// [`Error::flatten`] and the attribute macro can convert to it.
+pub type Rejection = Error<Infallible>;
+
 impl<E> Error<E> {
-    /// The call's own error, if it is one.
-    pub fn into_inner(self) -> Option<E> {
+    /// The call's own error, or else what a pattern did.
+    #[inline]
+    pub fn into_inner(self) -> Result<E, Rejection> {
+        self.split()
+    }
+
+    /// One error type for both: the call's own, which a rejection is converted to.
+    #[inline]
+    pub fn flatten(self) -> E
+    where
+        E: From<Rejection>,
+    {
+        self.into_inner().unwrap_or_else(E::from)
+    }
+
+    #[inline]
+    fn split<F>(self) -> Result<E, Error<F>> {
+        Err(match self {
+            Self::Inner(error) => return Ok(error),
+            Self::BreakerOpen(refusal) => refusal.into(),
+            Self::RateLimited(refusal) => refusal.into(),
+            Self::BulkheadFull(refusal) => refusal.into(),
+            Self::TimedOut(timeout) => timeout.into(),
+            Self::RetriesExhausted(exhausted) => exhausted.into(),
+            Self::NotConfigured(error) => Error::NotConfigured(error),
+        })
+    }
+}
+
+impl Rejection {
+    /// The same, as the error of a call whose own errors are `E`.
+    pub fn widen<E>(self) -> Error<E> {
+        let Err(error) = self.split();
+        error
+    }
+}
+
+impl<E> Error<Error<E>> {
+    /// One level of error, from one pattern's call inside another's.
+    pub fn unnest(self) -> Error<E> {
+        self.split().unwrap_or_else(|outer| outer)
+    }
+}
+
+impl<E: HasErrorType> HasErrorType for Error<E> {
+    fn error_type(&self) -> Option<ErrorType> {
         match self {
-            Self::Inner(error) => Some(error),
-            Self::BreakerOpen(_) => None,
+            Self::Inner(error) => error.error_type(),
+            Self::BreakerOpen(_) => Some(ErrorType::BREAKER_OPEN),
+            Self::RateLimited(_) => Some(ErrorType::RATE_LIMITED),
+            Self::BulkheadFull(_) => Some(ErrorType::BULKHEAD_FULL),
+            Self::TimedOut(_) => Some(ErrorType::TIMEOUT),
+            Self::RetriesExhausted(_) => Some(ErrorType::RETRY_EXHAUSTED),
+            Self::NotConfigured(_) => None,
+        }
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Inner(error) => error.retry_after(),
+            Self::BreakerOpen(refusal) => refusal.retry_after(),
+            Self::RateLimited(refusal) => Some(refusal.retry_after()),
+            _ => None,
         }
     }
 }
 
-/// A setting that is out of range.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{setting}` is {value}, but must be {expected}")]
-pub struct InvalidSetting {
-    /// The name of the field or builder method.
-    pub setting: &'static str,
-    /// What it was set to.
-    pub value: String,
-    /// What it may be set to.
-    pub expected: &'static str,
-}
-
-/// `Ok` if `valid`, and otherwise an error that names the setting.
-pub(crate) fn require(
-    valid: bool,
-    setting: &'static str,
-    value: impl Debug,
-    expected: &'static str,
-) -> Result<(), InvalidSetting> {
-    if valid {
-        return Ok(());
+impl HasErrorType for Infallible {
+    fn error_type(&self) -> Option<ErrorType> {
+        match *self {}
     }
-    Err(InvalidSetting { setting, value: format!("{value:?}"), expected })
 }
 
-/// Checks a count that sizes a buffer or a queue.
-pub(crate) fn require_count(setting: &'static str, count: u32) -> Result<(), InvalidSetting> {
-    require((1..=10_000_000).contains(&count), setting, count, "from 1 to 10,000,000")
+impl From<Rejection> for io::Error {
+    fn from(rejection: Rejection) -> Self {
+        let timed_out = matches!(rejection, Error::TimedOut(_));
+        Self::new(if timed_out { io::ErrorKind::TimedOut } else { io::ErrorKind::Other }, rejection)
+    }
 }

@@ -1,4 +1,5 @@
 use std::str::FromStr;
+use std::time::Duration;
 use std::{fmt, io};
 
 use smol_str::SmolStr;
@@ -30,6 +31,11 @@ enum Repr {
 pub trait HasErrorType {
     /// The type, or `None` for an error that has none, which always counts as a failure.
     fn error_type(&self) -> Option<ErrorType>;
+
+    /// How long the error asks its caller to wait before trying again, as `Retry-After` does.
+    fn retry_after(&self) -> Option<Duration> {
+        None
+    }
 }
 
 /// Text that is not an error type.
@@ -55,6 +61,25 @@ const MULE_STATUSES: [(&str, u16); 12] = [
     ("GATEWAY_TIMEOUT", 504),
 ];
 
+const GRPC_CODES: [&str; 16] = [
+    "GRPC:CANCELLED",
+    "GRPC:UNKNOWN",
+    "GRPC:INVALID_ARGUMENT",
+    "GRPC:DEADLINE_EXCEEDED",
+    "GRPC:NOT_FOUND",
+    "GRPC:ALREADY_EXISTS",
+    "GRPC:PERMISSION_DENIED",
+    "GRPC:RESOURCE_EXHAUSTED",
+    "GRPC:FAILED_PRECONDITION",
+    "GRPC:ABORTED",
+    "GRPC:OUT_OF_RANGE",
+    "GRPC:UNIMPLEMENTED",
+    "GRPC:INTERNAL",
+    "GRPC:UNAVAILABLE",
+    "GRPC:DATA_LOSS",
+    "GRPC:UNAUTHENTICATED",
+];
+
 const GRPC_FAILURES: [&str; 5] =
     ["UNAVAILABLE", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED", "INTERNAL", "UNKNOWN"];
 
@@ -69,6 +94,8 @@ impl ErrorType {
     pub const PANIC: Self = Self::from_static("FUSEBOX:PANIC");
     /// A time limiter or a deadline ended the call.
     pub const TIMEOUT: Self = Self::from_static("FUSEBOX:TIMEOUT");
+    /// In a list, any error that a retry further in has given up on.
+    pub const RETRY_EXHAUSTED: Self = Self::from_static("MULE:RETRY_EXHAUSTED");
     /// A breaker refused the call.
     pub const BREAKER_OPEN: Self = Self::from_static("FUSEBOX:BREAKER_OPEN");
     /// A rate limiter refused the call.
@@ -86,6 +113,12 @@ impl ErrorType {
     /// An HTTP answer with this status.
     pub const fn http(status: u16) -> Self {
         Self(Repr::Status(status))
+    }
+
+    /// A gRPC status other than `OK`, by its number: `GRPC:UNAVAILABLE` for 14.
+    pub fn grpc(code: u32) -> Self {
+        let name = (code as usize).checked_sub(1).and_then(|index| GRPC_CODES.get(index));
+        Self::from_static(name.unwrap_or(&"GRPC:UNKNOWN"))
     }
 
     /// Whether listing this type includes `other`.
@@ -197,5 +230,12 @@ impl HasErrorType for io::Error {
             Kind::PermissionDenied => "IO:PERMISSION_DENIED",
             _ => "IO:OTHER",
         }))
+    }
+}
+
+#[cfg(feature = "tonic")]
+impl HasErrorType for tonic::Status {
+    fn error_type(&self) -> Option<ErrorType> {
+        Some(ErrorType::grpc(self.code() as u32))
     }
 }

@@ -21,23 +21,65 @@
 //! # Ok::<(), fusebox::InvalidSetting>(())
 //! ```
 
+#[cfg(feature = "macros")]
+#[doc(hidden)]
+#[path = "macro_support.rs"]
+pub mod __macro;
 mod backoff;
+mod base;
+mod blocking;
 pub mod breaker;
+pub mod bulkhead;
+#[cfg(feature = "cache")]
+pub mod cache;
 pub mod clock;
+mod counter;
 mod error;
+mod error_filter;
 mod error_type;
 pub mod events;
+pub mod fallback;
+#[cfg(feature = "http")]
+pub mod http;
+mod invalid_setting;
+pub mod keyed;
 mod outcome;
 mod pattern;
 mod per_thread;
+pub mod pipeline;
+pub mod rate_limiter;
 mod registry;
+#[cfg(feature = "reqwest")]
+pub mod reqwest;
+pub mod retry;
+#[cfg(feature = "stream")]
+pub mod stream;
 mod sync;
+pub mod thread_pool;
+pub mod time_limiter;
+#[cfg(feature = "tower")]
+pub mod tower;
 
 pub use backoff::Backoff;
 pub use breaker::Breaker;
+pub use bulkhead::Bulkhead;
+#[cfg(feature = "cache")]
+pub use cache::Cache;
 pub use clock::{Clock, ManualClock};
-pub use error::{Error, InvalidSetting};
+pub use error::{Error, Rejection};
+pub use error_filter::ErrorFilter;
 pub use error_type::{ErrorType, HasErrorType, InvalidErrorType};
-pub use outcome::{ErrorFilter, Outcome};
+pub use fallback::Fallback;
+#[cfg(feature = "macros")]
+#[doc = include_str!("guard.md")]
+pub use fusebox_macros::guard;
+pub use invalid_setting::InvalidSetting;
+pub use keyed::Keyed;
+pub use outcome::{Fault, Outcome};
 pub use pattern::{Builder, Pattern, PatternKind};
-pub use registry::{Registry, RegistryError};
+pub use pipeline::Pipeline;
+pub use rate_limiter::RateLimiter;
+pub use registry::{Names, Registry, RegistryError};
+pub use retry::Retry;
+pub use thread_pool::ThreadPool;
+pub use time_limiter::TimeLimiter;

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use crate::{ErrorType, HasErrorType};
 
 /// What a call's result means.
@@ -23,10 +25,26 @@ pub enum Outcome {
     Success,
     /// The dependency failed, whatever the lists of error types say.
     Failure,
-    /// The result says nothing about the dependency.
+    /// The result says nothing about the dependency, and is not retried.
     Ignored,
-    /// An error of this type. Each pattern's [`ErrorFilter`] says which of the above it is.
-    Error(ErrorType),
+    /// An error of which more is known. Make one from an [`ErrorType`], which leaves it to each
+    /// pattern's [`ErrorFilter`](crate::ErrorFilter) to say which of the above it is.
+    Error(Fault),
+}
+
+/// What is known of an error: its type, and what it says about trying again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub(crate) error_type: Option<ErrorType>,
+    pub(crate) repeat: Repeat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Repeat {
+    NotBefore(Duration),
+    Never,
+    /// A retry has used up its attempts.
+    Exhausted,
 }
 
 impl Outcome {
@@ -36,76 +54,66 @@ impl Outcome {
         if result.is_ok() { Self::Success } else { Self::Failure }
     }
 
-    /// `Ok` is a success, and an `Err` is judged by its type.
+    /// `Ok` is a success, and an `Err` is judged by its type and by the wait that it asks for.
     #[inline]
     pub fn by_type<T, E: HasErrorType>(result: &Result<T, E>) -> Self {
-        match result {
-            Ok(_) => Self::Success,
-            Err(error) => error.error_type().map_or(Self::Failure, Self::Error),
+        result.as_ref().map_or_else(Self::of_error, |_| Self::Success)
+    }
+
+    /// An error, by its type and by the wait that it asks for.
+    pub fn of_error(error: &impl HasErrorType) -> Self {
+        let outcome = error.error_type().map_or(Self::Failure, Self::from);
+        match error.retry_after() {
+            Some(wait) => outcome.retry_after(wait),
+            None => outcome,
         }
     }
 
     /// A status below 400 is a success, and any other is judged by its type.
     #[inline]
     pub fn of_status(status: u16) -> Self {
-        if status < 400 { Self::Success } else { Self::Error(ErrorType::http(status)) }
+        if status < 400 { Self::Success } else { ErrorType::http(status).into() }
     }
 
-    pub(crate) fn into_error_type(self) -> Option<ErrorType> {
-        match self {
-            Self::Error(error_type) => Some(error_type),
-            _ => None,
-        }
+    /// The same, except that no retry comes sooner than `wait`, up to the retry's cap.
+    pub fn retry_after(self, wait: Duration) -> Self {
+        self.repeating(Repeat::NotBefore(wait))
     }
-}
 
-/// Which error types count as failures.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ErrorFilter {
-    /// The failures; any other type is a success. If empty, those that
-    /// [fail by default](ErrorType::fails_by_default).
-    pub record: Vec<ErrorType>,
-    /// Types that are neither failure nor success. This list wins over `record`.
-    pub ignore: Vec<ErrorType>,
-}
+    /// The same, except that it is never retried: the call is not safe to repeat.
+    #[inline]
+    pub fn no_retry(self) -> Self {
+        self.repeating(Repeat::Never)
+    }
 
-/// An [`Outcome`] once a filter has ruled on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Judged {
-    Success,
-    Failure,
-    Ignored,
-}
+    /// The type of the error, if it is one and has one.
+    pub fn error_type(&self) -> Option<&ErrorType> {
+        if let Self::Error(fault) = self { fault.error_type.as_ref() } else { None }
+    }
 
-impl ErrorFilter {
-    /// Whether `outcome` is a failure under these lists.
-    pub fn is_failure(&self, outcome: &Outcome) -> bool {
-        self.judge(outcome) == Judged::Failure
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.error_type().is_some_and(ErrorType::is_refusal)
+    }
+
+    pub(crate) fn repeat(&self) -> Repeat {
+        if let Self::Error(fault) = self { fault.repeat } else { Repeat::NotBefore(Duration::ZERO) }
     }
 
     #[inline]
-    pub(crate) fn judge(&self, outcome: &Outcome) -> Judged {
-        match outcome {
-            Outcome::Success => Judged::Success,
-            Outcome::Failure => Judged::Failure,
-            Outcome::Ignored => Judged::Ignored,
-            Outcome::Error(error_type) => self.judge_type(error_type),
+    pub(crate) fn repeating(self, repeat: Repeat) -> Self {
+        match self {
+            Self::Success | Self::Ignored => self,
+            Self::Failure => Self::Error(Fault { error_type: None, repeat }),
+            Self::Error(fault) => Self::Error(Fault { repeat, ..fault }),
         }
     }
+}
 
-    fn judge_type(&self, error_type: &ErrorType) -> Judged {
-        let listed = |list: &[ErrorType]| list.iter().any(|entry| entry.covers(error_type));
-        let by_default = self.record.is_empty() && error_type.fails_by_default();
-        if *error_type == ErrorType::PANIC {
-            Judged::Failure
-        } else if listed(&self.ignore) {
-            Judged::Ignored
-        } else if by_default || listed(&self.record) {
-            Judged::Failure
-        } else if error_type.is_refusal() {
-            Judged::Ignored
-        } else {
-            Judged::Success
-        }
+impl From<ErrorType> for Outcome {
+    fn from(error_type: ErrorType) -> Self {
+        Self::Error(Fault {
+            error_type: Some(error_type),
+            repeat: Repeat::NotBefore(Duration::ZERO),
+        })
     }
 }

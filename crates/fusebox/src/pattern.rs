@@ -1,6 +1,6 @@
 use std::fmt::{self, Debug};
 
-use crate::events::{Event, Interest, Subscriber, Subscription};
+use crate::events::{Event, EventSettings, Interest, Subscriber, Subscription};
 use crate::{Clock, InvalidSetting};
 
 /// What every pattern has: a name, settings that can change while it runs, and events. A value of
@@ -17,6 +17,9 @@ pub trait Pattern: Clone + Debug + Send + Sync + 'static {
 
     /// Its name, as it appears in refusals, events and metrics.
     fn name(&self) -> &str;
+
+    /// The clock that its times are on.
+    fn clock(&self) -> &Clock;
 
     /// Its current settings.
     fn settings(&self) -> Self::Settings;
@@ -39,18 +42,45 @@ pub trait Pattern: Clone + Debug + Send + Sync + 'static {
     fn attach(&self, subscriber: Subscriber);
 }
 
-/// The kinds of [`Pattern`].
+/// The kinds of [`Pattern`], in their usual order around a call, outermost first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum PatternKind {
+    /// A [`Fallback`](crate::Fallback).
+    Fallback,
+    /// A `Cache`.
+    Cache,
+    /// A [`Retry`](crate::Retry).
+    Retry,
     /// A [`Breaker`](crate::Breaker).
     Breaker,
+    /// A [`Keyed`](crate::Keyed) breaker.
+    KeyedBreaker,
+    /// A [`RateLimiter`](crate::RateLimiter).
+    RateLimiter,
+    /// A [`Keyed`](crate::Keyed) rate limiter.
+    KeyedRateLimiter,
+    /// A [`TimeLimiter`](crate::TimeLimiter).
+    TimeLimiter,
+    /// A [`Bulkhead`](crate::Bulkhead).
+    Bulkhead,
+    /// A [`ThreadPool`](crate::ThreadPool).
+    ThreadPool,
 }
 
 impl fmt::Display for PatternKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Fallback => "fallback",
+            Self::Cache => "cache",
+            Self::Retry => "retry",
             Self::Breaker => "breaker",
+            Self::KeyedBreaker => "keyed breaker",
+            Self::RateLimiter => "rate limiter",
+            Self::KeyedRateLimiter => "keyed rate limiter",
+            Self::TimeLimiter => "time limiter",
+            Self::Bulkhead => "bulkhead",
+            Self::ThreadPool => "thread pool",
         })
     }
 }
@@ -79,6 +109,14 @@ impl<P: Pattern> Builder<P> {
         Self { settings, ..self }
     }
 
+    /// Sets which events it reports, and how many it keeps.
+    pub fn events(self, events: EventSettings) -> Self
+    where
+        P::Settings: AsMut<EventSettings>,
+    {
+        self.with(|settings| *settings.as_mut() = events)
+    }
+
     /// The instance. Fails if a setting is out of range.
     pub fn build(self) -> Result<P, InvalidSetting> {
         P::new(&self.name, self.settings, self.clock)
@@ -89,3 +127,26 @@ impl<P: Pattern> Builder<P> {
         self
     }
 }
+
+macro_rules! has_event_settings {
+    ($($(#[$only:meta])? $module:ident),*) => {$(
+        $(#[$only])?
+        impl AsMut<EventSettings> for crate::$module::Settings {
+            fn as_mut(&mut self) -> &mut EventSettings {
+                &mut self.events
+            }
+        }
+    )*};
+}
+
+has_event_settings!(
+    breaker,
+    bulkhead,
+    #[cfg(feature = "cache")]
+    cache,
+    fallback,
+    rate_limiter,
+    retry,
+    thread_pool,
+    time_limiter
+);

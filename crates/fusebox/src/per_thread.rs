@@ -21,9 +21,19 @@ pub(crate) struct Slot<T> {
     others: OnceLock<Box<PerThread<T>>>,
 }
 
-impl<T> PerThread<T> {
-    pub(crate) fn new() -> Self {
+impl<T> Default for PerThread<T> {
+    fn default() -> Self {
         Self([const { OnceLock::new() }; FAN_OUT])
+    }
+}
+
+impl<T> PerThread<T> {
+    /// The sum of one figure from each thread's value.
+    pub(crate) fn sum(&self, figure: &impl Fn(&T) -> u64) -> u64 {
+        let slots = self.0.iter().filter_map(OnceLock::get);
+        slots
+            .map(|slot| figure(&slot.value) + slot.others.get().map_or(0, |it| it.sum(figure)))
+            .sum()
     }
 
     /// This thread's value, if it has one.
@@ -58,7 +68,7 @@ impl<T> PerThread<T> {
             if slot.owner == id {
                 return (slot, is_new);
             }
-            (level, path) = (slot.others.get_or_init(|| Box::new(Self::new())), path / FAN_OUT);
+            (level, path) = (slot.others.get_or_init(Box::default), path / FAN_OUT);
         }
     }
 }

@@ -15,8 +15,8 @@ use super::ticket::Ticket;
 use super::word::Word;
 use super::{Call, Cause, Criterion, Metrics, Refusal, Settings, State, Totals, Transition, Trip};
 use crate::clock::{Alarm, Time, nanos};
+use crate::error_filter::Judged;
 use crate::events::{CallReport, EventKind, Journal};
-use crate::outcome::Judged;
 use crate::sync::MutexGuard;
 use crate::{Outcome, PatternKind};
 
@@ -114,7 +114,7 @@ impl<'a> Locked<'a> {
     pub(super) fn settle(
         mut self,
         generation: u64,
-        outcome: Option<Outcome>,
+        outcome: Option<&Outcome>,
         elapsed: Option<u64>,
         now: Time,
     ) {
@@ -135,7 +135,7 @@ impl<'a> Locked<'a> {
     pub(super) fn settle_probe(
         &mut self,
         generation: u64,
-        outcome: Option<Outcome>,
+        outcome: Option<&Outcome>,
         elapsed: Option<u64>,
         now: Time,
     ) {
@@ -152,18 +152,21 @@ impl<'a> Locked<'a> {
     fn count(
         &mut self,
         generation: u64,
-        outcome: Option<Outcome>,
+        outcome: Option<&Outcome>,
         elapsed: Option<u64>,
         at: Time,
     ) -> Option<Call> {
-        let judged = outcome.as_ref().map(|it| self.core.machine.settings.errors.judge(it));
+        let judged = outcome.map(|it| self.core.machine.settings.errors.judge(it));
+        if judged == Some(Judged::Ignored) && outcome.is_some_and(Outcome::is_refusal) {
+            return None;
+        }
         if let Some((judged, nanos)) = judged.zip(elapsed)
             && self.core.machine.settings.latency
         {
             self.tallies().record_latency(judged, nanos);
         }
         let Core { machine, totals, journal, .. } = &mut *self.core;
-        let error = outcome.and_then(Outcome::into_error_type);
+        let error = outcome.and_then(Outcome::error_type).cloned();
         let report = CallReport { elapsed: elapsed.map(Duration::from_nanos), error };
         match judged {
             Some(Judged::Success) => {
@@ -187,6 +190,7 @@ impl<'a> Locked<'a> {
             at,
             failed: judged == Some(Judged::Failure),
             slow,
+            nanos: elapsed.unwrap_or(0),
         })
     }
 
@@ -249,6 +253,9 @@ impl<'a> Locked<'a> {
             shared.notice.store(lock_free_notice);
         }
         let previous = shared.word();
+        if word.has(Word::TIMED) && !previous.has(Word::TIMED) {
+            shared.clock.calibrate();
+        }
         if previous != word {
             shared.word.store(word.0, Release);
         }

@@ -29,6 +29,8 @@ pub(super) struct Machine {
     pub(super) probe_gate_is_open: bool,
     /// The time of the latest result. Threads read the clock before they get their turn.
     latest: Time,
+    /// A deadline that new settings put in the past falls due at this time instead.
+    configured_at: Time,
     probes: Probes,
     /// Openings in a row, which pick the step of the wait.
     openings: u32,
@@ -52,6 +54,7 @@ impl Machine {
             settings,
             probe_gate_is_open: true,
             latest: now,
+            configured_at: now,
             probes: Probes::default(),
             openings: 0,
             opened_because: cause,
@@ -69,6 +72,7 @@ impl Machine {
         }
         self.needs = self.rule.needs();
         self.settings = settings;
+        self.configured_at = now;
         self.batch_until = Time::ZERO;
     }
 
@@ -83,6 +87,7 @@ impl Machine {
         }
         self.tripped_on = if state == State::Open { self.window(at) } else { Counts::default() };
         self.rule.clear();
+        self.needs = self.rule.needs();
         self.probes = Probes::default();
         self.issued += 1;
         self.generation = self.issued;
@@ -121,6 +126,7 @@ impl Machine {
             _ => None,
         }
         .filter(|(_, at)| *at != Time::NEVER)
+        .map(|(change, at)| (change, at.max(self.configured_at)))
     }
 
     fn after_wait(&self) -> Change {

@@ -36,6 +36,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 pub use metrics::{Histogram, Latency, Metrics, Totals};
 pub use permit::{OwnedPermit, Permit};
@@ -43,6 +44,7 @@ pub use refusal::Refusal;
 pub use rule::*;
 pub use settings::{HalfOpenLimit, Settings};
 pub use state::{Cause, State, Status, Transition};
+pub(crate) use ticket::Ticket;
 pub use watch::Watch;
 pub use window::Counts;
 
@@ -51,6 +53,9 @@ use self::shared::Shared;
 use crate::clock::Time;
 use crate::events::{Event, EventKind, Subscriber};
 use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind};
+
+/// A breaker that could have probed this long ago, and has not, gets no calls.
+const FORGET_AFTER: Duration = Duration::from_secs(600);
 
 /// Stops calling a dependency that is failing, and probes until it is back. Clones share one
 /// breaker. See [`Pattern`] for its name, settings and events.
@@ -62,6 +67,10 @@ impl Breaker {
     /// Starts from the [default settings](Settings).
     pub fn builder(name: impl Into<String>) -> Builder<Self> {
         Builder::new(name)
+    }
+
+    pub(crate) fn with_valid(name: &str, settings: Settings, clock: Clock) -> Self {
+        Self(Shared::new(name, settings, clock))
     }
 
     /// Runs `call` unless the breaker refuses it. Every `Err` is a failure, and so is a panic.
@@ -162,9 +171,20 @@ impl Breaker {
         Watch::new(self.clone())
     }
 
-    /// The clock that its times are on.
-    pub fn clock(&self) -> &Clock {
-        &self.0.clock
+    pub(crate) fn is_failure(&self, outcome: &Outcome) -> bool {
+        self.0.core.lock().machine.settings.errors.is_failure(outcome)
+    }
+
+    /// Whether nobody else holds it, and it is closed or has been waiting in vain for a probe.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        let is_idle = |status: Status| match status.state {
+            State::Closed => true,
+            State::Open | State::HalfOpen => {
+                status.probe_at.unwrap_or(status.since) + FORGET_AFTER < self.0.clock.now()
+            }
+            _ => false,
+        };
+        Arc::strong_count(&self.0) == 1 && is_idle(self.status())
     }
 }
 
@@ -214,11 +234,16 @@ impl Pattern for Breaker {
 
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         settings.validate()?;
-        Ok(Self(Shared::new(name, settings, clock)))
+        Ok(Self::with_valid(name, settings, clock))
     }
 
     fn name(&self) -> &str {
         &self.0.name
+    }
+
+    #[inline]
+    fn clock(&self) -> &Clock {
+        &self.0.clock
     }
 
     fn settings(&self) -> Settings {

@@ -4,7 +4,7 @@ use std::thread;
 use super::Breaker;
 use super::shared::Shared;
 use super::ticket::Ticket;
-use crate::{ErrorType, Outcome};
+use crate::{ErrorType, Outcome, Pattern};
 
 /// Leave to make one call. Tell it how the call went with [`record`](Self::record).
 ///
@@ -90,7 +90,7 @@ impl<B: Borrow<Breaker>> Drop for Permit<B> {
 #[cold]
 fn abandon(breaker: &Shared, ticket: Ticket) {
     if thread::panicking() {
-        breaker.settle(ticket, Outcome::Error(ErrorType::PANIC));
+        breaker.settle(ticket, ErrorType::PANIC.into());
     } else {
         breaker.cancel(ticket);
     }

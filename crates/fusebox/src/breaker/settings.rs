@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use super::{Breaker, RuleSettings, State};
-use crate::error::require;
 use crate::events::EventSettings;
+use crate::invalid_setting::{require, require_millis};
 use crate::{Backoff, Builder, ErrorFilter, ErrorType, InvalidSetting};
 
 /// A breaker's settings. The defaults are Resilience4j's, except that calls are not timed.
@@ -73,10 +73,6 @@ impl Settings {
     }
 }
 
-pub(super) fn require_millis(setting: &'static str, value: Duration) -> Result<(), InvalidSetting> {
-    require(value >= Duration::from_millis(1), setting, value, "at least 1ms")
-}
-
 impl Builder<Breaker> {
     /// Sets [`Settings::rule`].
     pub fn rule(self, rule: impl Into<RuleSettings>) -> Self {
@@ -116,11 +112,6 @@ impl Builder<Breaker> {
     /// Sets [`ErrorFilter::ignore`].
     pub fn ignore(self, types: impl IntoIterator<Item = ErrorType>) -> Self {
         self.with(|settings| settings.errors.ignore = types.into_iter().collect())
-    }
-
-    /// Sets [`Settings::events`].
-    pub fn events(self, events: EventSettings) -> Self {
-        self.with(|settings| settings.events = events)
     }
 
     /// Sets [`Settings::latency`].

@@ -19,7 +19,7 @@ use super::ticket::Ticket;
 use super::word::Word;
 use super::{Refusal, Settings, State};
 use crate::clock::Time;
-use crate::outcome::Judged;
+use crate::error_filter::Judged;
 use crate::per_thread::PerThread;
 use crate::sync::{AtomicU64, Mutex};
 use crate::{Clock, Outcome};
@@ -52,7 +52,7 @@ impl Shared {
                 batch_until: AtomicU64::new(0),
                 slow_after: AtomicU64::new(u64::MAX),
                 notice: AtomicCell::new(None),
-                threads: PerThread::new(),
+                threads: PerThread::default(),
                 clock,
                 name,
                 changed: event_listener::Event::new(),
@@ -115,12 +115,12 @@ impl Shared {
     pub(crate) fn settle(&self, ticket: Ticket, outcome: Outcome) {
         match outcome {
             Outcome::Success => self.succeed(ticket),
-            other => self.settle_other(ticket, other),
+            other => self.settle_other(ticket, &other),
         }
     }
 
     #[inline(never)]
-    fn settle_other(&self, ticket: Ticket, outcome: Outcome) {
+    fn settle_other(&self, ticket: Ticket, outcome: &Outcome) {
         self.settle_locked(ticket.word(), Some(outcome), ticket.elapsed(&self.clock));
     }
 
@@ -174,12 +174,12 @@ impl Shared {
             }
             return tallies.successes.add(1);
         }
-        self.settle_locked(word, Some(Outcome::Success), elapsed);
+        self.settle_locked(word, Some(&Outcome::Success), elapsed);
     }
 
     /// With no outcome, the call was cancelled after it had become slow.
     #[inline(never)]
-    fn settle_locked(&self, word: Word, outcome: Option<Outcome>, elapsed: Option<u64>) {
+    fn settle_locked(&self, word: Word, outcome: Option<&Outcome>, elapsed: Option<u64>) {
         if word.is(State::Disabled) {
             return;
         }

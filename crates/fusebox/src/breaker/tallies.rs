@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::Latency;
 use super::metrics::HistogramTally;
 use super::word::Word;
-use crate::outcome::Judged;
+use crate::error_filter::Judged;
 use crate::per_thread::{PerThread, Slot};
 use crate::sync::{AtomicU64, Tally};
 

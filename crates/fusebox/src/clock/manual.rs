@@ -19,12 +19,19 @@ struct Manual {
     /// Where the advances made so far end. Kept apart so that simultaneous ones add up.
     target: Mutex<Time>,
     timers: Mutex<Timers>,
+    skips_waits: bool,
 }
 
 impl ManualClock {
     /// A clock at time zero.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A clock at time zero that also jumps to the end of any wait that would block a thread, such
+    /// as a backoff in [`Retry::call`](crate::Retry::call). One thread can then test blocking code.
+    pub fn skipping_waits() -> Self {
+        Self(Arc::new(Manual { skips_waits: true, ..Manual::default() }))
     }
 
     /// The current time.
@@ -34,16 +41,22 @@ impl ManualClock {
 
     /// Moves the time forward, stopping at each timer on the way to fire it.
     pub fn advance(&self, duration: Duration) {
+        self.0.advance(|target| target + duration);
+    }
+}
+
+impl Manual {
+    fn advance(&self, to: impl FnOnce(Time) -> Time) {
         let target = {
-            let mut target = self.0.target.lock();
-            *target = *target + duration;
+            let mut target = self.target.lock();
+            *target = to(*target);
             *target
         };
         loop {
-            let mut timers = self.0.timers.lock();
+            let mut timers = self.timers.lock();
             let due = timers.pop_due(target);
             let reached = due.as_ref().map_or(target, |(at, _)| *at);
-            self.0.now.fetch_max(reached.as_nanos(), SeqCst);
+            self.now.fetch_max(reached.as_nanos(), SeqCst);
             drop(timers);
             match due {
                 Some((_, waker)) => waker.wake(),
@@ -67,6 +80,12 @@ impl Source for Manual {
     fn alarm(self: Arc<Self>, at: Time, waker: Waker) -> Box<dyn Debug + Send + Sync> {
         let key = self.timers.lock().insert(at, waker);
         Box::new(Alarm { clock: self, key })
+    }
+
+    fn about_to_block_until(&self, deadline: Time) {
+        if self.skips_waits && deadline != Time::NEVER {
+            self.advance(|target| target.max(deadline));
+        }
     }
 }
 

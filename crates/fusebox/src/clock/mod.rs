@@ -15,6 +15,7 @@ use std::time::{Duration, SystemTime};
 
 pub use manual::ManualClock;
 pub use sleep::Sleep;
+pub(crate) use sleep::Wakeup;
 pub use time::Time;
 pub(crate) use time::nanos;
 
@@ -38,6 +39,9 @@ trait Source: Debug + Send + Sync {
 
     /// Wakes `waker` at `at`, unless the result is dropped first.
     fn alarm(self: Arc<Self>, at: Time, waker: Waker) -> Box<dyn Debug + Send + Sync>;
+
+    /// A thread has nothing to do until `deadline`.
+    fn about_to_block_until(&self, _deadline: Time) {}
 }
 
 /// A pending wake-up, cancelled when dropped.
@@ -109,6 +113,21 @@ impl Clock {
         match &self.0 {
             None => system::nanos_since(start),
             Some(source) => source.now().as_nanos().saturating_sub(start),
+        }
+    }
+
+    /// Measures the rate of the ticks, which takes some milliseconds, so that no call has to.
+    pub(crate) fn calibrate(&self) {
+        self.ticks();
+    }
+
+    pub(crate) fn is_system(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub(crate) fn about_to_block_until(&self, deadline: Time) {
+        if let Some(source) = &self.0 {
+            source.about_to_block_until(deadline);
         }
     }
 

@@ -1,5 +1,6 @@
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::ptr;
+use std::task::{Context, Poll};
 
 use super::{Alarm, Clock, Time};
 
@@ -9,12 +10,12 @@ use super::{Alarm, Clock, Time};
 pub struct Sleep {
     clock: Clock,
     deadline: Time,
-    armed: Option<(Alarm, Waker)>,
+    wakeup: Wakeup,
 }
 
 impl Sleep {
     pub(super) fn new(clock: Clock, deadline: Time) -> Self {
-        Self { clock, deadline, armed: None }
+        Self { clock, deadline, wakeup: Wakeup::default() }
     }
 }
 
@@ -22,12 +23,35 @@ impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { clock, deadline, armed } = &mut *self;
-        let is_armed = armed.as_ref().is_some_and(|(_, waker)| waker.will_wake(cx.waker()));
-        if !is_armed && *deadline != Time::NEVER && clock.before(*deadline).is_some() {
-            *armed = Some((clock.alarm(*deadline, cx.waker().clone()), cx.waker().clone()));
-        }
-        // After arming, or a manual clock could pass the deadline in between, unnoticed.
-        if clock.now() < *deadline { Poll::Pending } else { Poll::Ready(()) }
+        let Self { clock, deadline, wakeup } = &mut *self;
+        wakeup.poll(clock, *deadline, cx)
+    }
+}
+
+/// A task's alarm, set again only when the task or the deadline changes.
+#[derive(Debug, Default)]
+pub(crate) struct Wakeup(Option<(Purpose, Alarm)>);
+
+/// The alarm holds the waker, so its addresses stay its own, and comparing them saves a clone.
+#[derive(Debug, PartialEq)]
+struct Purpose {
+    deadline: Time,
+    waker: [usize; 2],
+}
+
+impl Wakeup {
+    pub(crate) fn poll(&mut self, clock: &Clock, deadline: Time, cx: &mut Context<'_>) -> Poll<()> {
+        let waker = [cx.waker().data().addr(), ptr::from_ref(cx.waker().vtable()).addr()];
+        let purpose = Purpose { deadline, waker };
+        let is_ahead = if self.0.as_ref().is_some_and(|(armed, _)| *armed == purpose) {
+            // The alarm may have gone off, and will not again, so only the exact time will do.
+            clock.now() < deadline
+        } else {
+            let is_needed = deadline != Time::NEVER;
+            self.0 = is_needed.then(|| (purpose, clock.alarm(deadline, cx.waker().clone())));
+            // After arming, or a manual clock could pass the deadline in between, unnoticed.
+            clock.before(deadline).is_some()
+        };
+        if is_ahead { Poll::Pending } else { Poll::Ready(()) }
     }
 }

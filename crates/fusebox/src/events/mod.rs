@@ -17,7 +17,8 @@ pub use subscription::{Interest, Subscription};
 
 use crate::breaker::{Transition, Trip};
 use crate::clock::Time;
-use crate::error::require;
+use crate::invalid_setting::require;
+use crate::retry::OutOf;
 use crate::{ErrorType, InvalidSetting, PatternKind};
 
 /// Something that happened in one instance of a pattern.
@@ -39,17 +40,17 @@ impl Event {
     }
 }
 
-/// What an [`Event`] reports.
+/// What an [`Event`] reports. Routine ones are reported only with [`EventSettings::routine`].
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum EventKind {
-    /// A call succeeded. Reported only with [`EventSettings::routine`].
+    /// A call succeeded. Routine.
     Success(CallReport),
     /// A call failed.
     Failure(CallReport),
     /// A call ended in an error that does not count.
     Ignored(CallReport),
-    /// A call was refused. Reported only with [`EventSettings::routine`].
+    /// A call was refused. Routine.
     Refused,
     /// A breaker's rule was met. In the metrics-only state, this is all that comes of it.
     LimitReached(Trip),
@@ -57,6 +58,43 @@ pub enum EventKind {
     Transition(Transition),
     /// A breaker was reset.
     Reset,
+    /// An attempt failed, and a retry will make another.
+    Retrying {
+        /// The attempts so far.
+        attempts: u32,
+        /// The wait before the next.
+        wait: Duration,
+        /// The type of the error, if it had one.
+        error: Option<ErrorType>,
+    },
+    /// A call succeeded after being retried.
+    Recovered {
+        /// The attempts that it took.
+        attempts: u32,
+    },
+    /// An attempt failed, and a retry could not make another.
+    GaveUp {
+        /// The attempts that it made.
+        attempts: u32,
+        /// What it ran out of.
+        out_of: OutOf,
+        /// The type of the last error, if it had one.
+        error: Option<ErrorType>,
+    },
+    /// A time limiter's call ran out of time.
+    TimedOut,
+    /// A cache served an expired value, since a load failed.
+    ServedStale,
+    /// A rate limiter, bulkhead or thread pool let a call in. Routine.
+    Admitted,
+    /// A call left a bulkhead or a thread pool. Routine.
+    Finished,
+    /// A cache had a fresh value. Routine.
+    CacheHit,
+    /// A cache had no fresh value. Routine.
+    CacheMiss,
+    /// A fallback replaced an error. Routine.
+    FellBack,
 }
 
 /// What is known of a finished call.
@@ -73,7 +111,7 @@ pub struct CallReport {
 pub struct EventSettings {
     /// How many to keep of each sort: changes of state, failures, and routine calls. Default 100.
     pub buffer: u32,
-    /// Also report successes and refusals, which makes every call take a lock. Default off.
+    /// Also report successes, refusals and the like, which makes every call take a lock. Default off.
     pub routine: bool,
 }
 
@@ -103,8 +141,20 @@ impl EventKind {
     fn lane(&self) -> Lane {
         match self {
             Self::LimitReached(_) | Self::Transition(_) | Self::Reset => Lane::Changes,
-            Self::Failure(_) | Self::Ignored(_) => Lane::Failures,
-            Self::Success(_) | Self::Refused => Lane::Routine,
+            Self::Failure(_)
+            | Self::Ignored(_)
+            | Self::Retrying { .. }
+            | Self::Recovered { .. }
+            | Self::GaveUp { .. }
+            | Self::TimedOut
+            | Self::ServedStale => Lane::Failures,
+            Self::Success(_)
+            | Self::Refused
+            | Self::Admitted
+            | Self::Finished
+            | Self::CacheHit
+            | Self::CacheMiss
+            | Self::FellBack => Lane::Routine,
         }
     }
 }

@@ -63,9 +63,9 @@ impl Subscriber {
         (Self { interest, events: sender, missed: subscription.missed.clone() }, subscription)
     }
 
-    /// Adds itself to `subscribers`, in place of any whose readers have gone.
+    /// Adds itself to `subscribers`, once, in place of any whose readers have gone.
     pub(crate) fn join(self, subscribers: &mut Vec<Self>) {
-        subscribers.retain(|subscriber| !subscriber.events.is_closed());
+        subscribers.retain(|it| !it.events.is_closed() && !it.events.same_channel(&self.events));
         subscribers.push(self);
     }
 

@@ -1,6 +1,8 @@
 use fusebox::breaker::{Settings, State};
 use fusebox::events::Interest;
-use fusebox::{Breaker, ManualClock, Pattern, Registry};
+use fusebox::{
+    Breaker, ManualClock, Names, Pattern, PatternKind, Pipeline, Registry, Retry, retry,
+};
 
 use crate::support::secs;
 
@@ -54,4 +56,35 @@ fn a_subscription_covers_present_and_future_instances_on_its_clock() {
         let event = events.try_next().unwrap();
         assert_eq!((event.name(), event.at), (breaker.name(), clock.now()));
     }
+}
+
+#[test]
+fn an_instance_that_is_put_back_reports_each_event_once() {
+    let registry = Registry::new();
+    let events = registry.subscribe(Interest::Changes);
+    let breaker: Breaker = registry.configure("db", Settings::default()).unwrap();
+    registry.insert(registry.remove::<Breaker>("db").unwrap()).unwrap();
+    breaker.transition_to(State::Open);
+    assert_eq!(std::iter::from_fn(|| events.try_next()).count(), 1);
+}
+
+#[test]
+fn a_pipeline_is_made_of_what_has_its_name_and_every_name_must_be_known() {
+    let registry = Registry::with_clock(&ManualClock::skipping_waits());
+    let breaker: Breaker = registry.configure("db", Settings::default()).unwrap();
+    registry.configure::<Retry>("patient", retry::Settings::default()).unwrap();
+    let failures_after = |pipeline: Pipeline| {
+        breaker.reset();
+        pipeline.call(|| Err::<(), _>("down")).unwrap_err();
+        breaker.metrics().window.failed
+    };
+    let names = Names { name: Some("db"), retry: Some("patient"), ..Names::NONE };
+    assert_eq!(failures_after(registry.pipeline("db").unwrap()), 1);
+    assert_eq!(failures_after(registry.pipeline_of(&names).unwrap()), 3);
+    registry.set_order([PatternKind::Breaker, PatternKind::Retry]);
+    assert_eq!(failures_after(registry.pipeline_of(&names).unwrap()), 1);
+
+    let error = |names| registry.pipeline_of(&names).unwrap_err().to_string();
+    assert!(error(Names { name: Some("bd"), ..names }).starts_with(r#"no policy is named "bd""#));
+    assert!(error(Names { retry: Some("db"), ..names }).starts_with(r#"no retry is named "db""#));
 }

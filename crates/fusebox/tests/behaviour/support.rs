@@ -1,9 +1,13 @@
+use std::cell::RefCell;
+use std::future::{Pending, pending};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
+use fusebox::ManualClock;
+use fusebox::clock::Time;
 use proptest::test_runner::{Config, RngSeed};
 
 pub(crate) const fn secs(seconds: u64) -> Duration {
@@ -55,5 +59,47 @@ impl<'a, T> Task<'a, T> {
             }
         }
         None
+    }
+}
+
+/// A call that never ends.
+pub(crate) fn hang() -> Pending<Result<u32, &'static str>> {
+    pending()
+}
+
+/// A backend that gives these answers in turn, and then the last for ever. It notes when it was
+/// called, in milliseconds.
+pub(crate) struct Script<R> {
+    answers: Vec<R>,
+    clock: ManualClock,
+    calls: RefCell<Vec<u128>>,
+}
+
+impl<R: Clone> Script<R> {
+    pub(crate) fn new(clock: &ManualClock, answers: impl Into<Vec<R>>) -> Self {
+        Self { answers: answers.into(), clock: clock.clone(), calls: RefCell::default() }
+    }
+
+    pub(crate) fn call(&self) -> R {
+        let mut calls = self.calls.borrow_mut();
+        calls.push((self.clock.now() - Time::ZERO).as_millis());
+        self.answers[calls.len().min(self.answers.len()) - 1].clone()
+    }
+
+    pub(crate) fn calls(&self) -> Vec<u128> {
+        self.calls.borrow().clone()
+    }
+}
+
+pub(crate) const DOWN: Result<u32, &str> = Err("down");
+pub(crate) const UP: Result<u32, &str> = Ok(7);
+
+/// Waits for another thread. Only a failing test waits long.
+#[track_caller]
+pub(crate) fn eventually(mut condition: impl FnMut() -> bool) {
+    let started = std::time::Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < secs(20), "timed out");
+        std::thread::yield_now();
     }
 }

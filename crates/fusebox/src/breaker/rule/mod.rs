@@ -1,14 +1,24 @@
 //! What trips a breaker and what closes it: decisions over plain data, with no clock and no lock.
 
+mod consecutive;
+mod count;
+mod hystrix;
 mod rate;
+mod sentinel;
 mod settings;
+mod spring_retry;
 mod trip;
 
 use std::fmt::Debug;
 use std::time::Duration;
 
+pub use consecutive::Consecutive;
+pub use count::Count;
+pub use hystrix::Hystrix;
 pub use rate::{Rate, SlowCalls, Window};
+pub use sentinel::{Grade, Sentinel};
 pub use settings::{CustomRule, RuleSettings};
+pub use spring_retry::SpringRetry;
 pub use trip::{Criterion, Measure, Trip};
 
 use super::Counts;
@@ -19,7 +29,7 @@ use crate::clock::Time;
 /// The breaker calls it under its lock, so it must be quick and must not call the breaker. It sees
 /// only results of calls admitted since the last transition, and never ignored ones.
 pub trait Rule: Debug + Send + 'static {
-    /// What it needs from the breaker.
+    /// What it needs from the breaker, which asks again at each transition.
     fn needs(&self) -> Needs;
 
     /// Takes the result of a call made while closed.
@@ -77,7 +87,6 @@ impl Default for Needs {
 
 /// A finished call, as a [`Rule`] sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Call {
     /// When it ended. Never earlier than the call before it.
     pub at: Time,
@@ -85,6 +94,14 @@ pub struct Call {
     pub failed: bool,
     /// Whether it took longer than [`Needs::slow_after`].
     pub slow: bool,
+    pub(super) nanos: u64,
+}
+
+impl Call {
+    /// How long it took, or zero unless [`Needs::slow_after`] is set.
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_nanos(self.nanos)
+    }
 }
 
 /// A [`Rule`]'s decision on a call made while closed.
@@ -108,4 +125,11 @@ pub enum ProbeVerdict {
     Close,
     /// Open again.
     Reopen(Trip),
+}
+
+impl ProbeVerdict {
+    /// For a rule that one probe decides.
+    pub fn of_one(is_bad: bool, criterion: &'static Criterion) -> Self {
+        if is_bad { Self::Reopen(Trip::of_counts(criterion, 1, 1)) } else { Self::Close }
+    }
 }

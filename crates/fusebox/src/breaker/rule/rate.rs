@@ -5,8 +5,9 @@ use crate::InvalidSetting;
 use crate::breaker::Counts;
 use crate::breaker::window::{CallWindow, TimeWindow};
 use crate::clock::Time;
-use crate::error::{require, require_count};
+use crate::invalid_setting::{require, require_count};
 
+const SECOND: Duration = Duration::from_secs(1);
 const FAILURE_RATE: Criterion = Criterion { rule: "rate", measure: Measure::FailureRate };
 const SLOW_CALL_RATE: Criterion = Criterion { rule: "rate", measure: Measure::SlowCallRate };
 
@@ -114,7 +115,7 @@ impl RateRule {
     pub(super) fn new(rate: Rate) -> Self {
         let calls = match rate.window {
             Window::Calls(size) => Calls::Latest(CallWindow::new(size)),
-            Window::Seconds(size) => Calls::Timed(TimeWindow::new(Duration::from_secs(1), size)),
+            Window::Seconds(size) => Calls::Timed(TimeWindow::new(SECOND, size)),
         };
         Self { rate, calls }
     }
@@ -173,7 +174,7 @@ impl Rule for RateRule {
         let RuleSettings::Rate(rate) = settings else { return false };
         match (&mut self.calls, rate.window) {
             (Calls::Latest(window), Window::Calls(size)) => window.resize(size),
-            (Calls::Timed(window), Window::Seconds(size)) => window.resize(size, now),
+            (Calls::Timed(window), Window::Seconds(size)) => window.resize(SECOND, size, now),
             _ => return false,
         }
         self.rate = *rate;

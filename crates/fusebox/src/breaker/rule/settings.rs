@@ -1,9 +1,15 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::consecutive::ConsecutiveRule;
+use super::count::CountRule;
+use super::hystrix::HystrixRule;
 use super::rate::RateRule;
-use super::{Rate, Rule};
+use super::sentinel::SentinelRules;
+use super::spring_retry::SpringRetryRule;
+use super::{Consecutive, Count, Hystrix, Rate, Rule, Sentinel, SpringRetry};
 use crate::InvalidSetting;
+use crate::invalid_setting::require;
 
 /// A choice of [`Rule`], with its settings.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +17,16 @@ use crate::InvalidSetting;
 pub enum RuleSettings {
     /// A rate of failures or slow calls in a sliding window.
     Rate(Rate),
+    /// A number of failures in a row.
+    Consecutive(Consecutive),
+    /// A number of failures in a sliding period.
+    Count(Count),
+    /// Hystrix's volume and error percentage.
+    Hystrix(Hystrix),
+    /// One or more of Sentinel's degrade rules.
+    Sentinel(Vec<Sentinel>),
+    /// Spring Retry's number of failures in a fixed window.
+    SpringRetry(SpringRetry),
     /// A rule of your own.
     Custom(CustomRule),
 }
@@ -28,6 +44,19 @@ impl RuleSettings {
     pub(in crate::breaker) fn validate(&self) -> Result<(), InvalidSetting> {
         match self {
             Self::Rate(rate) => rate.validate(),
+            Self::Consecutive(rule) => rule.validate(),
+            Self::Count(rule) => rule.validate(),
+            Self::Hystrix(rule) => rule.validate(),
+            Self::Sentinel(rules) => {
+                require(
+                    (1..=64).contains(&rules.len()),
+                    "rule",
+                    rules.len(),
+                    "from 1 to 64 Sentinel rules",
+                )?;
+                rules.iter().try_for_each(Sentinel::validate)
+            }
+            Self::SpringRetry(rule) => rule.validate(),
             Self::Custom(_) => Ok(()),
         }
     }
@@ -35,6 +64,11 @@ impl RuleSettings {
     pub(in crate::breaker) fn build(&self) -> Box<dyn Rule> {
         match self {
             Self::Rate(rate) => Box::new(RateRule::new(*rate)),
+            Self::Consecutive(rule) => Box::new(ConsecutiveRule::new(*rule)),
+            Self::Count(rule) => Box::new(CountRule::new(*rule)),
+            Self::Hystrix(rule) => Box::new(HystrixRule::new(*rule)),
+            Self::Sentinel(rules) => Box::new(SentinelRules::new(rules)),
+            Self::SpringRetry(rule) => Box::new(SpringRetryRule::new(*rule)),
             Self::Custom(CustomRule(make)) => make(),
         }
     }
@@ -46,9 +80,21 @@ impl Default for RuleSettings {
     }
 }
 
-impl From<Rate> for RuleSettings {
-    fn from(rate: Rate) -> Self {
-        Self::Rate(rate)
+macro_rules! is_a_choice_of_rule {
+    ($($rule:ident),*) => {$(
+        impl From<$rule> for RuleSettings {
+            fn from(rule: $rule) -> Self {
+                Self::$rule(rule)
+            }
+        }
+    )*};
+}
+
+is_a_choice_of_rule!(Rate, Consecutive, Count, Hystrix, SpringRetry);
+
+impl From<Sentinel> for RuleSettings {
+    fn from(rule: Sentinel) -> Self {
+        Self::Sentinel(vec![rule])
     }
 }
 

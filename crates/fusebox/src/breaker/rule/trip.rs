@@ -32,6 +32,20 @@ pub enum Measure {
     Other(&'static str),
 }
 
+impl Trip {
+    /// A trip on whole numbers.
+    pub fn of_counts(criterion: &'static Criterion, observed: u64, limit: u32) -> Self {
+        Self { criterion, observed: observed as f32, limit: limit as f32 }
+    }
+}
+
+impl Criterion {
+    /// The number of bad probes, for [`ProbeVerdict::of_one`](super::ProbeVerdict::of_one).
+    pub const fn bad_probes(rule: &'static str) -> Self {
+        Self { rule, measure: Measure::Other("bad probes") }
+    }
+}
+
 impl fmt::Display for Trip {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (measure, unit) = match self.criterion.measure {

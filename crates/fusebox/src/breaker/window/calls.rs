@@ -82,6 +82,7 @@ impl CallWindow {
         let (word, bit) = (self.words[(position / WORD) as usize], position % WORD);
         Call {
             at: Time::ZERO,
+            nanos: 0,
             failed: word.failed >> bit & 1 == 1,
             slow: word.slow >> bit & 1 == 1,
         }

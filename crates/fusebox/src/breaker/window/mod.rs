@@ -24,6 +24,11 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// For a rule that remembers only failures.
+    pub fn failures(failed: u64) -> Self {
+        Self { calls: failed, failed, ..Self::default() }
+    }
+
     /// The percentage of calls that failed; 0 if there are none.
     #[inline]
     pub fn failure_rate(&self) -> f32 {

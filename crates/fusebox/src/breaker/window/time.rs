@@ -54,9 +54,9 @@ impl TimeWindow {
     }
 
     /// Keeps the latest buckets that fit.
-    pub(in crate::breaker) fn resize(&mut self, size: u32, now: Time) {
+    pub(in crate::breaker) fn resize(&mut self, width: Duration, size: u32, now: Time) {
         self.expire(now);
-        self.size = size;
+        (self.width, self.size) = (nanos(width), size);
     }
 
     fn expire(&mut self, now: Time) {

@@ -132,7 +132,7 @@ fn an_owned_permit_outlives_the_handle_and_moves_between_threads() {
 #[test]
 fn lists_of_error_types_decide_what_counts() {
     let list = |names: &[&str]| names.iter().map(|it| it.parse().unwrap()).collect::<Vec<_>>();
-    let typed = |name: &str| Outcome::Error(name.parse().unwrap());
+    let typed = |name: &str| Outcome::from(name.parse::<ErrorType>().unwrap());
     let (success, failure, ignored) = ((1, 0), (1, 1), (0, 0));
     for (recorded, ignoring, outcome, expected) in [
         (&[][..], &[][..], Outcome::of_status(200), success),

@@ -3,6 +3,7 @@ mod events;
 mod footprint;
 mod half_open;
 mod naive_window;
+mod rules;
 mod settings;
 mod steering;
 mod threads;

@@ -103,6 +103,15 @@ fn a_reload_that_lowers_the_probes_leaves_no_breaker_stuck() {
 }
 
 #[test]
+fn a_reload_invents_no_transitions_in_the_past() {
+    let (breaker, clock) = breaker_with(|it| it.half_open_limit(secs(2), State::Open));
+    trip(&breaker);
+    clock.advance(secs(3600));
+    breaker.reconfigure(Settings { automatic_half_open: true, ..breaker.settings() }).unwrap();
+    assert_eq!((breaker.state(), breaker.status().since), (State::HalfOpen, clock.now()));
+}
+
+#[test]
 fn a_bad_reload_changes_nothing() {
     let (breaker, _) = breaker();
     let before = breaker.settings();

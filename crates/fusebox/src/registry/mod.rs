@@ -1,9 +1,13 @@
+mod pipelines;
+
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
+
+pub use pipelines::Names;
 
 use crate::events::{Interest, Subscriber, Subscription};
 use crate::{Clock, InvalidSetting, Pattern, PatternKind};
@@ -33,6 +37,7 @@ pub struct Registry {
 struct Contents {
     instances: BTreeMap<PatternKind, BTreeMap<String, Box<dyn Instance>>>,
     subscribers: Vec<Subscriber>,
+    order: Vec<PatternKind>,
 }
 
 trait Instance: Any + Debug + Send + Sync {
@@ -52,6 +57,15 @@ pub enum RegistryError {
     /// Nothing of this kind has this name.
     #[error("no {0} is named {1:?}; declare it, or correct the name")]
     Unknown(PatternKind, String),
+    /// No pattern that a pipeline can hold has this name.
+    #[error("no policy is named {0:?}; declare one, or correct the name")]
+    NoPolicy(String),
+    /// A name was looked up before any registry was installed.
+    #[error("no registry is installed; call `Registry::install` when the program starts")]
+    NotInstalled,
+    /// A second registry was installed.
+    #[error("a registry is installed already; add to `Registry::installed` instead")]
+    AlreadyInstalled,
     /// Something of this kind has this name already.
     #[error("a {0} named {1:?} is registered already; remove it first, or choose another name")]
     Taken(PatternKind, String),
@@ -113,7 +127,7 @@ impl Registry {
         Ok(instance)
     }
 
-    /// Forgets the instance of this name. Handles to it go on working.
+    /// Forgets the instance of this name. Handles to it go on working, and reporting.
     pub fn remove<P: Pattern>(&self, name: &str) -> Option<P> {
         downcast(&*self.contents.write().instances.get_mut(&P::KIND)?.remove(name)?)
     }

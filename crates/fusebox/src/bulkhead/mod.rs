@@ -1,0 +1,243 @@
+//! Limiting how many calls run at once.
+
+mod settings;
+mod slots;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+use smol_str::SmolStr;
+
+pub use settings::Settings;
+
+use self::slots::Slots;
+use crate::base::{Base, Locked, delegate_to_base};
+use crate::events::EventKind;
+use crate::pipeline::{CallFuture, Run};
+use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind, Rejection};
+
+/// Lets only so many calls run at once, so that one slow dependency cannot take every thread or
+/// connection. Calls that wait get their turns in order. Clones share one bulkhead.
+///
+/// ```
+/// use fusebox::{Bulkhead, Error};
+///
+/// let bulkhead = Bulkhead::builder("reports").max_calls(1).build()?;
+/// let permit = bulkhead.try_acquire()?;
+/// assert!(matches!(bulkhead.call(|| Ok::<_, ()>(7)), Err(Error::BulkheadFull(_))));
+/// drop(permit);
+/// assert_eq!(bulkhead.call(|| Ok::<_, ()>(7)), Ok(7));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Bulkhead(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    base: Base<Settings, Queue>,
+    slots: CachePadded<Slots>,
+}
+
+/// A waiter that is taken off the queue by someone else has been given a slot.
+#[derive(Debug, Default)]
+struct Queue {
+    waiters: BTreeMap<Place, Waker>,
+    issued: u64,
+    refusals: u64,
+}
+
+/// A place in the queue. Its holder must [`leave`](Bulkhead::leave) unless it gets its turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place(u64);
+
+/// A snapshot of a bulkhead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// Calls that are running.
+    pub in_flight: u32,
+    /// How many more could start now.
+    pub available: u32,
+    /// Calls that are waiting for their turn.
+    pub waiting: usize,
+    /// Calls refused since it was made.
+    pub refusals: u64,
+}
+
+/// A bulkhead's or a thread pool's refusal of a call.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("bulkhead {bulkhead:?} is full, with its limit of {limit} calls in flight")]
+pub struct Refusal {
+    pub(crate) bulkhead: SmolStr,
+    pub(crate) limit: u32,
+}
+
+impl Refusal {
+    /// The bulkhead's name.
+    pub fn name(&self) -> &str {
+        &self.bulkhead
+    }
+}
+
+/// A slot in a bulkhead, freed when dropped.
+#[derive(Debug)]
+#[must_use = "the slot is freed as soon as this is dropped"]
+pub struct Permit<'a>(&'a Bulkhead);
+
+impl Drop for Permit<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+impl Bulkhead {
+    /// Starts from the [default settings](Settings).
+    pub fn builder(name: impl Into<String>) -> Builder<Self> {
+        Builder::new(name)
+    }
+
+    /// Runs `call` once it has a slot, waiting on this thread if that is allowed.
+    #[inline]
+    pub fn call<T, E>(&self, call: impl FnOnce() -> Result<T, E>) -> Result<T, Error<E>> {
+        let mut run = Run::new(self);
+        run.admit_blocking().map_err(Rejection::widen)?;
+        let result = call();
+        run.settle(Outcome::Success);
+        result.map_err(Error::Inner)
+    }
+
+    /// Runs `future` once it has a slot, on any executor.
+    #[inline]
+    pub fn call_async<T, E>(
+        &self,
+        future: impl Future<Output = Result<T, E>>,
+    ) -> impl Future<Output = Result<T, Error<E>>> {
+        CallFuture::once(self, |_: &Result<T, E>| Outcome::Success, future)
+    }
+
+    /// A slot, if one is free now.
+    #[inline]
+    pub fn try_acquire(&self) -> Result<Permit<'_>, Refusal> {
+        self.enter(|| Duration::ZERO).map(|_| Permit(self))
+    }
+
+    /// A snapshot of its slots and its queue.
+    pub fn metrics(&self) -> Metrics {
+        let (Locked { settings, state, .. }, in_flight) =
+            (&*self.0.base.lock(), self.0.slots.in_flight());
+        let available = settings.max_calls.saturating_sub(in_flight);
+        Metrics { in_flight, available, waiting: state.waiters.len(), refusals: state.refusals }
+    }
+
+    /// Takes a slot, or else a place in the queue for as long as the call may wait.
+    #[inline]
+    pub(crate) fn enter(
+        &self,
+        patience: impl FnOnce() -> Duration,
+    ) -> Result<Option<(Place, Duration)>, Refusal> {
+        if self.0.slots.take() {
+            self.0.base.routine(|| EventKind::Admitted);
+            return Ok(None);
+        }
+        self.join_queue(patience()).map(Some)
+    }
+
+    fn join_queue(&self, patience: Duration) -> Result<(Place, Duration), Refusal> {
+        let mut locked = self.0.base.lock();
+        let Locked { settings, state: queue, .. } = &mut *locked;
+        let wait = settings.max_wait.min(patience);
+        if wait.is_zero() || queue.waiters.len() >= settings.max_waiting as usize {
+            return Err(self.refuse(&mut locked));
+        }
+        queue.issued += 1;
+        let place = Place(queue.issued);
+        queue.waiters.insert(place, Waker::noop().clone());
+        self.0.slots.set_queued(true);
+        drop(locked);
+        // A slot may have been freed before the queue was flagged.
+        self.serve_queue();
+        Ok((place, wait))
+    }
+
+    /// Ready once the waiter has a slot.
+    pub(crate) fn poll_turn(&self, place: Place, cx: &mut Context<'_>) -> Poll<()> {
+        if let Some(waker) = self.0.base.lock().state.waiters.get_mut(&place) {
+            waker.clone_from(cx.waker());
+            return Poll::Pending;
+        }
+        self.0.base.routine(|| EventKind::Admitted);
+        Poll::Ready(())
+    }
+
+    /// Gives up a place, and with it the slot, if one has just been handed to it.
+    pub(crate) fn leave(&self, place: Place) {
+        let waker = self.0.base.lock().state.waiters.remove(&place);
+        if waker.is_some() || self.0.slots.free() {
+            self.serve_queue();
+        }
+    }
+
+    /// The refusal of a call whose wait has run out.
+    pub(crate) fn refusal(&self) -> Refusal {
+        self.refuse(&mut self.0.base.lock())
+    }
+
+    fn refuse(&self, locked: &mut Locked<Settings, Queue>) -> Refusal {
+        locked.state.refusals += 1;
+        locked.journal.write(self.0.base.clock.recent(), EventKind::Refused);
+        Refusal { bulkhead: self.0.base.name.clone(), limit: locked.settings.max_calls }
+    }
+
+    #[inline]
+    pub(crate) fn release(&self) {
+        self.0.base.routine(|| EventKind::Finished);
+        if self.0.slots.free() {
+            self.serve_queue();
+        }
+    }
+
+    /// Hands the free slots to the waiters, in order.
+    #[cold]
+    fn serve_queue(&self) {
+        let next_served = || {
+            let waiters = &mut self.0.base.lock().state.waiters;
+            let served = waiters
+                .first_entry()
+                .filter(|_| self.0.slots.take_for_queue())
+                .map(|it| it.remove());
+            if waiters.is_empty() {
+                self.0.slots.set_queued(false);
+            }
+            served
+        };
+        std::iter::from_fn(next_served).for_each(Waker::wake);
+    }
+}
+
+impl Pattern for Bulkhead {
+    const KIND: PatternKind = PatternKind::Bulkhead;
+
+    type Settings = Settings;
+
+    fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
+        let base = Base::new(Self::KIND, name, clock, Queue::default());
+        let bulkhead = Self(Arc::new(Shared { base, slots: CachePadded::default() }));
+        bulkhead.reconfigure(settings).map(|()| bulkhead)
+    }
+
+    /// Calls in flight go on, even if they are more than a new limit.
+    fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
+        settings.validate()?;
+        let locked = self.0.base.configure(settings.events, settings);
+        self.0.slots.set_limit(settings.max_calls);
+        drop(locked);
+        self.serve_queue();
+        Ok(())
+    }
+
+    delegate_to_base!();
+}

@@ -1,0 +1,238 @@
+//! Remembering answers, and serving an old one when a new one cannot be had.
+
+mod flights;
+mod settings;
+
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+pub use settings::Settings;
+
+use self::flights::{Flights, Seat};
+use crate::base::{Base, delegate_to_base};
+use crate::blocking::block_on;
+use crate::clock::{Time, nanos};
+use crate::counter::Counter;
+use crate::events::{CallReport, EventKind};
+use crate::{Builder, Clock, InvalidSetting, Pattern, PatternKind};
+
+/// A bounded cache that loads each missing key once, however many callers want it. Clones share
+/// one cache. Errors are never stored.
+///
+/// Put the guarded call inside the load, and any fallback outside.
+///
+/// ```
+/// use std::time::Duration;
+/// use fusebox::{Cache, ManualClock};
+///
+/// let (minute, clock) = (Duration::from_secs(60), ManualClock::new());
+/// let prices = Cache::builder("prices").expiry(minute).stale_limit(10 * minute).clock(&clock).build()?;
+/// assert_eq!(prices.get_or_load(&"tea", || Ok::<_, &str>(3)).unwrap().value, 3);
+///
+/// clock.advance(2 * minute);
+/// let price = prices.get_or_load(&"tea", || Err("down")).unwrap();
+/// assert_eq!((price.value, price.is_stale), (3, true));
+/// # Ok::<(), fusebox::InvalidSetting>(())
+/// ```
+pub struct Cache<K, V>(Arc<Shared<K, V>>);
+
+struct Shared<K, V> {
+    /// Its metrics are without the hits, the misses and the size.
+    base: Base<Settings, Metrics>,
+    expiry_nanos: AtomicU64,
+    /// Each with the time that it was loaded.
+    values: quick_cache::sync::Cache<K, (V, Time)>,
+    flights: Flights<K, V>,
+    hits: Counter,
+    misses: Counter,
+}
+
+/// A value from a [`Cache`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cached<V> {
+    /// The value.
+    pub value: V,
+    /// Whether it has expired, and stands in for a load that failed.
+    pub is_stale: bool,
+}
+
+/// A snapshot of a cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// The values that it holds, expired ones included.
+    pub size: usize,
+    /// Lookups that found a fresh value.
+    pub hits: u64,
+    /// Lookups that did not.
+    pub misses: u64,
+    /// Loads that failed.
+    pub failed_loads: u64,
+    /// Lookups that got a stale value.
+    pub served_stale: u64,
+}
+
+impl<K, V> Cache<K, V>
+where
+    K: Clone + Eq + Hash + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+{
+    /// Starts from the [default settings](Settings).
+    pub fn builder(name: impl Into<String>) -> Builder<Self> {
+        Builder::new(name)
+    }
+
+    /// The fresh value of `key`, or else the result of `load`, or else the stale value.
+    ///
+    /// The error is shared, since one load serves every caller that was waiting for it. Any error
+    /// brings the stale value, so report "no such thing" as a value, such as `Ok(None)`.
+    #[inline]
+    pub fn get_or_load<E: Send + Sync + 'static>(
+        &self,
+        key: &K,
+        load: impl FnOnce() -> Result<V, E>,
+    ) -> Result<Cached<V>, Arc<E>> {
+        self.hit(key).map_or_else(|| block_on(self.miss(key, || async { load() })), Ok)
+    }
+
+    /// As [`get_or_load`](Self::get_or_load), on any executor.
+    pub async fn get_or_load_async<E: Send + Sync + 'static, F: Future<Output = Result<V, E>>>(
+        &self,
+        key: &K,
+        load: impl FnOnce() -> F,
+    ) -> Result<Cached<V>, Arc<E>> {
+        match self.hit(key) {
+            Some(hit) => Ok(hit),
+            None => self.miss(key, load).await,
+        }
+    }
+
+    /// Forgets `key`. A load of it that is in progress is not stored.
+    pub fn invalidate(&self, key: &K) {
+        self.0.flights.cancel(key, || drop(self.0.values.remove(key)));
+    }
+
+    /// A snapshot of its size and its totals.
+    pub fn metrics(&self) -> Metrics {
+        let Shared { base, values, hits, misses, .. } = &*self.0;
+        Metrics { size: values.len(), hits: hits.get(), misses: misses.get(), ..base.lock().state }
+    }
+
+    #[inline]
+    fn hit(&self, key: &K) -> Option<Cached<V>> {
+        let value = self.younger_than(Duration::ZERO, key)?;
+        self.0.hits.increment();
+        self.0.base.routine(|| EventKind::CacheHit);
+        Some(Cached { value, is_stale: false })
+    }
+
+    /// The value of `key`, unless it expired `grace` ago or more.
+    #[inline]
+    fn younger_than(&self, grace: Duration, key: &K) -> Option<V> {
+        let (value, loaded) = self.0.values.get(key)?;
+        let expires =
+            Time::from_nanos(loaded.as_nanos().saturating_add(self.0.expiry_nanos.load(Relaxed)));
+        self.0.base.clock.before(expires + grace).map(|_| value)
+    }
+
+    async fn miss<E: Send + Sync + 'static, F: Future<Output = Result<V, E>>>(
+        &self,
+        key: &K,
+        load: impl FnOnce() -> F,
+    ) -> Result<Cached<V>, Arc<E>> {
+        self.0.misses.increment();
+        self.0.base.routine(|| EventKind::CacheMiss);
+        let mut load = Some(load);
+        let error = loop {
+            let seat = self.0.flights.join(key);
+            let as_leader = async {
+                let Some(load) = load.take() else { return std::future::pending().await };
+                self.lead(&seat, key, load).await.map_err(|error| Arc::new(error) as _)
+            };
+            match seat.landing.get_or_init(|| as_leader).await.clone().map_err(Arc::downcast) {
+                Ok(value) => return Ok(Cached { value, is_stale: false }),
+                Err(Ok(error)) => break error,
+                // Another caller's load failed with another type of error, which is no use here.
+                Err(Err(_)) => {}
+            }
+        };
+        let stale_limit = self.0.base.lock().settings.stale_limit;
+        let value = self.younger_than(stale_limit, key).ok_or(error)?;
+        self.0.base.report(EventKind::ServedStale, |metrics| metrics.served_stale += 1);
+        Ok(Cached { value, is_stale: true })
+    }
+
+    async fn lead<E, F: Future<Output = Result<V, E>>>(
+        &self,
+        seat: &Seat<'_, K, V>,
+        key: &K,
+        load: impl FnOnce() -> F,
+    ) -> Result<V, E> {
+        // The flight before this one may have landed just after this caller's miss.
+        if let Some(value) = self.younger_than(Duration::ZERO, key) {
+            seat.land(|| ());
+            return Ok(value);
+        }
+        let loaded = load().await;
+        seat.land(|| match &loaded {
+            Ok(value) => {
+                self.0.values.insert(key.clone(), (value.clone(), self.0.base.clock.now()))
+            }
+            Err(_) => self
+                .0
+                .base
+                .report(EventKind::Failure(CallReport::default()), |it| it.failed_loads += 1),
+        });
+        loaded
+    }
+}
+
+impl<K, V> Pattern for Cache<K, V>
+where
+    K: Clone + Eq + Hash + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+{
+    const KIND: PatternKind = PatternKind::Cache;
+
+    type Settings = Settings;
+
+    fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
+        settings.validate()?;
+        let cache = Self(Arc::new(Shared {
+            base: Base::new(Self::KIND, name, clock, Metrics::default()),
+            expiry_nanos: 0.into(),
+            values: quick_cache::sync::Cache::new(settings.capacity as usize),
+            flights: Flights::new(),
+            hits: Counter::default(),
+            misses: Counter::default(),
+        }));
+        cache.reconfigure(settings).map(|()| cache)
+    }
+
+    /// The values stay, and a new expiry applies to them too.
+    fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
+        settings.validate()?;
+        let _locked = self.0.base.configure(settings.events, settings);
+        self.0.expiry_nanos.store(nanos(settings.expiry), Relaxed);
+        self.0.values.set_capacity(settings.capacity.into());
+        Ok(())
+    }
+
+    delegate_to_base!();
+}
+
+impl<K, V> Clone for Cache<K, V> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K, V> fmt::Debug for Cache<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cache").field(&self.0.base.name).finish()
+    }
+}

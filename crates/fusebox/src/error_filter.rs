@@ -1,0 +1,61 @@
+use crate::outcome::{Fault, Repeat};
+use crate::{ErrorType, Outcome};
+
+/// Which error types count as failures: for a breaker to record, or for a retry to try again.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ErrorFilter {
+    /// The failures; any other type is a success. If empty, those that
+    /// [fail by default](ErrorType::fails_by_default).
+    pub record: Vec<ErrorType>,
+    /// Types that are neither failure nor success. This list wins over `record`.
+    pub ignore: Vec<ErrorType>,
+    /// Ignore a type that would fail by default but that `record` leaves out, so that it cannot
+    /// pass for a success.
+    pub ignore_unlisted: bool,
+}
+
+/// An [`Outcome`] once a filter has ruled on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Judged {
+    Success,
+    Failure,
+    Ignored,
+}
+
+impl ErrorFilter {
+    /// Whether `outcome` is a failure under these lists.
+    pub fn is_failure(&self, outcome: &Outcome) -> bool {
+        self.judge(outcome) == Judged::Failure
+    }
+
+    #[inline]
+    pub(crate) fn judge(&self, outcome: &Outcome) -> Judged {
+        match outcome {
+            Outcome::Success => Judged::Success,
+            Outcome::Failure => Judged::Failure,
+            Outcome::Ignored => Judged::Ignored,
+            Outcome::Error(fault) => self.judge_fault(fault),
+        }
+    }
+
+    fn judge_fault(&self, fault: &Fault) -> Judged {
+        let Some(error_type) = fault.error_type.as_ref().filter(|it| **it != ErrorType::PANIC)
+        else {
+            return Judged::Failure;
+        };
+        let is_exhausted = fault.repeat == Repeat::Exhausted;
+        let matches = |entry: &ErrorType| {
+            entry.covers(error_type) || is_exhausted && *entry == ErrorType::RETRY_EXHAUSTED
+        };
+        let fails_by_default = error_type.fails_by_default();
+        if self.ignore.iter().any(matches) {
+            Judged::Ignored
+        } else if self.record.is_empty() && fails_by_default || self.record.iter().any(matches) {
+            Judged::Failure
+        } else if error_type.is_refusal() || self.ignore_unlisted && fails_by_default {
+            Judged::Ignored
+        } else {
+            Judged::Success
+        }
+    }
+}

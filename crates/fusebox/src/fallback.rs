@@ -1,0 +1,129 @@
+//! An answer for when a call gives none.
+
+use std::sync::Arc;
+
+use crate::base::{Base, delegate_to_base};
+use crate::counter::Counter;
+use crate::events::{CallReport, EventKind, EventSettings};
+use crate::{Builder, Clock, InvalidSetting, Pattern, PatternKind};
+
+/// Replaces an error with a value, and counts how often. Clones share one count.
+///
+/// It goes outside everything else, so that what it serves is never retried, recorded or cached.
+///
+/// ```
+/// use fusebox::{Breaker, Error, Fallback};
+///
+/// let breaker = Breaker::builder("recommendations").build()?;
+/// let fallback = Fallback::builder("recommendations").build()?;
+///
+/// let titles = breaker.call(|| Err("connection refused"));
+/// assert_eq!(fallback.or(titles.clone(), "popular"), "popular");
+///
+/// let only_if_refused = |error| match error {
+///     Error::BreakerOpen(_) => Ok("popular"),
+///     other => Err(other),
+/// };
+/// assert_eq!(fallback.or_else(titles, only_if_refused), Err(Error::Inner("connection refused")));
+/// # Ok::<(), fusebox::InvalidSetting>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Fallback(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    base: Base<Settings, Metrics>,
+    served: Counter,
+}
+
+/// A fallback's settings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    /// Which events it reports.
+    pub events: EventSettings,
+}
+
+/// What a fallback has done since it was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// Errors that it replaced with a value.
+    pub served: u64,
+    /// Errors for which it had none.
+    pub failures: u64,
+}
+
+impl Fallback {
+    /// Starts from the [default settings](Settings).
+    pub fn builder(name: impl Into<String>) -> Builder<Self> {
+        Builder::new(name)
+    }
+
+    /// The result's value, or else `value`.
+    pub fn or<T, E>(&self, result: Result<T, E>, value: T) -> T {
+        result.unwrap_or_else(|_| {
+            self.count(true);
+            value
+        })
+    }
+
+    /// The result's value, or else what `recover` makes of its error.
+    pub fn or_else<T, E, F>(
+        &self,
+        result: Result<T, E>,
+        recover: impl FnOnce(E) -> Result<T, F>,
+    ) -> Result<T, F> {
+        result.or_else(|error| self.counted(recover(error)))
+    }
+
+    /// As [`or_else`](Self::or_else), where recovering is asynchronous.
+    pub async fn or_else_async<T, E, F, R: Future<Output = Result<T, F>>>(
+        &self,
+        result: Result<T, E>,
+        recover: impl FnOnce(E) -> R,
+    ) -> Result<T, F> {
+        match result {
+            Ok(value) => Ok(value),
+            Err(error) => self.counted(recover(error).await),
+        }
+    }
+
+    /// What it has done.
+    pub fn metrics(&self) -> Metrics {
+        Metrics { served: self.0.served.get(), ..self.0.base.lock().state }
+    }
+
+    fn counted<T, F>(&self, recovered: Result<T, F>) -> Result<T, F> {
+        self.count(recovered.is_ok());
+        recovered
+    }
+
+    fn count(&self, served: bool) {
+        if served {
+            self.0.served.increment();
+            self.0.base.routine(|| EventKind::FellBack);
+        } else {
+            self.0.base.report(EventKind::Failure(CallReport::default()), |it| it.failures += 1);
+        }
+    }
+}
+
+impl Pattern for Fallback {
+    const KIND: PatternKind = PatternKind::Fallback;
+
+    type Settings = Settings;
+
+    fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
+        let base = Base::new(Self::KIND, name, clock, Metrics::default());
+        let fallback = Self(Arc::new(Shared { base, served: Counter::default() }));
+        fallback.reconfigure(settings).map(|()| fallback)
+    }
+
+    fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
+        settings.events.validate()?;
+        drop(self.0.base.configure(settings.events, settings));
+        Ok(())
+    }
+
+    delegate_to_base!();
+}

@@ -1,0 +1,216 @@
+//! A breaker or a rate limiter for each host, shard or tenant, in bounded memory.
+
+mod members;
+
+use std::borrow::Cow;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use self::members::Members;
+use crate::events::{Event, Subscriber};
+use crate::invalid_setting::require_count;
+use crate::{Breaker, Builder, Clock, InvalidSetting, Pattern, PatternKind, RateLimiter};
+
+/// A longer key is replaced by its start and a digest of 128 bits.
+const MAX_KEY_BYTES: usize = 256;
+
+/// An instance of a pattern for each key, made on first use. Clones share them.
+///
+/// At its cap it forgets a key for each new one. Those that are at rest go first: a closed breaker
+/// with no call in flight, or a limiter that has all of its permits.
+///
+/// ```
+/// use fusebox::{Breaker, Keyed};
+///
+/// let hosts = Keyed::like(&Breaker::builder("hosts").build()?).max_keys(1000).build()?;
+/// let _ = hosts.get("eu.example.com").call(|| Err::<(), _>("down"));
+/// assert_eq!(hosts.get("eu.example.com").metrics().totals.failures, 1);
+/// assert_eq!(hosts.get("us.example.com").metrics().totals.failures, 0);
+/// # Ok::<(), fusebox::InvalidSetting>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Keyed<P: PerKey>(Arc<Shared<P>>);
+
+#[derive(Debug)]
+struct Shared<P: PerKey> {
+    /// Holds the name, the clock and the valid settings that each new instance gets.
+    template: P,
+    digests: [RandomState; 2],
+    state: RwLock<State<P>>,
+}
+
+#[derive(Debug)]
+struct State<P> {
+    members: Members<P>,
+    max_keys: u32,
+    subscribers: Vec<Subscriber>,
+}
+
+/// A pattern that can be [`Keyed`]: [`Breaker`] and [`RateLimiter`].
+pub trait PerKey: Pattern {
+    #[doc(hidden)]
+    const KEYED_KIND: PatternKind;
+
+    /// A new instance with the same settings and clock.
+    #[doc(hidden)]
+    fn sibling(&self, name: &str) -> Self;
+
+    /// Whether forgetting it would lose nothing that matters.
+    #[doc(hidden)]
+    fn is_at_rest(&self) -> bool;
+}
+
+impl PerKey for Breaker {
+    const KEYED_KIND: PatternKind = PatternKind::KeyedBreaker;
+
+    fn sibling(&self, name: &str) -> Self {
+        Self::with_valid(name, self.settings(), self.clock().clone())
+    }
+
+    fn is_at_rest(&self) -> bool {
+        Self::is_at_rest(self)
+    }
+}
+
+impl PerKey for RateLimiter {
+    const KEYED_KIND: PatternKind = PatternKind::KeyedRateLimiter;
+
+    fn sibling(&self, name: &str) -> Self {
+        Self::with_valid(name, self.settings(), self.clock().clone())
+    }
+
+    fn is_at_rest(&self) -> bool {
+        Self::is_at_rest(self)
+    }
+}
+
+/// A keyed pattern's settings.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings<S> {
+    /// The settings of each key's instance.
+    pub each: S,
+    /// The most keys that it remembers. Default 10,000.
+    pub max_keys: u32,
+}
+
+impl<S: Default> Default for Settings<S> {
+    fn default() -> Self {
+        Self { each: S::default(), max_keys: 10_000 }
+    }
+}
+
+/// A snapshot of a keyed pattern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// The keys that it remembers.
+    pub keys: usize,
+    /// The keys that it has forgotten to make room.
+    pub evictions: u64,
+}
+
+impl<P: PerKey> Builder<Keyed<P>> {
+    /// Sets [`Settings::max_keys`].
+    pub fn max_keys(self, keys: u32) -> Self {
+        self.with(|settings| settings.max_keys = keys)
+    }
+}
+
+impl<P: PerKey> Keyed<P> {
+    /// Starts from the name, settings and clock of `model`.
+    pub fn like(model: &P) -> Builder<Self> {
+        Builder::<Self>::new(model.name())
+            .clock(model.clock())
+            .with(|it| it.each = model.settings())
+    }
+
+    /// The instance for `key`, which is named `NAME/key`. Get it anew for each call.
+    pub fn get(&self, key: &str) -> P {
+        let key = self.shortened(key);
+        if let Some(instance) = self.0.state.read().members.get(&key) {
+            return instance;
+        }
+        let State { members, max_keys, subscribers } = &mut *self.0.state.write();
+        members.get(&key).unwrap_or_else(|| {
+            let instance = self.0.template.sibling(&format!("{}/{key}", self.name()));
+            for subscriber in &*subscribers {
+                instance.attach(subscriber.clone());
+            }
+            members.shrink_to(*max_keys as usize - 1);
+            members.insert(key.into(), instance.clone());
+            instance
+        })
+    }
+
+    /// Every key that it remembers, with its instance, in no particular order.
+    pub fn all(&self) -> Vec<(String, P)> {
+        self.0.state.read().members.iter().map(|(key, it)| (key.to_string(), it.clone())).collect()
+    }
+
+    /// A snapshot of its size.
+    pub fn metrics(&self) -> Metrics {
+        let members = &self.0.state.read().members;
+        Metrics { keys: members.len(), evictions: members.evictions }
+    }
+
+    fn shortened<'k>(&self, key: &'k str) -> Cow<'k, str> {
+        if key.len() <= MAX_KEY_BYTES {
+            return key.into();
+        }
+        let [high, low] = self.0.digests.each_ref().map(|digest| digest.hash_one(key));
+        format!("{}…{high:016x}{low:016x}", &key[..key.floor_char_boundary(64)]).into()
+    }
+}
+
+impl<P: PerKey> Pattern for Keyed<P> {
+    const KIND: PatternKind = P::KEYED_KIND;
+
+    type Settings = Settings<P::Settings>;
+
+    fn new(name: &str, settings: Self::Settings, clock: Clock) -> Result<Self, InvalidSetting> {
+        require_count("max_keys", settings.max_keys)?;
+        let state =
+            State { members: Members::new(), max_keys: settings.max_keys, subscribers: Vec::new() };
+        let template = P::new(name, settings.each, clock)?;
+        Ok(Self(Arc::new(Shared { template, digests: Default::default(), state: state.into() })))
+    }
+
+    fn name(&self) -> &str {
+        self.0.template.name()
+    }
+
+    fn clock(&self) -> &Clock {
+        self.0.template.clock()
+    }
+
+    fn settings(&self) -> Self::Settings {
+        Settings { max_keys: self.0.state.read().max_keys, each: self.0.template.settings() }
+    }
+
+    fn reconfigure(
+        &self,
+        Settings { each, max_keys }: Self::Settings,
+    ) -> Result<(), InvalidSetting> {
+        require_count("max_keys", max_keys)?;
+        let mut state = self.0.state.write();
+        self.0.template.reconfigure(each.clone())?;
+        state.max_keys = max_keys;
+        state.members.shrink_to(max_keys as usize);
+        state.members.iter().try_for_each(|(_, instance)| instance.reconfigure(each.clone()))
+    }
+
+    fn events(&self) -> Vec<Event> {
+        let mut events: Vec<_> =
+            self.all().iter().flat_map(|(_, instance)| instance.events()).collect();
+        events.sort_by_key(|event| event.at);
+        events
+    }
+
+    fn attach(&self, subscriber: Subscriber) {
+        let mut state = self.0.state.write();
+        state.members.iter().for_each(|(_, instance)| instance.attach(subscriber.clone()));
+        subscriber.join(&mut state.subscribers);
+    }
+}

@@ -1,0 +1,181 @@
+//! Several patterns around one call.
+
+mod builder;
+mod future;
+mod machine;
+mod run;
+mod stages;
+mod timers;
+
+use std::sync::Arc;
+
+pub use builder::PipelineBuilder;
+#[cfg(feature = "tower")]
+pub(crate) use future::Attempts;
+pub(crate) use future::CallFuture;
+pub use run::{Elapsed, Run};
+pub(crate) use stages::Weighted;
+
+use self::builder::Part;
+use self::stages::{Stage, Stages};
+use crate::blocking::block_on;
+use crate::{Clock, Error, ErrorFilter, ErrorType, Outcome, PatternKind, ThreadPool};
+
+/// Any of the patterns, around one call. It is cheap to clone, and has no type parameters.
+///
+/// Outermost first, the usual order is Resilience4j's: total deadline, retry, breaker, rate limiter,
+/// time limiter, bulkhead. One stage's refusal is not retried by another, nor held against the
+/// dependency, unless a list of error types names it.
+///
+/// ```
+/// use std::time::Duration;
+/// use fusebox::{Breaker, Pipeline, Retry, TimeLimiter};
+///
+/// let inventory = Pipeline::builder()
+///     .retry(Retry::builder("inventory").build()?)
+///     .breaker(Breaker::builder("inventory").build()?)
+///     .time_limiter(TimeLimiter::builder("inventory").limit(Duration::from_secs(2)).build()?)
+///     .build();
+///
+/// # futures_lite::future::block_on(async {
+/// assert_eq!(inventory.call_async(|| async { Ok::<_, String>(7) }).await, Ok(7));
+/// # });
+/// # Ok::<(), fusebox::InvalidSetting>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Pipeline(Arc<Plan>);
+
+#[derive(Debug)]
+struct Plan {
+    parts: Box<[Part]>,
+    order: Vec<PatternKind>,
+    clock: Clock,
+}
+
+impl Pipeline {
+    /// Starts with no stages.
+    pub fn builder() -> PipelineBuilder {
+        PipelineBuilder::default()
+    }
+
+    /// Starts with this pipeline's stages, to add or replace some.
+    pub fn to_builder(&self) -> PipelineBuilder {
+        PipelineBuilder::from_plan(&self.0)
+    }
+
+    /// Runs `call` on this thread, once for each attempt. Every `Err` is a failure.
+    ///
+    /// A time limit cannot stop it. If it succeeds too late, its value is returned and the stages
+    /// count a timeout. To stop waiting on time, use [`call_on`](Self::call_on).
+    #[inline]
+    pub fn call<T, E>(&self, call: impl FnMut() -> Result<T, E>) -> Result<T, Error<E>> {
+        self.call_with(Outcome::of, call)
+    }
+
+    /// As [`call`](Self::call), where `judge` says what each result means.
+    #[inline]
+    pub fn call_with<T, E>(
+        &self,
+        judge: impl Fn(&Result<T, E>) -> Outcome,
+        call: impl FnMut() -> Result<T, E>,
+    ) -> Result<T, Error<E>> {
+        self.start().call_blocking(judge, call)
+    }
+
+    /// Runs a new future from `call` for each attempt, on any executor. Every `Err` is a failure,
+    /// and an attempt that runs out of time is dropped.
+    #[inline]
+    pub fn call_async<T, E, F: Future<Output = Result<T, E>>>(
+        &self,
+        call: impl FnMut() -> F,
+    ) -> impl Future<Output = Result<T, Error<E>>> {
+        self.call_async_with(Outcome::of, call)
+    }
+
+    /// As [`call_async`](Self::call_async), where `judge` says what each result means.
+    #[inline]
+    pub fn call_async_with<T, E, F: Future<Output = Result<T, E>>>(
+        &self,
+        judge: impl Fn(&Result<T, E>) -> Outcome,
+        call: impl FnMut() -> F,
+    ) -> impl Future<Output = Result<T, Error<E>>> {
+        CallFuture::repeating(self, judge, call)
+    }
+
+    /// Runs each attempt on `pool`, and waits for it on this thread for as long as it has.
+    ///
+    /// **An attempt that runs out of time goes on**, and keeps its thread until it ends.
+    pub fn call_on<T: Send + 'static, E: Send + 'static>(
+        &self,
+        pool: &ThreadPool,
+        call: impl Fn() -> Result<T, E> + Send + Sync + 'static,
+    ) -> Result<T, Error<E>> {
+        block_on(self.call_on_async(pool, call))
+    }
+
+    /// As [`call_on`](Self::call_on), waiting on any executor.
+    pub async fn call_on_async<T: Send + 'static, E: Send + 'static>(
+        &self,
+        pool: &ThreadPool,
+        call: impl Fn() -> Result<T, E> + Send + Sync + 'static,
+    ) -> Result<T, Error<E>> {
+        let judge = |result: &Result<T, Error<E>>| match result {
+            Err(Error::BulkheadFull(_)) => ErrorType::BULKHEAD_FULL.into(),
+            other => Outcome::of(other),
+        };
+        let call = Arc::new(call);
+        let attempt = || {
+            let call = call.clone();
+            pool.call_async(move || call())
+        };
+        self.call_async_with(judge, attempt).await.map_err(Error::unnest)
+    }
+
+    /// Starts a call that the caller takes through its steps.
+    #[inline]
+    pub fn start(&self) -> Run<&Self> {
+        Run::new(self)
+    }
+
+    /// As [`start`](Self::start), for a run that outlives this borrow.
+    #[inline]
+    pub fn start_owned(self) -> Run<Self> {
+        Run::new(self)
+    }
+
+    /// Whether it has a retry, and so may want more than one attempt.
+    pub fn may_retry(&self) -> bool {
+        self.0.parts.iter().any(|part| matches!(part, Part::Retry(_)))
+    }
+
+    /// Whether its breaker would count `outcome` as a failure, or its retry would try again. With
+    /// neither, whether it is a failure by default.
+    pub fn is_failure(&self, outcome: &Outcome) -> bool {
+        let verdict = |part: &Part| match part {
+            Part::Retry(retry) => Some(retry.is_failure(outcome)),
+            Part::Breaker(breaker) => Some(breaker.is_failure(outcome)),
+            _ => None,
+        };
+        let verdicts = || self.0.parts.iter().filter_map(verdict).reduce(|one, other| one || other);
+        *outcome != Outcome::Success
+            && verdicts().unwrap_or_else(|| ErrorFilter::default().is_failure(outcome))
+    }
+}
+
+impl From<&Self> for Pipeline {
+    fn from(pipeline: &Self) -> Self {
+        pipeline.clone()
+    }
+}
+
+impl Stages for Pipeline {
+    #[inline]
+    fn stage(&self, index: u8) -> Option<Stage<'_>> {
+        self.0.parts.get(usize::from(index)).map(Part::as_stage)
+    }
+
+    #[inline]
+    fn run_clock(&self) -> &Clock {
+        &self.0.clock
+    }
+}

@@ -1,0 +1,273 @@
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use super::machine::{Machine, Next};
+use super::stages::Stages;
+use super::timers::Timer;
+use crate::blocking::block_on;
+use crate::clock::Wakeup;
+use crate::{Error, ErrorType, Outcome, Pattern, Rejection};
+
+/// One call's passage through a [`Pipeline`](super::Pipeline), a step at a time.
+///
+/// Use it where an attempt does not fit a closure: when it borrows `&mut self`, or ends only with a
+/// response's body. Dropping it cancels the call, and gives back whatever it holds.
+///
+/// ```
+/// # use fusebox::{Error, Outcome, Pipeline};
+/// # struct Connection;
+/// # impl Connection { async fn query(&mut self) -> Result<u32, String> { Ok(7) } }
+/// async fn query(pipeline: &Pipeline, connection: &mut Connection) -> Result<u32, Error<String>> {
+///     let mut run = pipeline.start();
+///     loop {
+///         run.admit().await.map_err(Error::widen)?;
+///         let attempt = run.attempt(std::pin::pin!(connection.query())).await;
+///         if let Some(result) = run.conclude(attempt, Outcome::of) {
+///             return result;
+///         }
+///     }
+/// }
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct Run<P: Stages> {
+    machine: Machine<P>,
+    /// A blocking attempt could not be stopped, and ended after its time was up.
+    overran: bool,
+}
+
+/// An attempt that ran out of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Elapsed;
+
+/// The three steps of each attempt.
+impl<P: Stages> Run<P> {
+    #[inline]
+    pub(crate) fn new(stages: P) -> Self {
+        Self { machine: Machine::new(stages), overran: false }
+    }
+
+    /// Waits until the next attempt may start: for a backoff, a permit or a turn.
+    #[inline]
+    pub fn admit(&mut self) -> impl Future<Output = Result<(), Rejection>> {
+        poll_fn(|cx| self.poll_admit(cx))
+    }
+
+    /// As [`admit`](Self::admit), waiting on this thread.
+    #[inline]
+    pub fn admit_blocking(&mut self) -> Result<(), Rejection> {
+        self.machine.enter()?;
+        if self.machine.wait.is_none() { Ok(()) } else { self.block_until_admitted() }
+    }
+
+    /// Runs an admitted attempt within the time that it has. A panic in it is a failure.
+    #[inline]
+    pub fn attempt<F: Future>(
+        &mut self,
+        mut future: Pin<&mut F>,
+    ) -> impl Future<Output = Result<F::Output, Elapsed>> {
+        poll_fn(move |cx| self.poll_attempt(cx, |cx| future.as_mut().poll(cx)))
+    }
+
+    /// Runs an admitted attempt on this thread, where nothing can stop it. If it succeeds after its
+    /// time is up, the caller gets its value, and the stages are told of a timeout.
+    #[inline]
+    pub fn attempt_blocking<R>(&mut self, call: impl FnOnce() -> R) -> Result<R, Elapsed> {
+        let result = self.failing_on_panic(call);
+        let Machine { stages, timers, .. } = &mut self.machine;
+        self.overran = timers.are_on() && timers.have_run_out(stages);
+        Ok(result)
+    }
+
+    /// Tells the stages how an attempt went. Gives the call's result, or `None` to try again.
+    #[inline]
+    pub fn conclude<T, E>(
+        &mut self,
+        attempt: Result<Result<T, E>, Elapsed>,
+        judge: impl FnOnce(&Result<T, E>) -> Outcome,
+    ) -> Option<Result<T, Error<E>>> {
+        self.conclude_if(true, attempt, judge)
+    }
+
+    /// As [`conclude`](Self::conclude), for an attempt that cannot be repeated.
+    #[inline]
+    pub fn conclude_last<T, E>(
+        &mut self,
+        attempt: Result<Result<T, E>, Elapsed>,
+        judge: impl FnOnce(&Result<T, E>) -> Outcome,
+    ) -> Result<T, Error<E>> {
+        self.leave(false, attempt, judge).0
+    }
+}
+
+/// For attempts that have more than one phase.
+impl<P: Stages> Run<P> {
+    /// Ends the call with this outcome, and no further attempt.
+    #[inline]
+    pub fn settle(&mut self, outcome: Outcome) {
+        match outcome {
+            Outcome::Success => self.machine.leave_after_success(),
+            other => drop(self.machine.leave(other.no_retry())),
+        }
+    }
+
+    /// Ends the call and records nothing, however long it took.
+    pub fn release(&mut self) {
+        self.machine.abandon(false);
+    }
+
+    /// Times the attempt from now, for the breaker and the time limiter. A total deadline runs on.
+    pub fn restart_timers(&mut self) {
+        self.machine.restart_breakers_timer();
+        self.restart_time_limit();
+    }
+
+    /// Stops the breaker's timer, though the outcome comes later: at the end of a body, say.
+    pub fn stop_timer(&mut self) {
+        let Machine { stages, ticket, wakeup, .. } = &mut self.machine;
+        *wakeup = Wakeup::default();
+        if let Some((ticket, breaker)) = ticket.as_mut().zip(stages.breaker()) {
+            ticket.stop_timer(breaker.clock());
+        }
+    }
+
+    /// How long until the time limiter or the total deadline ends the attempt.
+    pub fn time_left(&mut self) -> Duration {
+        self.machine.timers.time_left(&self.machine.stages)
+    }
+
+    /// The time limiter starts over when the attempt next has to wait.
+    #[inline]
+    pub(crate) fn restart_time_limit(&mut self) {
+        if self.machine.timers.limiter.is_on() {
+            self.machine.timers.limiter = Timer::Primed;
+        }
+    }
+
+    /// If the attempt is a probe, tells the breaker now that it is good. One that may never end
+    /// must not keep the breaker half-open.
+    #[cfg(feature = "stream")]
+    pub(crate) fn pass_probe(&mut self) {
+        let Machine { stages, ticket, .. } = &mut self.machine;
+        if let Some((ticket, breaker)) = ticket.take_if(|it| it.is_probe()).zip(stages.breaker()) {
+            breaker.0.settle(ticket, Outcome::Success);
+        }
+    }
+}
+
+/// What the drivers are made of.
+impl<P: Stages> Run<P> {
+    #[inline]
+    pub(crate) fn poll_admit(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
+        loop {
+            self.machine.enter()?;
+            if self.machine.wait.is_none() {
+                return Poll::Ready(Ok(()));
+            }
+            ready!(self.machine.poll_wait(cx))?;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn poll_attempt<R>(
+        &mut self,
+        cx: &mut Context<'_>,
+        poll: impl FnOnce(&mut Context<'_>) -> Poll<R>,
+    ) -> Poll<Result<R, Elapsed>> {
+        if let Poll::Ready(result) = self.failing_on_panic(|| poll(cx)) {
+            return Poll::Ready(Ok(result));
+        }
+        let Machine { stages, timers, wakeup, .. } = &mut self.machine;
+        if !timers.are_on() {
+            return Poll::Pending;
+        }
+        wakeup.poll(stages.run_clock(), timers.end(stages), cx).map(|()| Err(Elapsed))
+    }
+
+    #[inline]
+    pub(crate) fn call_blocking<T, E>(
+        mut self,
+        judge: impl Fn(&Result<T, E>) -> Outcome,
+        mut call: impl FnMut() -> Result<T, E>,
+    ) -> Result<T, Error<E>> {
+        loop {
+            self.admit_blocking().map_err(Rejection::widen)?;
+            let attempt = self.attempt_blocking(&mut call);
+            if let Some(result) = self.conclude(attempt, &judge) {
+                return result;
+            }
+        }
+    }
+
+    #[cold]
+    fn block_until_admitted(&mut self) -> Result<(), Rejection> {
+        block_on(poll_fn(|cx| {
+            let admitted = self.poll_admit(cx);
+            if let Some((_, until)) = self.machine.wait {
+                self.machine.stages.run_clock().about_to_block_until(until);
+            }
+            admitted
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn conclude_if<T, E>(
+        &mut self,
+        can_repeat: bool,
+        attempt: Result<Result<T, E>, Elapsed>,
+        judge: impl FnOnce(&Result<T, E>) -> Outcome,
+    ) -> Option<Result<T, Error<E>>> {
+        let (result, is_last) = self.leave(can_repeat, attempt, judge);
+        is_last.then_some(result)
+    }
+
+    /// The attempt's result, and whether it is the last.
+    #[inline]
+    fn leave<T, E>(
+        &mut self,
+        can_repeat: bool,
+        attempt: Result<Result<T, E>, Elapsed>,
+        judge: impl FnOnce(&Result<T, E>) -> Outcome,
+    ) -> (Result<T, Error<E>>, bool) {
+        let (outcome, result) = match attempt {
+            Ok(result) => (judge(&result), result.map_err(Error::Inner)),
+            Err(Elapsed) => (
+                ErrorType::TIMEOUT.into(),
+                Err(self.machine.timers.timeout(&self.machine.stages).into()),
+            ),
+        };
+        let outcome = match outcome {
+            Outcome::Success if !self.overran => {
+                self.machine.leave_after_success();
+                return (result, true);
+            }
+            Outcome::Success => Outcome::from(ErrorType::TIMEOUT).no_retry(),
+            outcome if can_repeat => outcome,
+            outcome => outcome.no_retry(),
+        };
+        match self.machine.leave(outcome) {
+            Next::Done(Some(exhausted)) if result.is_ok() => (Err(exhausted.into()), true),
+            next => (result, matches!(next, Next::Done(_))),
+        }
+    }
+
+    #[inline]
+    fn failing_on_panic<R>(&mut self, call: impl FnOnce() -> R) -> R {
+        struct Unwinding<'a, P: Stages>(&'a mut Machine<P>);
+
+        impl<P: Stages> Drop for Unwinding<'_, P> {
+            #[cold]
+            fn drop(&mut self) {
+                self.0.leave(Outcome::from(ErrorType::PANIC).no_retry());
+            }
+        }
+
+        let unwinding = Unwinding(&mut self.machine);
+        let result = call();
+        std::mem::forget(unwinding);
+        result
+    }
+}

@@ -1,0 +1,86 @@
+//! A rate limiter's arithmetic: plain data, with no atomics and no clock.
+
+use std::time::Duration;
+
+use super::{Mode, Settings};
+use crate::clock::{Time, nanos};
+
+/// Both modes are a balance that time tops up and that reservations can take below zero.
+///
+/// It is kept in units of which a permit is worth `period` and a nanosecond `limit`, so that no
+/// rate has to be rounded.
+#[derive(Debug)]
+pub(super) struct Meter {
+    limit: i128,
+    period: i128,
+    mode: Mode,
+    balance: i128,
+    /// The time up to which the balance is topped up: in fixed mode, the start of the cycle.
+    updated: u64,
+}
+
+impl Meter {
+    pub(super) fn new(settings: &Settings, now: Time) -> Self {
+        let (limit, period) = (settings.limit.into(), nanos(settings.period).into());
+        Self {
+            limit,
+            period,
+            mode: settings.mode,
+            balance: limit * period,
+            updated: now.as_nanos(),
+        }
+    }
+
+    /// Keeps the permits that are left or owed. In fixed mode a new limit applies from the next
+    /// cycle.
+    pub(super) fn reconfigure(&mut self, settings: &Settings) {
+        let (permits, old) = (self.available(), (self.period, self.mode, self.balance));
+        *self = Self::new(settings, Time::from_nanos(self.updated));
+        let is_same_scale = (self.period, self.mode) == (old.0, old.1);
+        self.balance = if is_same_scale { old.2 } else { i128::from(permits) * self.period };
+    }
+
+    pub(super) fn advance(&mut self, now: Time) {
+        let mut elapsed = now.as_nanos().saturating_sub(self.updated);
+        if self.mode == Mode::Fixed {
+            elapsed -= elapsed % self.period as u64;
+        }
+        if elapsed > 0 {
+            self.updated += elapsed;
+            self.balance =
+                (self.balance + i128::from(elapsed) * self.limit).min(self.limit * self.period);
+        }
+    }
+
+    /// Negative when callers are waiting for permits that they have reserved.
+    pub(super) fn available(&self) -> i64 {
+        self.balance.div_euclid(self.period) as i64
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.balance >= self.limit * self.period
+    }
+
+    /// In fixed mode, when the balance next changes by itself.
+    pub(super) fn cycle_end(&self) -> Option<Time> {
+        (self.mode == Mode::Fixed)
+            .then(|| Time::from_nanos(self.updated.saturating_add(self.period as u64)))
+    }
+
+    /// How long after `now` the balance covers `permits`.
+    pub(super) fn wait_for(&self, permits: u32, now: Time) -> Duration {
+        let shortfall = i128::from(permits) * self.period - self.balance;
+        if shortfall <= 0 || permits == 0 {
+            return Duration::ZERO;
+        }
+        let mut wait = (shortfall as u128).div_ceil(self.limit as u128);
+        if self.mode == Mode::Fixed {
+            wait = wait.next_multiple_of(self.period as u128);
+        }
+        Time::from_nanos(u64::try_from(wait + u128::from(self.updated)).unwrap_or(u64::MAX)) - now
+    }
+
+    pub(super) fn take(&mut self, permits: i64) {
+        self.balance -= i128::from(permits) * self.period;
+    }
+}

@@ -1,0 +1,69 @@
+use std::time::Duration;
+
+use super::RateLimiter;
+use crate::events::EventSettings;
+use crate::invalid_setting::require;
+use crate::{Builder, InvalidSetting};
+
+/// A rate limiter's settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// How many permits each period brings. Default 50.
+    pub limit: u32,
+    /// The period. Default 1 s.
+    pub period: Duration,
+    /// The longest that a call waits for its permits. Default 5 s.
+    pub max_wait: Duration,
+    /// How a period's permits are handed out. Default: in fixed cycles.
+    pub mode: Mode,
+    /// Which events it reports.
+    pub events: EventSettings,
+}
+
+/// How a rate limiter hands out its permits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// All at the start of each period, as Resilience4j does. Twice the limit can pass in a moment,
+    /// at the end of one cycle and the start of the next.
+    Fixed,
+    /// One at a time, evenly spaced. Unused ones are saved up, to at most the limit.
+    Smooth,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            limit: 50,
+            period: Duration::from_secs(1),
+            max_wait: Duration::from_secs(5),
+            mode: Mode::Fixed,
+            events: EventSettings::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Checks that every setting is in range.
+    pub fn validate(&self) -> Result<(), InvalidSetting> {
+        require(self.limit > 0, "limit", self.limit, "at least 1")?;
+        require(!self.period.is_zero(), "period", self.period, "above zero")?;
+        self.events.validate()
+    }
+}
+
+impl Builder<RateLimiter> {
+    /// Sets [`Settings::limit`] and [`Settings::period`].
+    pub fn limit(self, limit: u32, period: Duration) -> Self {
+        self.with(|settings| (settings.limit, settings.period) = (limit, period))
+    }
+
+    /// Sets [`Settings::max_wait`].
+    pub fn max_wait(self, wait: Duration) -> Self {
+        self.with(|settings| settings.max_wait = wait)
+    }
+
+    /// Sets [`Settings::mode`].
+    pub fn mode(self, mode: Mode) -> Self {
+        self.with(|settings| settings.mode = mode)
+    }
+}

@@ -1,0 +1,68 @@
+use crate::InvalidSetting;
+use crate::clock::Time;
+use crate::invalid_setting::require;
+
+/// What calls have earned fades over about this many seconds, so that a quiet morning cannot pay
+/// for a storm in the afternoon.
+const MEMORY: f64 = 10.0;
+
+/// A limit on retries, so that they cannot multiply the load on a dependency that is struggling.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Budget {
+    /// Retries as a percentage of the calls of about the last 10 s. Default 20.
+    pub percent: f64,
+    /// Retries allowed each second on top of that, for when there are few calls. Default 10.
+    pub floor_per_second: u32,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { percent: 20.0, floor_per_second: 10 }
+    }
+}
+
+impl Budget {
+    pub(super) fn validate(self) -> Result<(), InvalidSetting> {
+        let is_valid = (0.0..=1000.0).contains(&self.percent);
+        require(is_valid, "budget.percent", self.percent, "from 0 to 1,000")
+    }
+}
+
+/// What is left of a [`Budget`]. It is brought up to date only when a retry is wanted, so a call
+/// that succeeds never touches it.
+#[derive(Debug)]
+pub(super) struct Balance {
+    /// In hundredths of a retry, which keeps whole percentages exact.
+    earned: f64,
+    floor_spent: f64,
+    calls: u64,
+    updated: Time,
+}
+
+impl Balance {
+    pub(super) fn new(now: Time) -> Self {
+        Self { earned: 0.0, floor_spent: 0.0, calls: 0, updated: now }
+    }
+
+    /// Pays for one retry if it can. `calls` counts every call ever made.
+    pub(super) fn spend(&mut self, budget: Budget, calls: u64, now: Time) -> bool {
+        let (elapsed, floor) =
+            ((now - self.updated).as_secs_f64(), f64::from(budget.floor_per_second));
+        let age = elapsed / MEMORY;
+        // The new calls are taken to have come evenly, and to have faded since.
+        let unfaded = if age > 0.0 { -(-age).exp_m1() / age } else { 1.0 };
+        let new_calls = calls.saturating_sub(self.calls) as f64;
+        self.earned = self.earned * (-age).exp() + new_calls * budget.percent * unfaded;
+        self.floor_spent = (self.floor_spent - elapsed * floor).max(0.0);
+        (self.calls, self.updated) = (calls, now);
+
+        if self.earned >= 100.0 {
+            self.earned -= 100.0;
+        } else if self.floor_spent + 1.0 <= floor {
+            self.floor_spent += 1.0;
+        } else {
+            return false;
+        }
+        true
+    }
+}

@@ -1,0 +1,227 @@
+//! Trying a failed call again.
+
+mod budget;
+mod settings;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use smol_str::SmolStr;
+
+pub use budget::Budget;
+pub use settings::{Settings, Waits};
+
+use self::budget::Balance;
+use crate::base::{Base, Locked, delegate_to_base};
+use crate::counter::Counter;
+use crate::error_filter::Judged;
+use crate::events::{CallReport, EventKind};
+use crate::outcome::Repeat;
+use crate::pipeline::{CallFuture, Run};
+use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind};
+
+/// Makes a call again when it fails, after a wait. Clones share one retry, and its budget.
+///
+/// ```
+/// use std::time::Duration;
+/// use fusebox::{Backoff, Retry};
+///
+/// let backoff = Backoff::exponential(Duration::from_millis(1), 2.0).jitter(0.5);
+/// let retry = Retry::builder("inventory").max_attempts(4).backoff(backoff).build()?;
+///
+/// let mut answers = [Err("busy"), Err("busy"), Ok(7)].into_iter();
+/// assert_eq!(retry.call(|| answers.next().unwrap()), Ok(7));
+/// # Ok::<(), fusebox::InvalidSetting>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Retry(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    base: Base<Settings, State>,
+    succeeded_at_once: Counter,
+}
+
+#[derive(Debug)]
+struct State {
+    /// Without the calls that the counter has.
+    metrics: Metrics,
+    first_attempts: u64,
+    balance: Balance,
+}
+
+/// How a retry's calls have ended, since it was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// Calls whose first attempt succeeded.
+    pub succeeded_at_once: u64,
+    /// Calls that succeeded at a later attempt.
+    pub succeeded_after_retry: u64,
+    /// Calls that ended in an error that is not tried again, at whichever attempt.
+    pub failed_without_retry: u64,
+    /// Calls that ran out of attempts, time or budget.
+    pub gave_up: u64,
+    /// Attempts after the first.
+    pub retries: u64,
+    /// Retries that the budget did not allow.
+    pub over_budget: u64,
+}
+
+/// What a retry ran out of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutOf {
+    /// It made the most attempts that it may.
+    Attempts,
+    /// The next wait would have ended after the deadline.
+    Time,
+    /// Its budget had nothing left.
+    Budget,
+}
+
+/// A call whose every attempt returned an `Ok` that counts as a failure.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("retry {retry:?} got no good result in {attempts} attempts")]
+pub struct Exhausted {
+    retry: SmolStr,
+    attempts: u32,
+}
+
+/// What follows an attempt.
+pub(crate) enum Decision {
+    Done,
+    Again(Duration),
+    /// With the error that replaces an `Ok`, if there is to be one.
+    GiveUp(Option<Exhausted>),
+}
+
+impl Retry {
+    /// Starts from the [default settings](Settings).
+    pub fn builder(name: impl Into<String>) -> Builder<Self> {
+        Builder::new(name)
+    }
+
+    /// Runs `call` until it succeeds or the retry gives up, sleeping on this thread in between.
+    /// Every `Err` is tried again, and the last one is returned.
+    #[inline]
+    pub fn call<T, E>(&self, call: impl FnMut() -> Result<T, E>) -> Result<T, Error<E>> {
+        self.call_with(Outcome::of, call)
+    }
+
+    /// As [`call`](Self::call), where `judge` says what each result means.
+    #[inline]
+    pub fn call_with<T, E>(
+        &self,
+        judge: impl Fn(&Result<T, E>) -> Outcome,
+        call: impl FnMut() -> Result<T, E>,
+    ) -> Result<T, Error<E>> {
+        Run::new(self).call_blocking(judge, call)
+    }
+
+    /// As [`call`](Self::call), with a new future from `call` for each attempt, on any executor.
+    #[inline]
+    pub fn call_async<T, E, F: Future<Output = Result<T, E>>>(
+        &self,
+        call: impl FnMut() -> F,
+    ) -> impl Future<Output = Result<T, Error<E>>> {
+        self.call_async_with(Outcome::of, call)
+    }
+
+    /// As [`call_async`](Self::call_async), where `judge` says what each result means.
+    #[inline]
+    pub fn call_async_with<T, E, F: Future<Output = Result<T, E>>>(
+        &self,
+        judge: impl Fn(&Result<T, E>) -> Outcome,
+        call: impl FnMut() -> F,
+    ) -> impl Future<Output = Result<T, Error<E>>> {
+        CallFuture::repeating(self, judge, call)
+    }
+
+    /// How its calls have ended.
+    pub fn metrics(&self) -> Metrics {
+        Metrics {
+            succeeded_at_once: self.0.succeeded_at_once.get(),
+            ..self.0.base.lock().state.metrics
+        }
+    }
+
+    #[inline]
+    pub(crate) fn succeeded_at_once(&self) {
+        self.0.succeeded_at_once.increment();
+        self.0.base.routine(|| EventKind::Success(CallReport::default()));
+    }
+
+    pub(crate) fn is_failure(&self, outcome: &Outcome) -> bool {
+        self.0.base.lock().settings.errors.is_failure(outcome)
+    }
+
+    /// Decides what follows attempt number `attempts`, with `time_left` until any deadline.
+    pub(crate) fn decide(&self, attempts: u32, outcome: &Outcome, time_left: Duration) -> Decision {
+        let now = self.0.base.clock.now();
+        let Locked { settings, journal, state } = &mut *self.0.base.lock();
+        let error = outcome.error_type().cloned();
+        state.first_attempts += u64::from(attempts == 1 && !outcome.is_refusal());
+        let asked_for = match (settings.errors.judge(outcome), outcome.repeat()) {
+            (Judged::Failure, Repeat::NotBefore(wait)) => wait.min(settings.max_retry_after),
+            _ if *outcome == Outcome::Success => {
+                state.metrics.succeeded_after_retry += 1;
+                journal.write(now, EventKind::Recovered { attempts });
+                return Decision::Done;
+            }
+            (judged, _) => {
+                state.metrics.failed_without_retry += 1;
+                // Refusals and answers such as a 404 come in floods, and are no news.
+                if judged != Judged::Success && !outcome.is_refusal() {
+                    journal.write(now, EventKind::Ignored(CallReport { elapsed: None, error }));
+                }
+                return Decision::Done;
+            }
+        };
+
+        let wait = (attempts < settings.max_attempts)
+            .then(|| settings.waits.after(attempts).max(asked_for));
+        let mut can_pay = |budget| {
+            state.balance.spend(budget, state.first_attempts + self.0.succeeded_at_once.get(), now)
+        };
+        let out_of = match wait {
+            None => OutOf::Attempts,
+            Some(wait) if wait >= time_left => OutOf::Time,
+            Some(_) if !settings.budget.is_none_or(&mut can_pay) => OutOf::Budget,
+            Some(wait) => {
+                state.metrics.retries += 1;
+                journal.write(now, EventKind::Retrying { attempts, wait, error });
+                return Decision::Again(wait);
+            }
+        };
+        state.metrics.gave_up += 1;
+        state.metrics.over_budget += u64::from(out_of == OutOf::Budget);
+        journal.write(now, EventKind::GaveUp { attempts, out_of, error });
+        let exhausted = || Exhausted { retry: self.0.base.name.clone(), attempts };
+        Decision::GiveUp(settings.fail_when_exhausted.then(exhausted))
+    }
+}
+
+impl Pattern for Retry {
+    const KIND: PatternKind = PatternKind::Retry;
+
+    type Settings = Settings;
+
+    fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
+        let state = State {
+            metrics: Metrics::default(),
+            first_attempts: 0,
+            balance: Balance::new(clock.now()),
+        };
+        let base = Base::new(Self::KIND, name, clock, state);
+        let retry = Self(Arc::new(Shared { base, succeeded_at_once: Counter::default() }));
+        retry.reconfigure(settings).map(|()| retry)
+    }
+
+    fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
+        settings.validate()?;
+        drop(self.0.base.configure(settings.events, settings));
+        Ok(())
+    }
+
+    delegate_to_base!();
+}

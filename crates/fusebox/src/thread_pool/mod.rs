@@ -1,0 +1,137 @@
+//! A bulkhead for blocking work: a bounded pool of threads with a bounded queue.
+
+mod settings;
+mod workers;
+
+use std::future::pending;
+use std::ops::Deref;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+
+use parking_lot::Condvar;
+
+pub use settings::Settings;
+
+use self::workers::{State, Work, Workers};
+use crate::base::{Base, delegate_to_base};
+use crate::blocking::block_on;
+use crate::{Builder, Clock, Error, InvalidSetting, Pattern, PatternKind};
+
+/// Runs blocking calls on threads of its own, so that they cannot take all of yours. Clones share
+/// one pool, whose threads start on demand and end after its last handle is dropped.
+///
+/// A panic in a call reaches its caller, and the thread lives on. A caller that gives up takes its
+/// call off the queue; one that has started runs to its end.
+///
+/// ```
+/// use fusebox::ThreadPool;
+///
+/// let pool = ThreadPool::builder("files").threads(2, 4).queue(10).build()?;
+/// assert_eq!(pool.call(|| "7".parse::<u32>()), Ok(7));
+/// # Ok::<(), fusebox::InvalidSetting>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct ThreadPool(Arc<Owner>);
+
+/// The threads hold the workers too, so this is what knows when the last handle has gone.
+#[derive(Debug)]
+struct Owner(Arc<Workers>);
+
+/// A snapshot of a thread pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// Its threads.
+    pub threads: u32,
+    /// Those that have a call.
+    pub active: u32,
+    /// Calls that are waiting for a thread.
+    pub queued: u32,
+    /// Calls refused since it was made.
+    pub refusals: u64,
+}
+
+impl ThreadPool {
+    /// Starts from the [default settings](Settings).
+    pub fn builder(name: impl Into<String>) -> Builder<Self> {
+        Builder::new(name)
+    }
+
+    /// Runs `call` on the pool, and waits for it on this thread.
+    pub fn call<T: Send + 'static, E: Send + 'static>(
+        &self,
+        call: impl FnOnce() -> Result<T, E> + Send + 'static,
+    ) -> Result<T, Error<E>> {
+        block_on(self.call_async(call))
+    }
+
+    /// Runs `call` on the pool, and waits for it on any executor.
+    pub async fn call_async<T: Send + 'static, E: Send + 'static>(
+        &self,
+        call: impl FnOnce() -> Result<T, E> + Send + 'static,
+    ) -> Result<T, Error<E>> {
+        let (sender, receiver) = async_channel::bounded(1);
+        let work = Work(Box::new(move || {
+            let result = catch_unwind(AssertUnwindSafe(call));
+            // If the caller has gone, the result is dropped here, and that may panic too.
+            Box::new(move || drop(catch_unwind(AssertUnwindSafe(|| drop(sender.try_send(result))))))
+        }));
+        let _queued = Queued(&self.0, self.0.0.submit(work)?);
+        match receiver.recv().await {
+            Ok(Ok(result)) => result.map_err(Error::Inner),
+            Ok(Err(panic)) => resume_unwind(panic),
+            // Only its own caller takes a job off the queue, so this does not happen.
+            Err(_) => pending().await,
+        }
+    }
+
+    /// A snapshot of its threads and its queue.
+    pub fn metrics(&self) -> Metrics {
+        self.0.base.lock().state.metrics()
+    }
+}
+
+struct Queued<'a>(&'a Workers, u64);
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        self.0.withdraw(self.1);
+    }
+}
+
+impl Deref for Owner {
+    type Target = Workers;
+
+    fn deref(&self) -> &Workers {
+        &self.0
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.base.lock().state.is_closed = true;
+        self.changed.notify_all();
+    }
+}
+
+impl Pattern for ThreadPool {
+    const KIND: PatternKind = PatternKind::ThreadPool;
+
+    type Settings = Settings;
+
+    fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
+        let base = Base::new(Self::KIND, name, clock, State::default());
+        let pool = Self(Arc::new(Owner(Arc::new(Workers { base, changed: Condvar::new() }))));
+        pool.reconfigure(settings).map(|()| pool)
+    }
+
+    /// Threads beyond a new limit end once they have finished their calls.
+    fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
+        settings.validate()?;
+        drop(self.0.base.configure(settings.events, settings));
+        self.0.changed.notify_all();
+        Ok(())
+    }
+
+    delegate_to_base!();
+}

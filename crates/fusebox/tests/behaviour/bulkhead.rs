@@ -1,0 +1,109 @@
+use std::future::ready;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::thread;
+
+use fusebox::bulkhead::Settings;
+use fusebox::events::{EventKind, EventSettings};
+use fusebox::{Bulkhead, Error, ManualClock, Pattern};
+
+use crate::support::{Task, UP, hang, millis, secs};
+
+fn of_one() -> (Bulkhead, ManualClock) {
+    let clock = ManualClock::new();
+    let builder = Bulkhead::builder("reports").max_calls(1).max_wait(secs(1)).max_waiting(10);
+    (builder.clock(&clock).build().unwrap(), clock)
+}
+
+#[test]
+fn by_default_the_call_past_25_is_refused_at_once() {
+    let bulkhead = Bulkhead::builder("reports").build().unwrap();
+    let _running: Vec<_> = (0..25).map(|_| Task::waiting(bulkhead.call_async(hang()))).collect();
+    let refusal = bulkhead.call(|| UP).unwrap_err().to_string();
+    assert_eq!(refusal, r#"bulkhead "reports" is full, with its limit of 25 calls in flight"#);
+}
+
+#[test]
+fn waiters_get_their_turns_in_order_and_nobody_jumps_the_queue() {
+    let (bulkhead, _) = of_one();
+    let holder = bulkhead.try_acquire().unwrap();
+    let mut waiters: Vec<_> =
+        (0..3).map(|_| Task::waiting(bulkhead.call_async(ready(UP)))).collect();
+    drop(holder);
+    for turn in 0..3 {
+        assert!(bulkhead.try_acquire().is_err());
+        assert!(waiters[turn + 1..].iter_mut().all(|later| later.run().is_none()));
+        assert_eq!(waiters[turn].run(), Some(Ok(7)));
+    }
+    assert_eq!(bulkhead.metrics().available, 1);
+}
+
+#[test]
+fn waiters_that_time_out_or_are_dropped_leave_exactly_one_slot() {
+    let (bulkhead, clock) = of_one();
+    let holder = bulkhead.try_acquire().unwrap();
+    let mut waiters: Vec<_> = (0..10).map(|_| Task::waiting(bulkhead.call_async(hang()))).collect();
+    assert!(matches!(
+        Task::new(bulkhead.call_async(hang())).run(),
+        Some(Err(Error::BulkheadFull(_)))
+    ));
+    waiters.truncate(5);
+    clock.advance(millis(999));
+    assert_eq!(bulkhead.metrics().waiting, 5);
+    clock.advance(millis(1));
+    assert!(waiters.iter_mut().all(|it| matches!(it.run(), Some(Err(Error::BulkheadFull(_))))));
+    drop(holder);
+
+    let metrics = bulkhead.metrics();
+    assert_eq!((metrics.available, metrics.waiting, metrics.refusals), (1, 0, 6));
+    assert_eq!([bulkhead.try_acquire(), bulkhead.try_acquire()].iter().flatten().count(), 1);
+}
+
+#[test]
+fn a_waiter_dropped_just_after_its_turn_came_passes_it_on() {
+    let (bulkhead, _) = of_one();
+    let holder = bulkhead.try_acquire().unwrap();
+    let [first, mut second] = [(); 2].map(|()| Task::waiting(bulkhead.call_async(ready(UP))));
+    drop((holder, first));
+    assert_eq!(second.run(), Some(Ok(7)));
+}
+
+#[test]
+fn a_new_limit_admits_waiters_or_lets_calls_drain() {
+    let (bulkhead, _) = of_one();
+    let resize =
+        |max_calls| bulkhead.reconfigure(Settings { max_calls, ..bulkhead.settings() }).unwrap();
+    let mut calls: Vec<_> = (0..3).map(|_| Task::waiting(bulkhead.call_async(hang()))).collect();
+    resize(3);
+    assert_eq!(bulkhead.metrics().in_flight, 3);
+    resize(2);
+    calls.pop();
+    assert!(bulkhead.try_acquire().is_err());
+    calls.pop();
+    assert!(bulkhead.try_acquire().is_ok());
+}
+
+#[test]
+fn blocked_threads_never_exceed_the_limit_and_all_get_through() {
+    let bulkhead = Bulkhead::builder("reports").max_calls(3).max_wait(secs(60)).build().unwrap();
+    let running = AtomicU32::new(0);
+    let work = || {
+        assert!(running.fetch_add(1, SeqCst) < 3);
+        thread::yield_now();
+        Ok::<_, ()>(running.fetch_sub(1, SeqCst))
+    };
+    thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| (0..500).for_each(|_| assert!(bulkhead.call(work).is_ok())));
+        }
+    });
+    assert_eq!(bulkhead.metrics().available, 3);
+}
+
+#[test]
+fn routine_events_tell_each_calls_story() {
+    let events = EventSettings { routine: true, ..EventSettings::default() };
+    let bulkhead = Bulkhead::builder("reports").max_calls(1).events(events).build().unwrap();
+    bulkhead.call(|| bulkhead.call(|| UP)).unwrap_err();
+    let kinds: Vec<_> = bulkhead.events().into_iter().map(|event| event.kind).collect();
+    assert_eq!(kinds, [EventKind::Admitted, EventKind::Refused, EventKind::Finished]);
+}
