@@ -17,10 +17,10 @@ use tower_resilience_circuitbreaker::{CircuitBreakerLayer, SlidingWindowType};
 
 use crate::harness::{Contender, Table, runtime};
 
-const HOUR: Duration = Duration::from_secs(3600);
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 const PATTERN: usize = 4096;
 
-type Answer = Result<u32, u32>;
+pub(crate) type Answer = Result<u32, u32>;
 
 /// A backend that fails a share of its calls, at seeded random places.
 struct Backend(Box<[bool; PATTERN]>);
@@ -57,7 +57,7 @@ fn fusebox(rate: Rate) -> Breaker {
     Breaker::builder("backend").rule(rate).open_wait(HOUR).build().unwrap()
 }
 
-fn recloser(size: u32) -> Recloser {
+pub(crate) fn recloser(size: u32) -> Recloser {
     Recloser::custom().error_rate(0.9).closed_len(size as usize).open_wait(HOUR).build()
 }
 
@@ -93,7 +93,10 @@ fn tower_resilience(rate: Rate) -> impl Service<Answer, Response = u32> + Clone 
     builder.build().unwrap().layer(service_fn(ready::<Answer>))
 }
 
-async fn through<S: Service<Answer>>(service: &mut S, answer: Answer) -> Option<S::Response> {
+pub(crate) async fn through<S: Service<Answer>>(
+    service: &mut S,
+    answer: Answer,
+) -> Option<S::Response> {
     service.ready().await.ok()?.call(answer).await.ok()
 }
 

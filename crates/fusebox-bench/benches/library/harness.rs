@@ -71,14 +71,14 @@ pub(crate) fn runtime() -> Runtime {
 
 /// Prints a Markdown table, a row as each case finishes.
 pub(crate) struct Table {
-    filter: Option<String>,
+    filters: Vec<String>,
 }
 
 impl Table {
     pub(crate) fn from_args() -> Self {
         println!("| case | threads | Fusebox, ns | peers, ns | against the fastest |");
         println!("|---|---|---|---|---|");
-        Self { filter: env::args().skip(1).find(|arg| !arg.starts_with('-')) }
+        Self { filters: env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect() }
     }
 
     /// Times a case at 1 and 2 threads. Fusebox is the first contender.
@@ -87,7 +87,7 @@ impl Table {
     }
 
     pub(crate) fn row_at(&self, case: &str, threads: &[usize], contenders: &[Contender<'_>]) {
-        if self.filter.as_ref().is_some_and(|filter| !case.contains(filter)) {
+        if !self.filters.is_empty() && !self.filters.iter().any(|filter| case.contains(filter)) {
             return;
         }
         for &threads in threads {
@@ -96,7 +96,7 @@ impl Table {
             let peers: Vec<_> = peers.map(|(peer, ns)| format!("{} {ns:.1}", peer.name)).collect();
             let (ours, peers) = (medians[0], peers.join(", "));
             let ratio = medians[1..].iter().copied().fold(f64::INFINITY, f64::min) / ours;
-            println!("| {case} | {threads} | {ours:.1} | {peers} | {ratio:.1}x |");
+            println!("| {case} | {threads} | {ours:.1} | {peers} | {ratio:.2}x |");
         }
     }
 }

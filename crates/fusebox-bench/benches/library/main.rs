@@ -2,6 +2,8 @@
 
 mod breaker;
 mod harness;
+mod patterns;
+mod pipeline;
 
 fn main() {
     let runtime = harness::runtime();
@@ -9,4 +11,6 @@ fn main() {
     let _entered = runtime.enter();
     let table = harness::Table::from_args();
     breaker::run(&table);
+    patterns::run(&table);
+    pipeline::run(&table);
 }

@@ -17,7 +17,9 @@ fn at_the_limit_the_future_is_dropped() {
     let resource = Rc::new(());
     let held = resource.clone();
     let mut call = Task::waiting(limiter.call_async(async move {
-        let result = hang().await; drop(held); result
+        let result = hang().await;
+        drop(held);
+        result
     }));
     clock.advance(millis(999));
     assert!(call.run().is_none());

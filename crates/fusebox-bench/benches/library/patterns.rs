@@ -1,0 +1,122 @@
+//! Each of the other patterns alone, beside the crate that is best known for it.
+
+use std::future::ready;
+use std::hint::black_box;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use backon::{BlockingRetryable, ConstantBuilder, Retryable};
+use fusebox::rate_limiter::Mode;
+use fusebox::{Bulkhead, Cache, Keyed, RateLimiter, Retry, TimeLimiter};
+use futures_lite::future::yield_now;
+use governor::Quota;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use crate::breaker::{Answer, HOUR};
+use crate::harness::{Contender, Table};
+
+pub(crate) const SECOND: Duration = Duration::from_secs(1);
+/// More calls in a second than any contender can make.
+pub(crate) const PLENTY: u32 = 1_000_000_000;
+
+pub(crate) fn answer() -> Answer {
+    black_box(Ok(1))
+}
+
+/// Pending once, as a real call is.
+pub(crate) async fn later() -> Answer {
+    yield_now().await;
+    answer()
+}
+
+pub(crate) fn plenty() -> Quota {
+    Quota::per_second(NonZeroU32::new(PLENTY).unwrap())
+}
+
+pub(crate) fn run(table: &Table) {
+    rate_limiter(table);
+    bulkhead(table);
+    retry(table);
+    time_limiter(table);
+    cache(table);
+}
+
+fn rate_limiter(table: &Table) {
+    let once_an_hour = Quota::per_hour(NonZeroU32::MIN);
+    for (case, builder, quota) in [
+        ("rate limiter", RateLimiter::builder("a").limit(PLENTY, SECOND), plenty()),
+        (
+            "rate limiter, smooth",
+            RateLimiter::builder("a").limit(PLENTY, SECOND).mode(Mode::Smooth),
+            plenty(),
+        ),
+        ("rate limiter, refusing", RateLimiter::builder("a").limit(1, HOUR), once_an_hour),
+    ] {
+        let (ours, governor) = (builder.build().unwrap(), governor::RateLimiter::direct(quota));
+        let contenders = [
+            Contender::blocking("fusebox", |_| ours.call(answer)),
+            Contender::blocking("governor", |_| governor.check().map(|()| answer())),
+        ];
+        table.row(case, &contenders);
+    }
+
+    let keys: Vec<_> = (0..10_000).map(|key| format!("tenant-{key}")).collect();
+    let key = |index: usize| &keys[index * 7919 % keys.len()];
+    let model = RateLimiter::builder("a").limit(PLENTY, SECOND).build().unwrap();
+    let (ours, governor) =
+        (Keyed::like(&model).build().unwrap(), governor::RateLimiter::keyed(plenty()));
+    let contenders = [
+        Contender::blocking("fusebox", |i| ours.get(key(i)).call(answer)),
+        Contender::blocking("governor", |i| governor.check_key(key(i)).map(|()| answer())),
+    ];
+    table.row("rate limiter, 10,000 keys", &contenders);
+}
+
+fn bulkhead(table: &Table) {
+    let (ours, semaphore) = (Bulkhead::builder("a").build().unwrap(), Semaphore::new(25));
+    let contenders = [
+        Contender::blocking("fusebox", |_| ours.call(answer)),
+        Contender::blocking("tokio", |_| semaphore.try_acquire().map(|_permit| answer())),
+    ];
+    table.row("bulkhead", &contenders);
+}
+
+fn retry(table: &Table) {
+    let (ours, backoff) = (Retry::builder("a").build().unwrap(), ConstantBuilder::default());
+    let contenders = [
+        Contender::blocking("fusebox", |_| ours.call(answer)),
+        Contender::blocking("backon", |_| BlockingRetryable::retry(answer, backoff).call()),
+    ];
+    table.row("retry, first try", &contenders);
+    let call = || ready(answer());
+    let contenders = [
+        Contender::asynchronous("fusebox", || async |_| ours.call_async(call).await),
+        Contender::asynchronous("backon", || async |_| Retryable::retry(call, backoff).await),
+    ];
+    table.row("retry, first try, around a future", &contenders);
+}
+
+fn time_limiter(table: &Table) {
+    let ours = TimeLimiter::builder("a").limit(SECOND).build().unwrap();
+    let contenders = [
+        Contender::asynchronous("fusebox", || async |_| ours.call_async(ready(answer())).await),
+        Contender::asynchronous("tokio", || async |_| timeout(SECOND, ready(answer())).await),
+    ];
+    table.row("time limiter", &contenders);
+    let contenders = [
+        Contender::asynchronous("fusebox", || async |_| ours.call_async(later()).await),
+        Contender::asynchronous("tokio", || async |_| timeout(SECOND, later()).await),
+    ];
+    table.row("time limiter, pending once", &contenders);
+}
+
+fn cache(table: &Table) {
+    let ours = Cache::builder("a").build().unwrap();
+    let moka = moka::sync::Cache::builder().max_capacity(10_000).time_to_live(HOUR).build();
+    let contenders = [
+        Contender::blocking("fusebox", |i| ours.get_or_load(&(i % 1000), answer)),
+        Contender::blocking("moka", |i| moka.try_get_with(i % 1000, answer)),
+    ];
+    table.row("cache hit", &contenders);
+}
