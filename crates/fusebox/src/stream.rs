@@ -157,8 +157,8 @@ where
             }
             this.stream.set(None);
             *this.phase = Phase::Admitting;
-            if let Some(result) = run.conclude_if(this.subscribe.is_some(), attempt, |_| outcome) {
-                break Some(result);
+            if !run.wants_another(this.subscribe.is_some(), &attempt, |_| outcome) {
+                break Some(run.result(attempt));
             }
         };
         this.stream.set(None);

@@ -19,6 +19,8 @@ pub(crate) use sleep::Wakeup;
 pub use time::Time;
 pub(crate) use time::nanos;
 
+use crate::blocking::block_on;
+
 /// Where a pattern gets its time. The default is the system's monotonic clock.
 ///
 /// ```
@@ -79,6 +81,13 @@ impl Clock {
     /// A future that completes after `duration`, on any executor.
     pub fn sleep(&self, duration: Duration) -> Sleep {
         self.sleep_until(self.now() + duration)
+    }
+
+    #[cold]
+    pub(crate) fn sleep_blocking(&self, duration: Duration) {
+        let deadline = self.now() + duration;
+        self.about_to_block_until(deadline);
+        block_on(self.sleep_until(deadline));
     }
 
     /// A future that completes at `deadline`, on any executor.

@@ -78,10 +78,8 @@ impl<T, E, P: Stages, A: Attempts<F>, F: Future<Output = Result<T, E>>> Future
             }));
             this.attempt.set(None);
             let can_repeat = this.attempts.can_repeat();
-            if let Some(result) =
-                this.run.conclude_if(can_repeat, attempt, |it| this.attempts.judge(it))
-            {
-                return Poll::Ready(result);
+            if !this.run.wants_another(can_repeat, &attempt, |it| this.attempts.judge(it)) {
+                return Poll::Ready(this.run.result(attempt));
             }
             *this.is_admitted = false;
         }

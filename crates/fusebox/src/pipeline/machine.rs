@@ -148,7 +148,7 @@ impl<S: Stages> Machine<S> {
         self.leave_with(&mut outcome)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn leave_after_success(&mut self) {
         self.leave_with(&mut Outcome::Success);
     }

@@ -14,7 +14,6 @@ pub use builder::PipelineBuilder;
 pub(crate) use future::Attempts;
 pub(crate) use future::CallFuture;
 pub use run::{Elapsed, Run};
-pub(crate) use stages::Weighted;
 
 use self::builder::Part;
 use self::stages::{Stage, Stages};

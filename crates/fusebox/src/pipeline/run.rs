@@ -36,6 +36,8 @@ pub struct Run<P: Stages> {
     machine: Machine<P>,
     /// A blocking attempt could not be stopped, and ended after its time was up.
     overran: bool,
+    /// What the caller gets in place of a last attempt that timed out, or was a bad `Ok`.
+    rejection: Option<Box<Rejection>>,
 }
 
 /// An attempt that ran out of time.
@@ -47,7 +49,7 @@ pub struct Elapsed;
 impl<P: Stages> Run<P> {
     #[inline]
     pub(crate) fn new(stages: P) -> Self {
-        Self { machine: Machine::new(stages), overran: false }
+        Self { machine: Machine::new(stages), overran: false, rejection: None }
     }
 
     /// Waits until the next attempt may start: for a backoff, a permit or a turn.
@@ -57,7 +59,7 @@ impl<P: Stages> Run<P> {
     }
 
     /// As [`admit`](Self::admit), waiting on this thread.
-    #[inline]
+    #[inline(always)]
     pub fn admit_blocking(&mut self) -> Result<(), Rejection> {
         self.machine.enter()?;
         if self.machine.wait.is_none() { Ok(()) } else { self.block_until_admitted() }
@@ -89,7 +91,7 @@ impl<P: Stages> Run<P> {
         attempt: Result<Result<T, E>, Elapsed>,
         judge: impl FnOnce(&Result<T, E>) -> Outcome,
     ) -> Option<Result<T, Error<E>>> {
-        self.conclude_if(true, attempt, judge)
+        (!self.wants_another(true, &attempt, judge)).then(|| self.result(attempt))
     }
 
     /// As [`conclude`](Self::conclude), for an attempt that cannot be repeated.
@@ -99,7 +101,8 @@ impl<P: Stages> Run<P> {
         attempt: Result<Result<T, E>, Elapsed>,
         judge: impl FnOnce(&Result<T, E>) -> Outcome,
     ) -> Result<T, Error<E>> {
-        self.leave(false, attempt, judge).0
+        self.wants_another(false, &attempt, judge);
+        self.result(attempt)
     }
 }
 
@@ -160,15 +163,19 @@ impl<P: Stages> Run<P> {
 
 /// What the drivers are made of.
 impl<P: Stages> Run<P> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll_admit(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
-        loop {
-            self.machine.enter()?;
-            if self.machine.wait.is_none() {
-                return Poll::Ready(Ok(()));
-            }
+        self.machine.enter()?;
+        if self.machine.wait.is_none() { Poll::Ready(Ok(())) } else { self.poll_waits(cx) }
+    }
+
+    #[inline(never)]
+    fn poll_waits(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
+        while self.machine.wait.is_some() {
             ready!(self.machine.poll_wait(cx))?;
+            self.machine.enter()?;
         }
+        Poll::Ready(Ok(()))
     }
 
     #[inline]
@@ -196,8 +203,8 @@ impl<P: Stages> Run<P> {
         loop {
             self.admit_blocking().map_err(Rejection::widen)?;
             let attempt = self.attempt_blocking(&mut call);
-            if let Some(result) = self.conclude(attempt, &judge) {
-                return result;
+            if !self.wants_another(true, &attempt, &judge) {
+                return self.result(attempt);
             }
         }
     }
@@ -213,45 +220,56 @@ impl<P: Stages> Run<P> {
         }))
     }
 
-    #[inline]
-    pub(crate) fn conclude_if<T, E>(
+    /// Tells the stages how an attempt went, and returns whether there is to be another. The
+    /// result stays with the caller, since moving it about would cost more than all the rest.
+    #[inline(always)]
+    pub(crate) fn wants_another<T, E>(
         &mut self,
         can_repeat: bool,
-        attempt: Result<Result<T, E>, Elapsed>,
+        attempt: &Result<Result<T, E>, Elapsed>,
         judge: impl FnOnce(&Result<T, E>) -> Outcome,
-    ) -> Option<Result<T, Error<E>>> {
-        let (result, is_last) = self.leave(can_repeat, attempt, judge);
-        is_last.then_some(result)
+    ) -> bool {
+        match attempt.as_ref().map(judge) {
+            Ok(Outcome::Success) if !self.overran => {
+                self.machine.leave_after_success();
+                false
+            }
+            outcome => self.leave_after_error(can_repeat, outcome.ok()),
+        }
     }
 
-    /// The attempt's result, and whether it is the last.
-    #[inline]
-    fn leave<T, E>(
-        &mut self,
-        can_repeat: bool,
-        attempt: Result<Result<T, E>, Elapsed>,
-        judge: impl FnOnce(&Result<T, E>) -> Outcome,
-    ) -> (Result<T, Error<E>>, bool) {
-        let (outcome, result) = match attempt {
-            Ok(result) => (judge(&result), result.map_err(Error::Inner)),
-            Err(Elapsed) => (
-                ErrorType::TIMEOUT.into(),
-                Err(self.machine.timers.timeout(&self.machine.stages).into()),
-            ),
-        };
-        let outcome = match outcome {
-            Outcome::Success if !self.overran => {
-                self.machine.leave_after_success();
-                return (result, true);
-            }
+    /// With no outcome, the attempt ran out of time.
+    #[inline(never)]
+    fn leave_after_error(&mut self, can_repeat: bool, outcome: Option<Outcome>) -> bool {
+        let Machine { stages, timers, .. } = &mut self.machine;
+        let timeout = outcome.is_none().then(|| timers.timeout(stages).into());
+        let outcome = match outcome.unwrap_or(ErrorType::TIMEOUT.into()) {
             Outcome::Success => Outcome::from(ErrorType::TIMEOUT).no_retry(),
             outcome if can_repeat => outcome,
             outcome => outcome.no_retry(),
         };
-        match self.machine.leave(outcome) {
-            Next::Done(Some(exhausted)) if result.is_ok() => (Err(exhausted.into()), true),
-            next => (result, matches!(next, Next::Done(_))),
+        let Next::Done(exhausted) = self.machine.leave(outcome) else { return true };
+        self.rejection = timeout.or(exhausted.map(Rejection::from)).map(Box::new);
+        false
+    }
+
+    /// The call's result, from its last attempt.
+    #[inline(always)]
+    pub(crate) fn result<T, E>(
+        &mut self,
+        last: Result<Result<T, E>, Elapsed>,
+    ) -> Result<T, Error<E>> {
+        match last {
+            Ok(Ok(value)) if self.rejection.is_none() => Ok(value),
+            Ok(Err(error)) => Err(Error::Inner(error)),
+            _ => Err(self.take_rejection().widen()),
         }
+    }
+
+    #[cold]
+    fn take_rejection(&mut self) -> Rejection {
+        let Machine { stages, timers, .. } = &mut self.machine;
+        self.rejection.take().map_or_else(|| timers.timeout(stages).into(), |rejection| *rejection)
     }
 
     #[inline]

@@ -44,11 +44,11 @@ impl<S: Stages> Stages for &S {
 }
 
 macro_rules! stands_alone {
-    ($($pattern:ident),*) => {$(
+    ($($pattern:ident $($permits:literal)?),*) => {$(
         impl Stages for $pattern {
             #[inline]
             fn stage(&self, index: u8) -> Option<Stage<'_>> {
-                (index == 0).then_some(Stage::$pattern(self))
+                (index == 0).then_some(Stage::$pattern(self $(, $permits)?))
             }
 
             #[inline]
@@ -59,20 +59,4 @@ macro_rules! stands_alone {
     )*};
 }
 
-stands_alone!(Retry, TimeLimiter, Bulkhead);
-
-/// A rate limiter alone, and the permits to take from it.
-#[derive(Debug)]
-pub(crate) struct Weighted<'a>(pub(crate) &'a RateLimiter, pub(crate) u32);
-
-impl Stages for Weighted<'_> {
-    #[inline]
-    fn stage(&self, index: u8) -> Option<Stage<'_>> {
-        (index == 0).then_some(Stage::RateLimiter(self.0, self.1))
-    }
-
-    #[inline]
-    fn run_clock(&self) -> &Clock {
-        self.0.clock()
-    }
-}
+stands_alone!(Retry, RateLimiter 1, TimeLimiter, Bulkhead);

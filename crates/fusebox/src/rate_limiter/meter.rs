@@ -38,6 +38,9 @@ impl Meter {
         *self = Self::new(settings, Time::from_nanos(self.updated));
         let is_same_scale = (self.period, self.mode) == (old.0, old.1);
         self.balance = if is_same_scale { old.2 } else { i128::from(permits) * self.period };
+        if self.mode == Mode::Smooth {
+            self.balance = self.balance.min(self.limit * self.period);
+        }
     }
 
     pub(super) fn advance(&mut self, now: Time) {
@@ -55,6 +58,14 @@ impl Meter {
     /// Negative when callers are waiting for permits that they have reserved.
     pub(super) fn available(&self) -> i64 {
         self.balance.div_euclid(self.period) as i64
+    }
+
+    pub(super) fn covers(&self, permits: u32) -> bool {
+        self.balance >= i128::from(permits) * self.period
+    }
+
+    pub(super) fn has_new_cycle(&self, now: Time) -> bool {
+        self.cycle_end().is_some_and(|end| now >= end)
     }
 
     pub(super) fn is_full(&self) -> bool {

@@ -1,23 +1,27 @@
 //! Limiting how often calls start.
 
+mod loans;
 mod meter;
 mod settings;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crossbeam_utils::CachePadded;
+use crossbeam_utils::atomic::AtomicCell;
+use parking_lot::MutexGuard;
 use smol_str::SmolStr;
 
 pub use settings::{Mode, Settings};
 
+use self::loans::Loans;
 use self::meter::Meter;
 use crate::base::{Base, Locked, delegate_to_base};
-use crate::clock::Time;
+use crate::clock::{Time, nanos};
+use crate::counter::Counter;
 use crate::events::EventKind;
-use crate::pipeline::{CallFuture, Run, Weighted};
-use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind, Rejection};
+use crate::pipeline::CallFuture;
+use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind};
 
 /// Lets calls start at no more than a given rate. Clones share one limiter.
 ///
@@ -37,24 +41,36 @@ use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind
 #[derive(Clone, Debug)]
 pub struct RateLimiter(Arc<Shared>);
 
-/// In fixed mode, the lock's holder lends the cycle's permits to `pool`, where a call can take one
-/// with a single subtraction. The next holder takes back what is left.
 #[derive(Debug)]
 struct Shared {
     base: Base<Settings, State>,
-    /// Below zero it is empty, and the number means nothing.
-    pool: CachePadded<AtomicI64>,
-    /// When the pool's permits expire. Zero while none are lent.
-    pool_until: AtomicU64,
+    loans: Loans,
+    /// Set while a call for one permit can be refused without the lock.
+    shortage: AtomicCell<Option<Shortage>>,
     waiting: AtomicU64,
+    refusals: Counter,
 }
 
+/// Permits that are lent count as taken and granted, until they come back.
 #[derive(Debug)]
 struct State {
     meter: Meter,
-    lent: i64,
     granted: u64,
-    refusals: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Shortage {
+    next_permit: Time,
+    max_wait_nanos: u64,
+    limit: u32,
+    period: Duration,
+}
+
+impl State {
+    fn grant(&mut self, permits: i64) {
+        self.meter.take(permits);
+        self.granted = self.granted.wrapping_add_signed(permits);
+    }
 }
 
 /// A snapshot of a rate limiter.
@@ -89,7 +105,8 @@ impl Refusal {
         &self.limiter
     }
 
-    /// How long after the refusal the permits would have been there.
+    /// How long after the refusal the permits would have been there. It may be a few milliseconds
+    /// too long, and is never too short.
     pub fn retry_after(&self) -> Duration {
         self.retry_after
     }
@@ -102,18 +119,17 @@ impl RateLimiter {
     }
 
     pub(crate) fn with_valid(name: &str, settings: Settings, clock: Clock) -> Self {
-        let state =
-            State { meter: Meter::new(&settings, clock.now()), lent: 0, granted: 0, refusals: 0 };
+        let state = State { meter: Meter::new(&settings, clock.now()), granted: 0 };
         let base = Base::new(Self::KIND, name, clock, state);
         drop(base.configure(settings.events, settings));
-        let (pool, pool_until, waiting) = Default::default();
-        Self(Arc::new(Shared { base, pool, pool_until, waiting }))
+        let (loans, shortage, waiting, refusals) = Default::default();
+        Self(Arc::new(Shared { base, loans, shortage, waiting, refusals }))
     }
 
     /// Runs `call` once it has one permit, sleeping on this thread until then.
     #[inline]
     pub fn call<T, E>(&self, call: impl FnOnce() -> Result<T, E>) -> Result<T, Error<E>> {
-        self.acquire_blocking(1).map_err(Rejection::widen)?;
+        self.acquire_blocking(1)?;
         call().map_err(Error::Inner)
     }
 
@@ -123,7 +139,7 @@ impl RateLimiter {
         &self,
         future: impl Future<Output = Result<T, E>>,
     ) -> impl Future<Output = Result<T, Error<E>>> {
-        CallFuture::once(Weighted(self, 1), Outcome::of, future)
+        CallFuture::once(self, Outcome::of, future)
     }
 
     /// Takes `permits` if they are there now.
@@ -133,29 +149,33 @@ impl RateLimiter {
     }
 
     /// Takes `permits`, waiting for them if that is allowed.
-    pub async fn acquire(&self, permits: u32) -> Result<(), Rejection> {
-        Run::new(Weighted(self, permits)).admit().await
+    pub async fn acquire(&self, permits: u32) -> Result<(), Refusal> {
+        if let Some(wait) = self.reserve(permits, || Duration::MAX)? {
+            let _waiting = Waiting(self);
+            self.clock().sleep(wait).await;
+        }
+        Ok(())
     }
 
     /// As [`acquire`](Self::acquire), sleeping on this thread.
     #[inline]
-    pub fn acquire_blocking(&self, permits: u32) -> Result<(), Rejection> {
-        Run::new(Weighted(self, permits)).admit_blocking()
+    pub fn acquire_blocking(&self, permits: u32) -> Result<(), Refusal> {
+        let Some(wait) = self.reserve(permits, || Duration::MAX)? else { return Ok(()) };
+        self.clock().sleep_blocking(wait);
+        self.end_wait();
+        Ok(())
     }
 
     /// A snapshot of its permits and totals.
     pub fn metrics(&self) -> Metrics {
-        self.update(|Locked { state, .. }, _| Metrics {
-            available: state.meter.available(),
-            waiting: self.0.waiting.load(Relaxed),
-            granted: state.granted,
-            refusals: state.refusals,
-        })
+        let State { meter, granted } = &self.settled().state;
+        let (waiting, refusals) = (self.0.waiting.load(Relaxed), self.0.refusals.get());
+        Metrics { available: meter.available(), waiting, granted: *granted, refusals }
     }
 
     /// Whether nobody else holds it, and it remembers nothing that a new limiter would not.
     pub(crate) fn is_at_rest(&self) -> bool {
-        Arc::strong_count(&self.0) == 1 && self.update(|locked, _| locked.state.meter.is_full())
+        Arc::strong_count(&self.0) == 1 && self.settled().state.meter.is_full()
     }
 
     /// Takes `permits`, and says how long to wait for them, if at all. Whoever is told to wait must
@@ -166,14 +186,29 @@ impl RateLimiter {
         permits: u32,
         patience: impl FnOnce() -> Duration,
     ) -> Result<Option<Duration>, Refusal> {
-        let Shared { base, pool, pool_until, .. } = &*self.0;
-        let until = Time::from_nanos(pool_until.load(SeqCst));
-        // A failed subtraction of more than one could hide permits that are there.
-        let is_pooled = permits == 1 && until != Time::ZERO && base.clock.before(until).is_some();
-        if is_pooled && pool.fetch_sub(1, SeqCst) > 0 {
+        if self.take_lent(permits) {
             return Ok(None);
         }
-        self.reserve_locked(permits, patience())
+        let patience = patience();
+        self.refuse_unlocked(permits, patience)?;
+        self.reserve_locked(permits, patience)
+    }
+
+    /// A failed subtraction of more than one could hide permits that are there.
+    #[inline]
+    fn take_lent(&self, permits: u32) -> bool {
+        permits == 1 && self.0.loans.take_one(self.clock())
+    }
+
+    #[inline]
+    fn refuse_unlocked(&self, permits: u32, patience: Duration) -> Result<(), Refusal> {
+        let Some(shortage) = self.0.shortage.load().filter(|_| permits == 1) else { return Ok(()) };
+        let Shortage { next_permit, max_wait_nanos, limit, period } = shortage;
+        let in_reach = next_permit.as_nanos().saturating_sub(max_wait_nanos.min(nanos(patience)));
+        match self.clock().before(Time::from_nanos(in_reach)) {
+            Some(now) => Err(self.refusal(limit, period, next_permit - now)),
+            None => Ok(()),
+        }
     }
 
     fn reserve_locked(
@@ -181,56 +216,78 @@ impl RateLimiter {
         permits: u32,
         patience: Duration,
     ) -> Result<Option<Duration>, Refusal> {
-        self.update(|Locked { settings, journal, state }, now| {
-            let wait = state.meter.wait_for(permits, now);
-            if wait > settings.max_wait.min(patience) {
-                state.refusals += 1;
-                journal.write(now, EventKind::Refused);
-                let (limiter, Settings { limit, period, .. }) =
-                    (self.0.base.name.clone(), *settings);
-                return Err(Refusal { limiter, limit, period, retry_after: wait });
+        let Locked { settings, journal, state } = &mut *self.0.base.lock();
+        let now = self.clock().now();
+        if state.meter.has_new_cycle(now) || !state.meter.covers(permits) {
+            state.grant(-self.0.loans.call_in());
+        }
+        state.meter.advance(now);
+        let wait = state.meter.wait_for(permits, now);
+        let is_refused = wait > settings.max_wait.min(patience);
+        if !is_refused {
+            state.grant(permits.into());
+        }
+        journal.write(now, if is_refused { EventKind::Refused } else { EventKind::Admitted });
+        if !settings.events.routine {
+            self.publish(settings, state, now);
+        }
+        if is_refused {
+            return Err(self.refusal(settings.limit, settings.period, wait));
+        }
+        if wait.is_zero() {
+            return Ok(None);
+        }
+        self.0.waiting.fetch_add(1, Relaxed);
+        Ok(Some(wait))
+    }
+
+    /// Lets the next calls do without the lock, whether there is plenty or nothing.
+    fn publish(&self, settings: &Settings, state: &mut State, now: Time) {
+        let Settings { limit, period, max_wait, .. } = *settings;
+        if let Some(until) = state.meter.cycle_end() {
+            // Little enough that the other threads seldom have to call it in.
+            let batch = state.meter.available() / 8;
+            if batch > 0 {
+                state.grant(batch - self.0.loans.lend(batch, until));
             }
-            state.meter.take(permits.into());
-            state.granted += u64::from(permits);
-            journal.write(now, EventKind::Admitted);
-            if wait.is_zero() {
-                return Ok(None);
-            }
-            self.0.waiting.fetch_add(1, Relaxed);
-            Ok(Some(wait))
-        })
+        }
+        if !state.meter.covers(1) {
+            state.grant(-self.0.loans.call_in());
+        }
+        let shortage = (!state.meter.covers(1)).then(|| {
+            let next_permit = now + state.meter.wait_for(1, now);
+            Shortage { next_permit, max_wait_nanos: nanos(max_wait), limit, period }
+        });
+        if self.0.shortage.load() != shortage {
+            self.0.shortage.store(shortage);
+        }
+    }
+
+    #[inline]
+    fn refusal(&self, limit: u32, period: Duration, retry_after: Duration) -> Refusal {
+        self.0.refusals.increment();
+        Refusal { limiter: self.0.base.name.clone(), limit, period, retry_after }
     }
 
     pub(crate) fn end_wait(&self) {
         self.0.waiting.fetch_sub(1, Relaxed);
     }
 
-    /// Runs `change` under the lock, with the meter up to date.
-    fn update<T>(&self, change: impl FnOnce(&mut Locked<Settings, State>, Time) -> T) -> T {
-        let Shared { base, pool, pool_until, .. } = &*self.0;
-        let mut locked = base.lock();
-        let state = &mut locked.state;
-        if state.lent > 0 {
-            let taken = state.lent - pool.swap(0, SeqCst).max(0);
-            state.meter.take(taken);
-            state.granted += taken as u64;
-        }
-        let now = base.clock.now();
-        state.meter.advance(now);
+    /// The lock, with the meter up to date and nothing lent.
+    fn settled(&self) -> MutexGuard<'_, Locked<Settings, State>> {
+        let mut locked = self.0.base.lock();
+        let now = self.clock().now();
+        locked.state.grant(-self.0.loans.call_in());
+        locked.state.meter.advance(now);
+        locked
+    }
+}
 
-        let result = change(&mut locked, now);
+struct Waiting<'a>(&'a RateLimiter);
 
-        let Locked { settings, state, .. } = &mut *locked;
-        let until = state.meter.cycle_end().filter(|_| !settings.events.routine);
-        state.lent = until.map_or(0, |_| state.meter.available().max(0));
-        if state.lent > 0 {
-            pool.store(state.lent, SeqCst);
-        }
-        let until = until.filter(|_| state.lent > 0).unwrap_or(Time::ZERO).as_nanos();
-        if pool_until.load(Relaxed) != until {
-            pool_until.store(until, SeqCst);
-        }
-        result
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.end_wait();
     }
 }
 
@@ -247,11 +304,11 @@ impl Pattern for RateLimiter {
     /// The permits that are left or owed stay.
     fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
         settings.validate()?;
-        self.update(|locked, _| {
-            locked.state.meter.reconfigure(&settings);
-            locked.journal.reconfigure(settings.events);
-            locked.settings = settings;
-        });
+        let mut locked = self.settled();
+        locked.state.meter.reconfigure(&settings);
+        locked.journal.reconfigure(settings.events);
+        locked.settings = settings;
+        self.0.shortage.store(None);
         Ok(())
     }
 
