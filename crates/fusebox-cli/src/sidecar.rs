@@ -93,7 +93,19 @@ fn listen(address: SocketAddr, setting: &'static str) -> Result<TcpListener, Err
 }
 
 fn route(config: &fusebox_config::Route, registry: &Registry) -> Result<Route, Error> {
-    let breaker = registry.get(&config.breaker)?;
+    let invalid = |error| Error::System(io::Error::other(error));
+    let breaker = fusebox::Pipeline::builder()
+        .breaker(registry.get(&config.breaker)?)
+        .time_limiter(
+            fusebox::TimeLimiter::builder(&config.name)
+                .limit(std::time::Duration::from_secs(30))
+                .build()
+                .map_err(invalid)?,
+        )
+        .bulkhead(
+            fusebox::Bulkhead::builder(&config.name).max_calls(1024).build().map_err(invalid)?,
+        )
+        .build();
     let mut route = Route::new(&config.path, config.upstream.authority.clone(), breaker);
     route.upstream_path.clone_from(&config.upstream.path);
     route.fallback = config.fallback.clone().map(|fallback| Fallback {

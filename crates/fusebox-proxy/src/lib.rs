@@ -4,6 +4,8 @@
 //! on one thread from its first byte to its last.
 
 mod answer;
+mod attempt;
+mod downstream;
 mod exchange;
 mod headers;
 mod problem;

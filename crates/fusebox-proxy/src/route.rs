@@ -1,7 +1,5 @@
-use std::time::Duration;
-
 use bytes::Bytes;
-use fusebox::Breaker;
+use fusebox::Pipeline;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::uri::Authority;
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
@@ -18,28 +16,16 @@ pub struct Route {
     pub upstream: Authority,
     /// What replaces the prefix. With none, the path is passed on as it is.
     pub upstream_path: Option<String>,
-    /// Its breaker.
-    pub breaker: Breaker,
-    /// How long the upstream may take over the head of its answer. Default 30 s.
-    pub time_limit: Duration,
-    /// How many requests may be in flight. Default 1,024.
-    pub max_in_flight: usize,
+    /// What guards it. Without a time limiter, nothing protects it from an upstream that hangs.
+    pub pipeline: Pipeline,
     /// Its answer when the upstream fails or the call is refused.
     pub fallback: Option<Fallback>,
 }
 
 impl Route {
-    /// A route with the default limits and no fallback.
-    pub fn new(path: impl Into<String>, upstream: Authority, breaker: Breaker) -> Self {
-        Self {
-            path: path.into(),
-            upstream,
-            upstream_path: None,
-            breaker,
-            time_limit: Duration::from_secs(30),
-            max_in_flight: 1024,
-            fallback: None,
-        }
+    /// A route that passes paths on as they are, and has no fallback.
+    pub fn new(path: impl Into<String>, upstream: Authority, pipeline: Pipeline) -> Self {
+        Self { path: path.into(), upstream, upstream_path: None, pipeline, fallback: None }
     }
 }
 
@@ -58,7 +44,7 @@ pub struct Fallback {
 
 impl Fallback {
     pub(crate) fn response(&self) -> Response<Answer> {
-        let mut response = Response::new(Answer::whole(self.body.clone()));
+        let mut response = Response::new(self.body.clone().into());
         *response.status_mut() = self.status;
         response.headers_mut().extend([
             (CONTENT_TYPE, self.content_type.clone()),

@@ -21,6 +21,10 @@ impl<T> FromIterator<(String, T)> for Router<T> {
 }
 
 impl<T> Router<T> {
+    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
+        self.by_prefix.values()
+    }
+
     /// The value of the longest prefix of whole segments, and the rest of the path.
     pub(crate) fn find<'p>(&self, path: &'p str) -> Option<(&T, &'p str)> {
         if !path.starts_with('/') {

@@ -1,20 +1,15 @@
-use std::collections::HashMap;
 use std::io;
 use std::num::NonZeroUsize;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fusebox::Pattern;
-use fusebox_upstream::Client;
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use crate::Route;
-use crate::exchange::Lane;
-use crate::router::Router;
 use crate::worker::Worker;
 
 /// Past this, new connections wait in the listener's backlog.
@@ -31,10 +26,15 @@ pub struct Proxy {
 impl Proxy {
     /// Starts the workers.
     pub fn start(routes: &[Route], workers: NonZeroUsize) -> io::Result<Self> {
-        let limits: Vec<_> =
-            routes.iter().map(|it| Arc::new(Semaphore::new(it.max_in_flight))).collect();
-        let workers = (0..workers.get()).map(|_| Worker::start(lanes(routes, &limits)?));
-        Ok(Self { workers: workers.collect::<io::Result<_>>()? })
+        let workers = (0..workers.get()).map(|_| Worker::start());
+        let proxy = Self { workers: workers.collect::<io::Result<_>>()? };
+        proxy.set_routes(routes);
+        Ok(proxy)
+    }
+
+    /// Replaces the routes. Requests in flight finish on the old ones, and connections stay open.
+    pub fn set_routes(&self, routes: &[Route]) {
+        self.workers.iter().for_each(|worker| worker.set_routes(routes));
     }
 
     /// Deals the listener's connections to the workers in turn, until `stop` completes. It then
@@ -65,24 +65,4 @@ impl Proxy {
             tracing::warn!("requests were still in flight after {DRAIN_LIMIT:?}; cutting them off");
         }
     }
-}
-
-/// One worker's routes. Those with the same upstream share its connections.
-fn lanes(routes: &[Route], limits: &[Arc<Semaphore>]) -> io::Result<Router<Arc<Lane>>> {
-    let mut clients = HashMap::new();
-    let lane = |(route, in_flight): (&Route, &Arc<Semaphore>)| {
-        let upstream = &route.upstream;
-        let lane = Lane {
-            route: route.clone(),
-            host: upstream.as_str().parse().map_err(io::Error::other)?,
-            failures: route.breaker.settings().errors,
-            in_flight: in_flight.clone(),
-            client: clients
-                .entry(upstream.clone())
-                .or_insert_with(|| Client::new(upstream.clone()))
-                .clone(),
-        };
-        Ok((route.path.clone(), Arc::new(lane)))
-    };
-    routes.iter().zip(limits).map(lane).collect()
 }

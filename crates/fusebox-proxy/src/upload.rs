@@ -1,8 +1,8 @@
-//! The client's request body on its way upstream, and whose turn it is while it flows.
+//! The client's request body on its way upstream: whose turn it is, and what a retry needs of it.
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,20 +13,34 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
+use crate::downstream::CLIENT_PAUSE_LIMIT;
 use crate::problem::Problem;
 
-/// How long a client may send nothing in the middle of its body.
-const CLIENT_PAUSE_LIMIT: Duration = Duration::from_secs(60);
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// A streamed request body.
-#[derive(Debug, Default)]
-pub(crate) struct Upload(Option<(Incoming, Arc<Progress>)>);
+/// A larger body streams through, and is not sent again.
+const MAX_REPLAY_BYTES: usize = 256 * 1024;
 
-/// How an [`Upload`] is getting on, so that a slow client is never taken for a slow upstream.
+/// A request's body, which each attempt reads from its start. An empty one costs nothing.
+#[derive(Clone, Debug)]
+pub(crate) struct ClientBody(Option<Arc<Shared>>);
+
 #[derive(Debug)]
-pub(crate) struct Progress {
-    turn: Mutex<(Turn, Instant)>,
-    ended: Notify,
+struct Shared {
+    state: Mutex<State>,
+    reader_gone: Notify,
+}
+
+#[derive(Debug)]
+struct State {
+    incoming: Incoming,
+    length: Option<u64>,
+    /// Everything read so far, for as long as that is known.
+    kept: Option<Vec<u8>>,
+    may_keep: bool,
+    is_being_read: bool,
+    /// Who is being waited for, so that a slow client is never taken for a slow upstream.
+    turn: (Turn, Instant),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,77 +49,139 @@ enum Turn {
     Upstream,
 }
 
-impl Upload {
-    pub(crate) fn new(body: Incoming) -> (Self, Option<Arc<Progress>>) {
-        if body.is_end_stream() {
-            return (Self(None), None);
+/// One attempt's reading of a [`ClientBody`].
+#[derive(Debug)]
+pub(crate) struct Upload {
+    body: ClientBody,
+    /// What earlier attempts have read, or an error if that is lost. It is never skipped.
+    backlog: Option<Result<Bytes, BoxError>>,
+}
+
+impl ClientBody {
+    /// Keeps a copy of what is read only if `may_keep`.
+    pub(crate) fn new(incoming: Incoming, may_keep: bool) -> Self {
+        Self((!incoming.is_end_stream()).then(|| {
+            let (length, turn) = (incoming.size_hint().exact(), (Turn::Upstream, Instant::now()));
+            let may_keep =
+                may_keep && length.is_none_or(|length| length <= MAX_REPLAY_BYTES as u64);
+            let state = State {
+                incoming,
+                length,
+                kept: Some(Vec::new()),
+                may_keep,
+                is_being_read: false,
+                turn,
+            };
+            Arc::new(Shared { state: state.into(), reader_gone: Notify::new() })
+        }))
+    }
+
+    /// A reader from the start. The last one must have been dropped.
+    pub(crate) fn read(&self) -> Upload {
+        let backlog = self.0.as_ref().and_then(|shared| {
+            let mut state = shared.state.lock();
+            (state.is_being_read, state.turn) = (true, (Turn::Upstream, Instant::now()));
+            match &state.kept {
+                Some(kept) if kept.is_empty() => None,
+                Some(kept) => Some(Ok(kept.clone().into())),
+                None => Some(Err("the body is too large to send again".into())),
+            }
+        });
+        Upload { body: self.clone(), backlog }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub(crate) fn can_replay(&self) -> bool {
+        self.0.as_ref().is_none_or(|shared| shared.state.lock().kept.is_some())
+    }
+
+    pub(crate) fn is_being_read(&self) -> bool {
+        self.0.as_ref().is_some_and(|shared| shared.state.lock().is_being_read)
+    }
+
+    /// Waits until the reader is done. Fails if either side takes too long over its turn.
+    pub(crate) async fn sent(&self, upstream_limit: Duration) -> Result<(), Problem> {
+        while let Some(shared) = self.0.as_ref().filter(|_| self.is_being_read()) {
+            let ((turn, since), now) = (shared.state.lock().turn, Instant::now());
+            let (limit, problem) = match turn {
+                Turn::Client => (CLIENT_PAUSE_LIMIT, Problem::ClientStalled),
+                Turn::Upstream => (upstream_limit, Problem::UpstreamStalled),
+            };
+            let left =
+                limit.checked_sub(now - since).filter(|left| !left.is_zero()).ok_or(problem)?;
+            // The turn may pass at any moment, and with it start the other side's limit.
+            let look_again = now + left.min(upstream_limit).min(CLIENT_PAUSE_LIMIT);
+            let _ = timeout_at(look_again, shared.reader_gone.notified()).await;
         }
-        let turn = Mutex::new((Turn::Upstream, Instant::now()));
-        let progress = Arc::new(Progress { turn, ended: Notify::new() });
-        (Self(Some((body, progress.clone()))), Some(progress))
+        Ok(())
     }
 }
 
-impl Progress {
-    /// Waits until the whole body is sent. Fails if either side takes too long over its turn.
-    pub(crate) async fn sent(&self, upstream_limit: Duration) -> Result<(), Problem> {
-        loop {
-            let ((turn, since), now) = (*self.turn.lock(), Instant::now());
-            let (limit, problem) = match turn {
-                Turn::Client => (CLIENT_PAUSE_LIMIT, Problem::StalledUpload),
-                Turn::Upstream => (upstream_limit, Problem::TimedOut(upstream_limit)),
-            };
-            if now >= since + limit {
-                return Err(problem);
-            }
-            // The turn may pass at any moment, and with it start the other side's limit.
-            let look_again = (since + limit).min(now + upstream_limit.min(CLIENT_PAUSE_LIMIT));
-            if timeout_at(look_again, self.ended.notified()).await.is_ok() {
-                return Ok(());
-            }
+impl State {
+    fn keep(&mut self, frame: &Frame<Bytes>) {
+        let fits = |data: &&Bytes| {
+            self.kept.as_ref().is_some_and(|it| it.len() + data.len() <= MAX_REPLAY_BYTES)
+        };
+        match (frame.data_ref().filter(|_| self.may_keep).filter(fits), &mut self.kept) {
+            (Some(data), Some(kept)) => kept.extend_from_slice(data),
+            _ => self.kept = None,
         }
     }
 }
 
 impl Body for Upload {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = BoxError;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
-        let Some((body, progress)) = &mut self.0 else { return Poll::Ready(None) };
-        let frame = Pin::new(body).poll_frame(cx);
-        let mut turn = progress.turn.lock();
-        if frame.is_ready() {
-            *turn = (Turn::Upstream, Instant::now());
-        } else if turn.0 == Turn::Upstream {
-            *turn = (Turn::Client, Instant::now());
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        if let Some(backlog) = self.backlog.take() {
+            return Poll::Ready(Some(backlog.map(Frame::data)));
         }
-        frame
+        let Some(shared) = &self.body.0 else { return Poll::Ready(None) };
+        let mut state = shared.state.lock();
+        let frame = Pin::new(&mut state.incoming).poll_frame(cx);
+        if frame.is_ready() || state.turn.0 == Turn::Upstream {
+            state.turn =
+                (if frame.is_ready() { Turn::Upstream } else { Turn::Client }, Instant::now());
+        }
+        let frame = ready!(frame);
+        match &frame {
+            Some(Ok(frame)) => state.keep(frame),
+            Some(Err(_)) => state.kept = None,
+            None => {}
+        }
+        Poll::Ready(frame).map_err(BoxError::from)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.as_ref().is_none_or(|(body, _)| body.is_end_stream())
+        self.backlog.is_none()
+            && self.body.0.as_ref().is_none_or(|it| it.state.lock().incoming.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.0.as_ref().map_or(SizeHint::with_exact(0), |(body, _)| body.size_hint())
+        let length = self.body.0.as_ref().map_or(Some(0), |shared| shared.state.lock().length);
+        length.map(SizeHint::with_exact).unwrap_or_default()
     }
 }
 
 impl RequestBody for Upload {
     fn replay(&self) -> Option<Self> {
-        self.0.is_none().then(Self::default)
+        self.body.0.is_none().then(|| self.body.read())
     }
 }
 
 /// hyper drops a body as soon as it has written the last of it.
 impl Drop for Upload {
     fn drop(&mut self) {
-        if let Some((_, progress)) = &self.0 {
-            progress.ended.notify_one();
+        if let Some(shared) = &self.body.0 {
+            shared.state.lock().is_being_read = false;
+            shared.reader_gone.notify_waiters();
         }
     }
 }

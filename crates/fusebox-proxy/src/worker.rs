@@ -1,48 +1,78 @@
 //! One thread's share of the clients' connections.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fusebox_upstream::Client;
 use http::{HeaderValue, Request, Response, Version};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::Watcher;
+use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use crate::answer::Answer;
+use crate::downstream::Downstream;
 use crate::exchange::Lane;
-use crate::headers;
 use crate::problem::Problem;
 use crate::router::{self, Router};
+use crate::{Route, headers};
 
 /// How long a connection may sit idle, or take over a request's head.
 const IDLE_LIMIT: Duration = Duration::from_secs(75);
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 
+/// Only a reload ever contends for the lock.
+type Routes = Mutex<Arc<Router<Lane>>>;
+
 /// A thread with a runtime and routes of its own. Dropping it stops the thread.
 #[derive(Debug)]
 pub(crate) struct Worker {
     runtime: Handle,
-    router: Arc<Router<Arc<Lane>>>,
+    routes: Arc<Routes>,
     _running: oneshot::Sender<Infallible>,
 }
 
 impl Worker {
-    pub(crate) fn start(router: Router<Arc<Lane>>) -> io::Result<Self> {
+    pub(crate) fn start() -> io::Result<Self> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let (running, stopped) = oneshot::channel();
-        let worker =
-            Self { runtime: runtime.handle().clone(), router: router.into(), _running: running };
+        let worker = Self {
+            runtime: runtime.handle().clone(),
+            routes: Arc::new(Mutex::new(Arc::new(Router::from_iter([])))),
+            _running: running,
+        };
         std::thread::Builder::new()
             .name("fusebox-worker".into())
             .spawn(move || runtime.block_on(stopped))?;
         Ok(worker)
+    }
+
+    /// Routes with the same upstream share its connections, with each other and with the old ones.
+    pub(crate) fn set_routes(&self, routes: &[Route]) {
+        let old = self.routes.lock().clone();
+        let mut clients: HashMap<_, _> =
+            old.values().map(|lane| (&lane.route.upstream, lane.client.clone())).collect();
+        let lanes = routes.iter().filter_map(|route| {
+            let client = clients
+                .entry(&route.upstream)
+                .or_insert_with(|| Client::new(route.upstream.clone()))
+                .clone();
+            // A pipeline of its own, so that workers do not share a reference count.
+            let own = Route { pipeline: route.pipeline.to_builder().build(), ..route.clone() };
+            Some((
+                route.path.clone(),
+                Lane { route: own, host: route.upstream.as_str().parse().ok()?, client },
+            ))
+        });
+        *self.routes.lock() = Arc::new(lanes.collect());
     }
 
     pub(crate) fn adopt(
@@ -52,9 +82,9 @@ impl Worker {
         watcher: Watcher,
         slot: OwnedSemaphorePermit,
     ) {
-        let router = self.router.clone();
+        let routes = self.routes.clone();
         self.runtime.spawn(async move {
-            if let Err(error) = serve(stream, peer, &router, watcher).await {
+            if let Err(error) = serve(stream, peer, &routes, watcher).await {
                 tracing::debug!(%peer, %error, "a client's connection failed");
             }
             drop(slot);
@@ -65,15 +95,16 @@ impl Worker {
 async fn serve(
     stream: TcpStream,
     peer: SocketAddr,
-    router: &Router<Arc<Lane>>,
+    routes: &Routes,
     watcher: Watcher,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let stream = TokioIo::new(tokio::net::TcpStream::from_std(stream)?);
+    let stream = TokioIo::new(Downstream::new(tokio::net::TcpStream::from_std(stream)?));
     let client =
         &HeaderValue::try_from(peer.ip().to_canonical().to_string()).map_err(io::Error::other)?;
     let service = service_fn(|request| async move {
-        let answer = respond(router, request, client).await;
+        let current = routes.lock().clone();
+        let answer = respond(&current, request, client).await;
         Ok::<_, Infallible>(answer.unwrap_or_else(|problem| problem.response()))
     });
     let connection = http1::Builder::new()
@@ -86,7 +117,7 @@ async fn serve(
 }
 
 async fn respond(
-    router: &Router<Arc<Lane>>,
+    router: &Router<Lane>,
     mut request: Request<Incoming>,
     client: &HeaderValue,
 ) -> Result<Response<Answer>, Problem> {

@@ -19,6 +19,19 @@ pub struct ResponseBody<B: RequestBody> {
     pub(crate) pool: Arc<Pool<B>>,
 }
 
+impl<B: RequestBody> ResponseBody<B> {
+    /// For an answer that came before the request's body was all sent: a future that sends the
+    /// rest, whether or not this body is read. Run it, or neither body gets any further.
+    pub fn finish_upload(&mut self) -> impl Future<Output = ()> + Send + use<B> {
+        let driver = self.connection.take().map(|connection| connection.into_driver());
+        async {
+            if let Some(driver) = driver {
+                driver.await;
+            }
+        }
+    }
+}
+
 impl<B: RequestBody> Body for ResponseBody<B> {
     type Data = Bytes;
     type Error = UpstreamError;
@@ -29,10 +42,13 @@ impl<B: RequestBody> Body for ResponseBody<B> {
     ) -> Poll<Option<Result<Frame<Bytes>, UpstreamError>>> {
         let Self { incoming, connection, .. } = &mut *self;
         let mut poll = |cx: &mut Context<'_>| Pin::new(&mut *incoming).poll_frame(cx);
-        // A small body has usually come with its head.
-        let frame = match (poll(&mut unwoken()), connection) {
-            (Poll::Pending, Some(connection)) => connection.drive(cx, poll),
-            (frame, _) => frame,
+        let frame = match connection {
+            // A small body has usually come with its head.
+            Some(connection) => match poll(&mut unwoken()) {
+                Poll::Pending => connection.drive(cx, poll),
+                ready @ Poll::Ready(_) => ready,
+            },
+            None => poll(cx),
         };
         frame.map_err(UpstreamError::from)
     }

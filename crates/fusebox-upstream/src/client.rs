@@ -64,6 +64,9 @@ impl<B: RequestBody> Client<B> {
             };
             let spare = if is_reused { copy_if_idempotent(&request) } else { None };
             let mut failed = match connection.send(request).await {
+                Ok(response) if response.status().is_informational() => {
+                    return Err(UpstreamError::UnwantedUpgrade);
+                }
                 Ok(response) => {
                     let (connection, pool) = (Some(connection), self.pool.clone());
                     return Ok(response.map(|incoming| ResponseBody {

@@ -10,6 +10,7 @@ use hyper::client::conn::{TrySendError, http1};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpStream, lookup_host};
 
+use crate::socket::Socket;
 use crate::{RequestBody, UpstreamError};
 
 /// One HTTP/1.1 connection. Whoever is using it drives it, which saves the three task switches
@@ -18,7 +19,7 @@ use crate::{RequestBody, UpstreamError};
 pub(crate) struct Connection<B: RequestBody> {
     sender: http1::SendRequest<B>,
     /// Dropped when it ends, which is what fails a request that it never took up.
-    driver: Option<http1::Connection<TokioIo<TcpStream>, B>>,
+    driver: Option<http1::Connection<TokioIo<Socket>, B>>,
 }
 
 impl<B: RequestBody> Connection<B> {
@@ -28,7 +29,7 @@ impl<B: RequestBody> Connection<B> {
         let stream = TcpStream::connect(&*addresses).await.map_err(UpstreamError::Connect)?;
         stream.set_nodelay(true).map_err(UpstreamError::Connect)?;
         let (sender, driver) =
-            http1::Builder::new().writev(false).handshake(TokioIo::new(stream)).await?;
+            http1::Builder::new().writev(false).handshake(TokioIo::new(Socket(stream))).await?;
         Ok(Box::new(Self { sender, driver: Some(driver) }))
     }
 
@@ -66,6 +67,16 @@ impl<B: RequestBody> Connection<B> {
             self.driver = None;
         }
         poll(&mut unwoken())
+    }
+
+    /// A future that drives it to its end, which comes once its exchange is over.
+    pub(crate) fn into_driver(self) -> impl Future<Output = ()> + Send {
+        let driver = self.driver;
+        async {
+            if let Some(driver) = driver {
+                let _ = driver.await;
+            }
+        }
     }
 
     /// Whether it is open and idle, once it has read what has arrived of the last body.

@@ -15,12 +15,22 @@ pub enum UpstreamError {
     /// It answered with something other than HTTP.
     #[error("the upstream's answer is not valid HTTP: {0}")]
     Protocol(hyper::Error),
+    /// It switched protocols without being asked to.
+    #[error("the upstream switched protocols without being asked to")]
+    UnwantedUpgrade,
     /// The connection ended before the answer did.
     #[error("the upstream broke off: {0}")]
     BrokenOff(hyper::Error),
     /// The request's own body failed, which is no fault of the upstream's.
     #[error("the request's body broke off")]
     RequestBody(#[source] hyper::Error),
+}
+
+impl UpstreamError {
+    /// Whether the upstream cannot have seen any of the request.
+    pub fn was_never_sent(&self) -> bool {
+        matches!(self, Self::Resolve(_) | Self::Connect(_))
+    }
 }
 
 impl From<hyper::Error> for UpstreamError {

@@ -5,6 +5,7 @@ mod client;
 mod connection;
 mod error;
 mod pool;
+mod socket;
 
 pub use body::ResponseBody;
 pub use client::{Client, RequestBody};

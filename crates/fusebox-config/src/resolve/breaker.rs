@@ -12,6 +12,7 @@ pub(super) fn settings(block: &Block, findings: &mut Findings) -> Option<Setting
     let errors = ErrorFilter {
         record: error_types(block.list("recordExceptions"), findings),
         ignore: error_types(block.list("ignoreExceptions"), findings),
+        ignore_unlisted: false,
     };
     let half_open_limit = HalfOpenLimit {
         after: block.duration("maxWaitDurationInHalfOpenState")?,

@@ -54,6 +54,7 @@ fn every_key_applies() {
         errors: ErrorFilter {
             record: vec![ErrorType::http(503)],
             ignore: vec![ErrorType::http(501)],
+            ignore_unlisted: false,
         },
         events: EventSettings { buffer: 10, routine: false },
         latency: false,

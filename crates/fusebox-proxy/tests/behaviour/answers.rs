@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use fusebox::breaker::State;
+use fusebox::{Bulkhead, RateLimiter};
 use http::Method;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
@@ -87,29 +88,34 @@ async fn an_unreachable_upstream_is_a_502() {
 #[tokio::test]
 async fn an_upstream_that_talks_nonsense_or_leaves_is_a_502() {
     let rig = Rig::new().await;
-    for (reply, error) in
-        [("nonsense\r\n\r\n", "http_protocol_error"), ("", "connection_terminated")]
-    {
+    for (reply, error) in [
+        ("nonsense\r\n\r\n", "http_protocol_error"),
+        ("HTTP/1.1 101 Switching\r\n\r\n", "http_protocol_error"),
+        ("", "connection_terminated"),
+    ] {
         let mut client = rig.send(GET).await;
         rig.accept().await.0.write(reply).await;
         assert_problem(&client.message().await, 502, error);
     }
-    assert_eq!(rig.breaker.metrics().window.failed, 2);
+    assert_eq!(rig.breaker.metrics().window.failed, 3);
 }
 
 #[tokio::test]
 async fn an_upstream_that_hangs_is_a_504_and_is_let_go() {
-    let rig = Rig::with(|route| route.time_limit = Duration::from_millis(100)).await;
+    let rig = Rig::time_limited().await;
     let mut client = rig.send(GET).await;
     let (upstream, _) = rig.accept().await;
-    assert_problem(&client.message().await, 504, "http_response_timeout");
+    assert_problem(&rig.hurrying(client.message()).await, 504, "http_response_timeout");
     assert_eq!(upstream.rest().await, "");
     assert_eq!(rig.breaker.metrics().window.failed, 1);
 }
 
 #[tokio::test]
 async fn a_full_route_is_a_503_that_the_breaker_does_not_count() {
-    let rig = Rig::with(|route| route.max_in_flight = 1).await;
+    let rig = Rig::guarded(|it, _| {
+        it.bulkhead(Bulkhead::builder("backend").max_calls(1).build().unwrap())
+    })
+    .await;
     let mut first = rig.send(GET).await;
     let (mut upstream, _) = rig.accept().await;
     assert_problem(&rig.send(GET).await.message().await, 503, "connection_limit_reached");
@@ -119,4 +125,15 @@ async fn a_full_route_is_a_503_that_the_breaker_does_not_count() {
     assert_eq!((window.calls, window.failed), (1, 0));
     first.write(GET).await;
     upstream.head().await;
+}
+
+#[tokio::test]
+async fn a_rate_limit_is_a_429_with_the_wait() {
+    let limiter = RateLimiter::builder("backend").limit(1, Duration::from_secs(60));
+    let rig =
+        Rig::guarded(|it, clock| it.rate_limiter(limiter.clock(clock).build().unwrap())).await;
+    rig.round_trip(GET, 200).await;
+    let answer = rig.send(GET).await.message().await;
+    assert_problem(&answer, 429, "http_request_error");
+    assert_eq!(answer.0.get("Retry-After"), Some("60"));
 }

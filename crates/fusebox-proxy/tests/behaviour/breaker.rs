@@ -85,6 +85,7 @@ async fn a_client_that_leaves_is_no_failure() {
     upstream.write(HALF_A_BODY).await;
     client.head().await;
     client.hang_up().await;
+    upstream.write("l").await;
     upstream.rest().await;
     // In the middle of its own body.
     let client = rig.send("PUT / HTTP/1.1\r\nHost: shop\r\nContent-Length: 4\r\n\r\nha").await;
@@ -96,13 +97,36 @@ async fn a_client_that_leaves_is_no_failure() {
 }
 
 #[tokio::test]
-async fn clients_that_give_up_early_do_not_hide_a_hang() {
-    let rig = Rig::with(|route| route.time_limit = Duration::from_millis(500)).await;
-    let mut hanging = Vec::new();
-    for _ in 0..5 {
-        let client = rig.send(GET).await;
-        hanging.push(rig.accept().await);
-        client.hang_up().await;
+async fn clients_that_give_up_early_do_not_hide_a_hang_before_the_head_or_after_it() {
+    for reply in ["", HALF_A_BODY] {
+        let (rig, mut hanging) = (Rig::time_limited().await, Vec::new());
+        for _ in 0..5 {
+            let mut client = rig.send(GET).await;
+            let (mut upstream, _) = rig.accept().await;
+            if !reply.is_empty() {
+                upstream.write(reply).await;
+                client.head().await;
+            }
+            client.hang_up().await;
+            hanging.push(upstream);
+        }
+        assert_eq!(rig.breaker.metrics().window.calls, 0);
+        rig.hurrying(eventually(|| rig.breaker.state() == State::Open)).await;
     }
-    eventually(|| rig.breaker.state() == State::Open).await;
+}
+
+#[tokio::test]
+async fn a_body_that_stalls_is_a_failure_but_one_that_trickles_is_not() {
+    let rig = Rig::time_limited().await;
+    let mut client = rig.send(GET).await;
+    let (mut upstream, _) = rig.accept().await;
+    upstream.write("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n").await;
+    client.head().await;
+    for _ in 0..5 {
+        rig.clock.advance(Duration::from_secs(20));
+        upstream.write("x").await;
+        client.bytes(1).await;
+    }
+    assert_eq!(rig.hurrying(client.rest()).await, "");
+    assert_eq!(rig.breaker.metrics().window.failed, 1);
 }

@@ -3,4 +3,6 @@
 mod answers;
 mod breaker;
 mod forwarding;
+mod retries;
 mod rig;
+mod uploads;

@@ -6,7 +6,8 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use fusebox::breaker::{Rate, SlowCalls, Window};
-use fusebox::{Breaker, ManualClock};
+use fusebox::pipeline::PipelineBuilder;
+use fusebox::{Breaker, Clock, ManualClock, TimeLimiter};
 use fusebox_proxy::{Fallback, Proxy, Route};
 use http::{HeaderValue, Method, StatusCode};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -14,6 +15,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
 pub(crate) const WAIT: Duration = Duration::from_secs(5);
+
+const LIMIT: Duration = Duration::from_secs(30);
 
 /// Only a failing test ever waits this long.
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
@@ -55,6 +58,38 @@ impl Rig {
         .await
     }
 
+    /// With more stages than the breaker. They get the rig's clock.
+    pub(crate) async fn guarded(
+        add: impl FnOnce(PipelineBuilder, &Clock) -> PipelineBuilder,
+    ) -> Self {
+        Self::with(|route| {
+            route.pipeline = add(route.pipeline.to_builder(), route.pipeline.clock()).build()
+        })
+        .await
+    }
+
+    /// With a time limit of 30 s.
+    pub(crate) async fn time_limited() -> Self {
+        Self::guarded(|it, clock| {
+            it.time_limiter(
+                TimeLimiter::builder("backend").limit(LIMIT).clock(clock).build().unwrap(),
+            )
+        })
+        .await
+    }
+
+    /// Lets time pass, a limit at a time, until `future` is done.
+    pub(crate) async fn hurrying<T>(&self, future: impl Future<Output = T>) -> T {
+        let hurry = eventually(|| {
+            self.clock.advance(LIMIT);
+            false
+        });
+        tokio::select! {
+            done = future => done,
+            () = hurry => unreachable!(),
+        }
+    }
+
     pub(crate) async fn new() -> Self {
         Self::with(|_| ()).await
     }
@@ -73,7 +108,7 @@ impl Rig {
             Breaker::builder("backend").rule(rule).open_wait(WAIT).clock(&clock).build().unwrap();
         let upstream = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let authority = upstream.local_addr().unwrap().to_string().parse().unwrap();
-        let routes = routes(Route::new("/", authority, breaker.clone()));
+        let routes = routes(Route::new("/", authority, breaker.clone().into()));
 
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
@@ -84,7 +119,7 @@ impl Rig {
 
     /// A new client that has sent this.
     pub(crate) async fn send(&self, request: &str) -> Wire {
-        let mut client = Wire(BufReader::new(TcpStream::connect(self.address).await.unwrap()));
+        let mut client = Wire::from(TcpStream::connect(self.address).await.unwrap());
         client.write(request).await;
         client
     }
@@ -95,7 +130,7 @@ impl Rig {
 
     /// The proxy's next connection to the upstream, and the head of the request on it.
     pub(crate) async fn accept(&self) -> (Wire, Head) {
-        let mut upstream = Wire(BufReader::new(soon(self.upstream.accept()).await.unwrap().0));
+        let mut upstream = Wire::from(soon(self.upstream.accept()).await.unwrap().0);
         let head = upstream.head().await;
         (upstream, head)
     }
@@ -141,6 +176,12 @@ impl Head {
         let mut names: Vec<_> = self.headers.iter().map(|(name, _)| name.as_str()).collect();
         names.sort_unstable();
         names
+    }
+}
+
+impl From<TcpStream> for Wire {
+    fn from(stream: TcpStream) -> Self {
+        Self(BufReader::new(stream))
     }
 }
 

@@ -142,6 +142,11 @@ impl Pipeline {
         Run::new(self)
     }
 
+    /// The clock of its waits and time limits.
+    pub fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
     /// Whether it has a retry, and so may want more than one attempt.
     pub fn may_retry(&self) -> bool {
         self.0.parts.iter().any(|part| matches!(part, Part::Retry(_)))

@@ -122,7 +122,7 @@ impl<P: Stages> Run<P> {
         self.machine.abandon(false);
     }
 
-    /// Times the attempt from now, for the breaker and the time limiter. A total deadline runs on.
+    /// Times the attempt anew, for the breaker and the time limiter. A total deadline runs on.
     pub fn restart_timers(&mut self) {
         self.machine.restart_breakers_timer();
         self.restart_time_limit();
@@ -144,7 +144,7 @@ impl<P: Stages> Run<P> {
 
     /// The time limiter starts over when the attempt next has to wait.
     #[inline]
-    pub(crate) fn restart_time_limit(&mut self) {
+    pub fn restart_time_limit(&mut self) {
         if self.machine.timers.limiter.is_on() {
             self.machine.timers.limiter = Timer::Primed;
         }
@@ -178,8 +178,9 @@ impl<P: Stages> Run<P> {
         Poll::Ready(Ok(()))
     }
 
+    /// As [`attempt`](Self::attempt), for one poll of something other than a future.
     #[inline]
-    pub(crate) fn poll_attempt<R>(
+    pub fn poll_attempt<R>(
         &mut self,
         cx: &mut Context<'_>,
         poll: impl FnOnce(&mut Context<'_>) -> Poll<R>,

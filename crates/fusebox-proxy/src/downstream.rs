@@ -1,0 +1,85 @@
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, Sleep, sleep, sleep_until};
+
+/// How long a client may send nothing in the middle of its body, or take nothing of its answer.
+pub(crate) const CLIENT_PAUSE_LIMIT: Duration = Duration::from_secs(60);
+
+const LINGER_LIMIT: Duration = Duration::from_secs(30);
+/// The wait for a sign that the client is still sending, and then for each further one.
+const LINGER_SILENCE: Duration = Duration::from_millis(250);
+const LINGER_PAUSE: Duration = Duration::from_secs(5);
+
+/// A client's connection.
+#[derive(Debug)]
+pub(crate) struct Downstream {
+    stream: TcpStream,
+    stalled: Option<Pin<Box<Sleep>>>,
+    /// When the lingering ends at the latest, and when it ends if nothing more comes.
+    lingering: Option<(Instant, Pin<Box<Sleep>>)>,
+}
+
+impl Downstream {
+    pub(crate) fn new(stream: TcpStream) -> Self {
+        Self { stream, stalled: None, lingering: None }
+    }
+}
+
+impl AsyncRead for Downstream {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buf)
+    }
+}
+
+impl AsyncWrite for Downstream {
+    /// Fails if the client takes nothing for too long, so that it cannot hold a slot for ever.
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        if let ready @ Poll::Ready(_) = Pin::new(&mut self.stream).poll_write(cx, buf) {
+            self.stalled = None;
+            return ready;
+        }
+        let stalled = self.stalled.get_or_insert_with(|| Box::pin(sleep(CLIENT_PAUSE_LIMIT)));
+        stalled.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    /// Discards what the client is still sending. To close with that unread would reset the
+    /// connection, and a client that writes its whole body before it reads would lose its answer.
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self { stream, lingering, .. } = &mut *self;
+        if lingering.is_none() {
+            ready!(Pin::new(&mut *stream).poll_shutdown(cx))?;
+        }
+        let (limit, silence) = lingering.get_or_insert_with(|| {
+            (Instant::now() + LINGER_LIMIT, Box::pin(sleep(LINGER_SILENCE)))
+        });
+        let mut scrap = [0; 8192];
+        while Instant::now() < *limit {
+            let mut discarded = ReadBuf::new(&mut scrap);
+            match Pin::new(&mut *stream).poll_read(cx, &mut discarded) {
+                Poll::Pending => return silence.as_mut().poll(cx).map(Ok),
+                Poll::Ready(Ok(())) if !discarded.filled().is_empty() => {
+                    silence.set(sleep_until(Instant::now() + LINGER_PAUSE));
+                }
+                Poll::Ready(_) => break,
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}

@@ -1,0 +1,54 @@
+//! Answers that come before the request's body has been sent.
+
+use fusebox::breaker::State;
+
+use crate::rig::Rig;
+
+const SIZE: usize = 20_000_000;
+
+fn head() -> String {
+    format!("POST / HTTP/1.1\r\nHost: shop\r\nContent-Length: {SIZE}\r\n\r\n")
+}
+
+#[tokio::test]
+async fn the_upload_goes_on_after_an_early_answer_even_if_that_is_not_being_read() {
+    let body = "x".repeat(SIZE);
+    for answer in ["", &body] {
+        let rig = Rig::new().await;
+        let mut client = rig.send(&head()).await;
+        let (mut upstream, _) = rig.accept().await;
+        upstream
+            .write(&format!("HTTP/1.1 202 X\r\nContent-Length: {}\r\n\r\n", answer.len()))
+            .await;
+        upstream.write(&answer[..answer.len().min(100_000)]).await;
+        assert_eq!(client.head().await.status(), 202);
+        assert!(tokio::join!(client.write(&body), upstream.bytes(SIZE)).1 == body);
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_by_the_upstream_reaches_a_client_that_writes_before_it_reads() {
+    let (rig, body) = (Rig::new().await, "x".repeat(SIZE));
+    for _ in 0..10 {
+        let mut client = rig.send(&head()).await;
+        let refuse = async {
+            let (mut upstream, _) = rig.accept().await;
+            upstream.bytes(100_000).await;
+            upstream
+                .write("HTTP/1.1 413 X\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+                .await;
+        };
+        tokio::join!(client.write(&body), refuse);
+        assert_eq!(client.head().await.status(), 413);
+    }
+    assert_eq!(rig.breaker.metrics().totals.failures, 0);
+}
+
+#[tokio::test]
+async fn so_does_a_refusal_by_the_breaker() {
+    let rig = Rig::new().await;
+    rig.breaker.transition_to(State::Open);
+    let mut client = rig.send(&head()).await;
+    client.write(&"x".repeat(SIZE)).await;
+    assert_eq!(client.head().await.status(), 503);
+}
