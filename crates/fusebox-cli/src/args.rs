@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Parser, Subcommand};
+use fusebox_config::Loader;
 
 /// Circuit breakers for any service: fail fast, keep answering, recover by itself.
 #[derive(Debug, Parser)]
@@ -22,16 +23,51 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:\n  fusebox run application.yml routes.yml\n  \
                             fusebox run --upstream http://127.0.0.1:8080")]
     Run(RunArgs),
+    /// Show the effective settings, where each came from, and what looks wrong
+    #[command(
+        after_help = "Examples:\n  fusebox check application.yml\n  fusebox check application.yml --profile prod --strict"
+    )]
+    Check(CheckArgs),
 }
 
 #[derive(Debug, clap::Args)]
-#[command(group = ArgGroup::new("routes").required(true))]
-pub(crate) struct RunArgs {
-    /// Configuration files; later ones override earlier ones
-    #[arg(value_name = "FILE", group = "routes")]
+pub(crate) struct Sources {
+    /// YAML, .properties or JSON files; later ones override earlier ones
+    #[arg(value_name = "FILE")]
     pub(crate) files: Vec<PathBuf>,
+    /// The Spring profiles to make active
+    #[arg(long, value_name = "P", value_delimiter = ',')]
+    profile: Vec<String>,
+}
+
+impl Sources {
+    pub(crate) fn loader(&self) -> Loader {
+        self.profile
+            .iter()
+            .fold(self.files.iter().fold(Loader::new(), Loader::file), Loader::profile)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("files", |files| files.required(true)))]
+pub(crate) struct CheckArgs {
+    #[command(flatten)]
+    pub(crate) sources: Sources,
+    /// Print the report as JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// Fail on warnings too
+    #[arg(long)]
+    pub(crate) strict: bool,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(group = ArgGroup::new("routes").required(true).args(["files", "upstream"]))]
+pub(crate) struct RunArgs {
+    #[command(flatten)]
+    pub(crate) sources: Sources,
     /// Guard this one upstream, with no file
-    #[arg(long, value_name = "URL", group = "routes")]
+    #[arg(long, value_name = "URL")]
     pub(crate) upstream: Option<String>,
     /// Where to serve the routes [default: 127.0.0.1:8090]
     #[arg(long, value_name = "ADDR")]

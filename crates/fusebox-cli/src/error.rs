@@ -9,6 +9,9 @@ use fusebox_config::InvalidConfig;
 pub(crate) enum Error {
     #[error(transparent)]
     Config(#[from] InvalidConfig),
+    /// The report has said why.
+    #[error("the configuration did not pass")]
+    CheckFailed,
     #[error("there is nothing to run: add a route under `fusebox.routes`, or use `--upstream URL`")]
     NothingToRun,
     #[error(

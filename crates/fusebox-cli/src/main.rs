@@ -1,8 +1,10 @@
 //! The `fusebox` command. It wires the other crates together, and holds no policy of its own.
 
 mod args;
+mod check;
 mod demo;
 mod error;
+mod reload;
 mod run;
 mod sidecar;
 mod signals;
@@ -22,9 +24,11 @@ async fn main() -> ExitCode {
     let result = match Args::parse().command {
         Command::Demo { once } => demo::run(once).await,
         Command::Run(args) => run::run(args).await,
+        Command::Check(args) => check::run(&args),
     };
     match result {
         Ok(()) => return ExitCode::SUCCESS,
+        Err(Error::CheckFailed) => {}
         Err(Error::Config(diagnostics)) => eprintln!("{diagnostics}"),
         Err(error) => eprintln!("error: {error}"),
     }

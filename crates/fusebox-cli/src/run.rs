@@ -1,14 +1,15 @@
 //! `fusebox run`.
 
-use fusebox_config::Loader;
+use fusebox_config::Level;
 
 use crate::args::RunArgs;
 use crate::error::Error;
+use crate::reload::Reloader;
 use crate::sidecar::Sidecar;
-use crate::signals;
+use crate::signals::{self, Hangups};
 
 pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
-    let mut loader = args.files.into_iter().fold(Loader::new(), Loader::file);
+    let mut loader = args.sources.loader();
     for (option, key, value) in [
         ("--upstream", "fusebox.routes.upstream.upstream", args.upstream),
         ("--listen", "fusebox.listen", args.listen),
@@ -18,23 +19,27 @@ pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
             loader = loader.set(option, key, value);
         }
     }
-    let config = loader.load()?;
-    for diagnostic in &config.diagnostics {
+    let reloader = Reloader::load(loader, args.sources.files)?;
+    let config = &reloader.config;
+    for diagnostic in config.diagnostics.iter().filter(|it| it.level > Level::Note) {
         eprintln!("{diagnostic}");
     }
 
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
-    let stop = signals::stop()?;
-    let sidecar = Sidecar::start(&config)?;
+    let (stop, hangups) = (signals::stop()?, Hangups::catch()?);
+    let (sidecar, ports) = Sidecar::start(config)?;
     tokio::spawn(fusebox_observe::log_transitions(&sidecar.registry));
     for route in &config.routes {
         let path = if route.path.is_empty() { "/" } else { &route.path };
-        tracing::info!(route = ?route.name, breaker = ?route.breaker, "{path} -> {}", route.upstream.authority);
+        tracing::info!(route = ?route.name, "{path} -> {}", route.upstream);
     }
     tracing::info!(
         "listening on http://{}, admin on http://{}",
         sidecar.address,
         sidecar.admin_address
     );
-    sidecar.serve(stop).await
+    tokio::select! {
+        served = sidecar.serve(ports, stop) => served,
+        never = reloader.run(&sidecar, hangups) => match never {},
+    }
 }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::thread::available_parallelism;
 
-use fusebox::{Breaker, Registry, breaker};
+use fusebox::Registry;
 use fusebox_config::Config;
 use fusebox_proxy::{Fallback, Proxy, Route};
 use tokio::net::{TcpListener, TcpSocket};
@@ -21,47 +21,51 @@ pub(crate) struct Sidecar {
     pub(crate) address: SocketAddr,
     pub(crate) admin_address: SocketAddr,
     proxy: Proxy,
-    listener: TcpListener,
-    admin_listener: TcpListener,
+}
+
+/// The sockets that a [`Sidecar`] is to serve.
+#[derive(Debug)]
+pub(crate) struct Ports {
+    routes: TcpListener,
+    admin: TcpListener,
 }
 
 impl Sidecar {
     /// Takes its ports, so that clients can connect as soon as this returns.
-    pub(crate) fn start(config: &Config) -> Result<Self, Error> {
-        if config.routes.is_empty() {
-            return Err(Error::NothingToRun);
-        }
+    pub(crate) fn start(config: &Config) -> Result<(Self, Ports), Error> {
+        let registry = Registry::new();
+        let routes = routes(config, None, &registry)?;
         // The usual soft limit of 1,024 descriptors is less than one route may need.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "could not raise the limit on open files");
         }
-        let listener = listen(config.server.listen, "`fusebox.listen` or `--listen`")?;
-        let admin_listener =
-            listen(config.server.admin_listen, "`fusebox.admin.listen` or `--admin`")?;
-
-        let registry = Registry::new();
-        for (name, settings) in &config.breakers {
-            registry.configure::<Breaker>(
-                name,
-                breaker::Settings { latency: true, ..settings.clone() },
-            )?;
-        }
-        let routes = config.routes.iter().map(|it| route(it, &registry));
-        let routes = routes.collect::<Result<Vec<_>, _>>()?;
+        let ports = Ports {
+            routes: listen(config.server.listen, "`fusebox.listen` or `--listen`")?,
+            admin: listen(config.server.admin_listen, "`fusebox.admin.listen` or `--admin`")?,
+        };
         let workers = config.server.workers.or(available_parallelism().ok());
-        Ok(Self {
+        let sidecar = Self {
             registry,
-            address: listener.local_addr()?,
-            admin_address: admin_listener.local_addr()?,
+            address: ports.routes.local_addr()?,
+            admin_address: ports.admin.local_addr()?,
             proxy: Proxy::start(&routes, workers.unwrap_or(NonZeroUsize::MIN))?,
-            listener,
-            admin_listener,
-        })
+        };
+        Ok((sidecar, ports))
+    }
+
+    /// Changes its policies and routes, without disturbing the requests in flight.
+    pub(crate) fn replace(&self, old: &Config, new: &Config) -> Result<(), Error> {
+        self.proxy.set_routes(&routes(new, Some(old), &self.registry)?);
+        Ok(())
     }
 
     /// Serves until `stop`, then finishes the requests in flight, unless told to stop again.
-    pub(crate) async fn serve(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let admin = axum::serve(self.admin_listener, fusebox_observe::router(&self.registry));
+    pub(crate) async fn serve(
+        &self,
+        ports: Ports,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
+        let admin = axum::serve(ports.admin, fusebox_observe::router(&self.registry));
         let (drain, draining) = tokio::sync::oneshot::channel::<()>();
         let stopped_twice = async {
             stop.await;
@@ -71,7 +75,7 @@ impl Sidecar {
             Ok(())
         };
         tokio::select! {
-            () = self.proxy.serve(self.listener, async { draining.await.unwrap_or_default() }) => Ok(()),
+            () = self.proxy.serve(ports.routes, async { draining.await.unwrap_or_default() }) => Ok(()),
             served = admin => Ok(served?),
             stopped = stopped_twice => stopped,
         }
@@ -92,23 +96,22 @@ fn listen(address: SocketAddr, setting: &'static str) -> Result<TcpListener, Err
     listener.map_err(|error| Error::Listen { address, setting, error })
 }
 
-fn route(config: &fusebox_config::Route, registry: &Registry) -> Result<Route, Error> {
-    let invalid = |error| Error::System(io::Error::other(error));
-    let breaker = fusebox::Pipeline::builder()
-        .breaker(registry.get(&config.breaker)?)
-        .time_limiter(
-            fusebox::TimeLimiter::builder(&config.name)
-                .limit(std::time::Duration::from_secs(30))
-                .build()
-                .map_err(invalid)?,
-        )
-        .bulkhead(
-            fusebox::Bulkhead::builder(&config.name).max_calls(1024).build().map_err(invalid)?,
-        )
-        .build();
-    let mut route = Route::new(&config.path, config.upstream.authority.clone(), breaker);
-    route.upstream_path.clone_from(&config.upstream.path);
-    route.fallback = config.fallback.clone().map(|fallback| Fallback {
+/// Puts the policies in the registry, and gives the routes that they guard.
+fn routes(config: &Config, old: Option<&Config>, registry: &Registry) -> Result<Vec<Route>, Error> {
+    if config.routes.is_empty() {
+        return Err(Error::NothingToRun);
+    }
+    let mut timed = config.clone();
+    timed.breakers.values_mut().for_each(|breaker| breaker.latency = true);
+    timed.replace(old.unwrap_or(config), registry)?;
+    timed.routes.into_iter().map(|it| route(it, registry)).collect()
+}
+
+fn route(config: fusebox_config::Route, registry: &Registry) -> Result<Route, Error> {
+    let pipeline = registry.pipeline_of(&config.policies.as_names())?;
+    let mut route = Route::new(config.path, config.upstream.authority, pipeline);
+    route.upstream_path = config.upstream.path;
+    route.fallback = config.fallback.map(|fallback| Fallback {
         status: fallback.status,
         content_type: fallback.content_type,
         body: fallback.body.into(),

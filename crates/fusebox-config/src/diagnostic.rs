@@ -34,20 +34,6 @@ pub struct Diagnostic {
     pub origin: Origin,
     /// What is wrong, and how to mend it.
     pub message: String,
-    /// The value as it was written, where that is safe to show.
-    shown_value: String,
-}
-
-impl Diagnostic {
-    /// The source line, without its comment and without any value that could be a secret.
-    pub fn excerpt(&self) -> Option<String> {
-        let lead = Some(self.origin.lead()).filter(|lead| !lead.is_empty())?;
-        Some(format!("{lead}{}", self.shown_value).trim_end().into())
-    }
-
-    pub(crate) fn showing(&mut self, value: &str) {
-        value.clone_into(&mut self.shown_value);
-    }
 }
 
 impl fmt::Display for Diagnostic {
@@ -56,7 +42,7 @@ impl fmt::Display for Diagnostic {
             write!(f, "{}: ", Printable(&self.origin.to_string()))?;
         }
         write!(f, "{}: {}", self.level, Printable(&self.message))?;
-        match (self.origin.line(), self.excerpt()) {
+        match (self.origin.line(), self.origin.excerpt()) {
             (Some(line), Some(excerpt)) => write!(f, "\n{line:>5} | {}", Printable(&excerpt)),
             _ => Ok(()),
         }
@@ -68,9 +54,12 @@ pub(crate) struct Printable<'a>(pub(crate) &'a str);
 
 impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0
-            .chars()
-            .try_for_each(|c| if c.is_control() { c.escape_debug().fmt(f) } else { c.fmt(f) })
+        let mut rest = self.0;
+        while let Some((at, control)) = rest.match_indices(char::is_control).next() {
+            write!(f, "{}{}", &rest[..at], control.escape_debug())?;
+            rest = &rest[at + control.len()..];
+        }
+        f.write_str(rest)
     }
 }
 
@@ -89,30 +78,56 @@ impl fmt::Debug for InvalidConfig {
     }
 }
 
-/// The findings of one load.
+/// Past this many, only the first finding of a graver level is added.
+const MAX_FINDINGS: usize = 1000;
+
+/// The findings of one load. What many blocks inherit from one line is reported once.
 #[derive(Debug, Default)]
-pub(crate) struct Findings(Vec<Diagnostic>);
+pub(crate) struct Findings {
+    found: Vec<Diagnostic>,
+    seen: HashSet<(String, String)>,
+    gravest: Option<Level>,
+    has_left_out: bool,
+}
 
 impl Findings {
-    pub(crate) fn add(
-        &mut self,
-        level: Level,
-        origin: &Origin,
-        message: impl Into<String>,
-    ) -> &mut Diagnostic {
-        let (origin, message) = (origin.clone(), message.into());
-        self.0.push_mut(Diagnostic { level, origin, message, shown_value: String::new() })
+    pub(crate) fn add(&mut self, level: Level, origin: &Origin, message: impl Into<String>) {
+        let message = message.into();
+        if self.is_full() && Some(level) <= self.gravest {
+            self.has_left_out = true;
+        } else if self.seen.insert((origin.to_string(), message.clone())) {
+            self.gravest = self.gravest.max(Some(level));
+            self.found.push(Diagnostic { level, origin: origin.clone(), message });
+        }
     }
 
-    pub(crate) fn error(&mut self, origin: &Origin, message: impl Into<String>) -> &mut Diagnostic {
-        self.add(Level::Error, origin, message)
+    pub(crate) fn error(&mut self, origin: &Origin, message: impl Into<String>) {
+        self.add(Level::Error, origin, message);
     }
 
-    /// In the order of the sources. What many blocks inherit from one line is reported once.
+    pub(crate) fn warning(&mut self, origin: &Origin, message: impl Into<String>) {
+        self.add(Level::Warning, origin, message);
+    }
+
+    pub(crate) fn note(&mut self, origin: &Origin, message: impl Into<String>) {
+        self.add(Level::Note, origin, message);
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.found.len() >= MAX_FINDINGS
+    }
+
+    pub(crate) fn has_errors(&self) -> bool {
+        self.gravest == Some(Level::Error)
+    }
+
+    /// In the order of the sources.
     pub(crate) fn finish(mut self) -> Vec<Diagnostic> {
-        let mut seen = HashSet::new();
-        self.0.retain(|it| seen.insert((it.origin.to_string(), it.message.clone())));
-        self.0.sort_by_key(|it| (it.origin.rank(), it.origin.line()));
-        self.0
+        self.found.sort_by_key(|it| (it.origin.rank(), it.origin.line()));
+        if self.has_left_out {
+            let message = format!("only the first {MAX_FINDINGS} findings are shown");
+            self.found.push(Diagnostic { level: Level::Note, origin: Origin::default(), message });
+        }
+        self.found
     }
 }

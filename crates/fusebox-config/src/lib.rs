@@ -1,14 +1,10 @@
 //! Reads configuration files into validated plain data, and says where each value came from.
 //!
 //! ```
-//! use fusebox::{Breaker, Registry};
-//!
 //! let yaml = "resilience4j.circuitbreaker.instances.inventory: {slidingWindowSize: 10}";
 //! let config = fusebox_config::Loader::new().text("application.yml", yaml).load()?;
 //!
-//! let registry = Registry::new();
-//! config.apply(&registry)?;
-//! let inventory: Breaker = registry.get("inventory")?;
+//! let inventory = config.registry()?.pipeline("inventory")?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -21,11 +17,18 @@ mod diagnostic;
 mod loader;
 mod origin;
 mod read;
+mod report;
 mod resolve;
 mod schema;
 mod value;
 
-pub use config::{Config, Fallback, Route, Server, UpstreamUrl};
+pub use config::{Config, Fallback, PolicyNames, Route, Server, UpstreamUrl};
 pub use diagnostic::{Diagnostic, InvalidConfig, Level};
 pub use loader::Loader;
 pub use origin::Origin;
+pub use report::Report;
+pub use schema::publish::{json_schema, reference_page};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/configuration.md")]
+struct Manual;

@@ -1,85 +1,144 @@
-use std::path::{Path, PathBuf};
+use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use fusebox::ErrorType;
+
+use crate::bind::Bound;
 use crate::diagnostic::Findings;
 use crate::origin::Source;
-use crate::read::{self, Node};
-use crate::{Config, InvalidConfig, Level, Origin, bind, resolve};
+use crate::read::environment::{self, Variables};
+use crate::read::{self, Document, Node, profiles, segments};
+use crate::resolve::{self, Predicates};
+use crate::{Config, InvalidConfig, Origin, Report, bind};
 
-/// The sources of a configuration. Later ones override earlier ones, key by key.
-#[derive(Clone, Debug, Default)]
+/// The sources of a configuration.
+///
+/// Later files override earlier ones, key by key. The environment overrides them all, and
+/// [`set`](Self::set) overrides that.
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Loader {
-    inputs: Vec<Input>,
-}
-
-#[derive(Clone, Debug)]
-enum Input {
-    File(PathBuf),
-    Text { name: String, text: String },
-    Setting { name: String, key: String, value: String },
+    /// Each with its text, unless that is to be read from the file.
+    files: Vec<(PathBuf, Option<String>)>,
+    /// The source's name, the key and the value.
+    overrides: Vec<[String; 3]>,
+    profiles: Vec<String>,
+    variables: Option<Variables>,
+    predicates: Predicates,
 }
 
 impl Loader {
-    /// A loader with no sources.
+    /// A loader with no files.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds a file. It is read at each [`load`](Self::load).
-    pub fn file(self, path: impl Into<PathBuf>) -> Self {
-        self.with(Input::File(path.into()))
-    }
-
-    /// Adds text, as if it were a file called `name`.
-    pub fn text(self, name: impl Into<String>, text: impl Into<String>) -> Self {
-        self.with(Input::Text { name: name.into(), text: text.into() })
-    }
-
-    /// Adds one value, such as `fusebox.listen`. Diagnostics call its source `name`.
-    pub fn set(self, name: &str, key: &str, value: impl Into<String>) -> Self {
-        self.with(Input::Setting { name: name.into(), key: key.into(), value: value.into() })
-    }
-
-    fn with(mut self, input: Input) -> Self {
-        self.inputs.push(input);
+    /// Adds a file, which is read at each [`load`](Self::load). It is read as YAML unless its name
+    /// ends in `.properties` or `.json`.
+    pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.files.push((path.into(), None));
         self
     }
 
-    /// Reads and checks every source. All the findings come at once.
+    /// Adds text, as if it were a file called `name`.
+    pub fn text(mut self, name: impl Into<PathBuf>, text: impl Into<String>) -> Self {
+        self.files.push((name.into(), Some(text.into())));
+        self
+    }
+
+    /// Sets one value, such as `fusebox.listen`. Diagnostics call its source `name`.
+    pub fn set(mut self, name: &str, key: &str, value: impl Into<String>) -> Self {
+        self.overrides.push([name.into(), key.into(), value.into()]);
+        self
+    }
+
+    /// Makes a Spring profile active, in place of those that the files or the environment choose.
+    pub fn profile(mut self, profile: impl Into<String>) -> Self {
+        self.profiles.push(profile.into());
+        self
+    }
+
+    /// Uses these variables in place of the process's environment.
+    pub fn environment<K: Into<String>, V: Into<String>>(
+        mut self,
+        variables: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        self.variables =
+            Some(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        self
+    }
+
+    /// Stands in for a Java predicate, wherever a key such as `recordFailurePredicate` names `class`.
+    /// It is asked about errors that have a type.
+    pub fn predicate(
+        mut self,
+        class: impl Into<String>,
+        holds: impl Fn(&ErrorType) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.predicates.insert(class.into(), Arc::new(holds));
+        self
+    }
+
+    /// The configuration, unless it has errors.
     pub fn load(&self) -> Result<Config, InvalidConfig> {
+        self.check().into_config()
+    }
+
+    /// Reads and checks every source. All the findings come at once.
+    pub fn check(&self) -> Report {
         let mut findings = Findings::default();
-        let mut roots = Vec::new();
-        for (index, input) in self.inputs.iter().enumerate() {
-            roots.extend(input.read(index + 1, &mut findings));
+        let variables = self.variables.clone().unwrap_or_else(|| {
+            let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+            std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect()
+        });
+        let documents = self.documents(&mut findings);
+        let mut roots = profiles::select(documents, &self.profiles, &variables, &mut findings);
+        roots.extend(environment::read(&variables, self.files.len() + 1, &mut findings));
+        for (index, [name, key, value]) in self.overrides.iter().enumerate() {
+            let source = Source::new(name.as_ref(), self.files.len() + 2 + index);
+            roots.push(Node::leaf(value, Origin::of(&source)).at(segments(key)));
         }
-        let bound = bind::bind(&roots, &mut findings);
-        let mut config = resolve::resolve(bound, &mut findings);
+
+        let bound = bind::bind(&roots, &variables, &mut findings);
+        self.report_if_empty(&bound, &mut findings);
+        let files =
+            self.files.iter().filter(|(_, text)| text.is_none()).map(|(path, _)| path.clone());
+        let (mut config, effective) =
+            resolve::resolve(&bound, &self.predicates, files.collect(), &mut findings);
         config.diagnostics = findings.finish();
-        if config.diagnostics.iter().any(|diagnostic| diagnostic.level == Level::Error) {
-            return Err(InvalidConfig { diagnostics: config.diagnostics });
+        Report::new(config, effective)
+    }
+
+    fn documents(&self, findings: &mut Findings) -> Vec<Document> {
+        let mut documents = Vec::new();
+        for (index, (path, text)) in self.files.iter().enumerate() {
+            let content = text.clone().map_or_else(|| read::bounded(path), |text| Ok(text.into()));
+            documents.extend(read::documents(content, &Source::new(path, index + 1), findings));
         }
-        Ok(config)
+        documents
+    }
+
+    fn report_if_empty(&self, bound: &Bound, findings: &mut Findings) {
+        let blocks = [&bound.root, &bound.hystrix_commands, &bound.hystrix_thread_pools];
+        if blocks.into_iter().chain(&bound.sentinel_rules).all(|block| block.0.is_empty())
+            && !findings.has_errors()
+        {
+            for (index, (path, _)) in self.files.iter().enumerate() {
+                let message = "there is nothing for Fusebox in this file: no settings under `resilience4j`, `fusebox` or `hystrix` for the active profile";
+                findings.warning(&Origin::of(&Source::new(path, index + 1)), message);
+            }
+        }
     }
 }
 
-impl Input {
-    fn read(&self, rank: usize, findings: &mut Findings) -> Vec<Node> {
-        let source = |path: &Path| {
-            let folder = path.parent().unwrap_or(Path::new("")).into();
-            Arc::new(Source { name: path.display().to_string(), folder, rank })
-        };
-        match self {
-            Self::File(path) => read::file(path, &source(path), findings),
-            Self::Text { name, text } => {
-                read::bytes(text.as_bytes(), &source(name.as_ref()), findings)
-            }
-            Self::Setting { name, key, value } => {
-                let origin = Origin::of(&source(name.as_ref()));
-                Node::at(key, &origin, Some(value.as_str().into()), Vec::new())
-                    .into_iter()
-                    .collect()
-            }
-        }
+/// Without the values, which may be secrets.
+impl fmt::Debug for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let files: Vec<_> = self.files.iter().map(|(path, _)| path).collect();
+        f.debug_struct("Loader")
+            .field("files", &files)
+            .field("profiles", &self.profiles)
+            .finish_non_exhaustive()
     }
 }

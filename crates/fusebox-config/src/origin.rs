@@ -2,36 +2,64 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// Where a value came from: a file and line, a command-line option, or a built-in default.
+use smol_str::SmolStr;
+
+/// Where a value came from: a file and line, a variable, an option, or a built-in default.
 #[derive(Clone, Debug, Default)]
 pub struct Origin(Option<Arc<Place>>);
 
-#[derive(Debug)]
+/// The source line is rebuilt from its key, and from its value once that is known to be harmless.
+/// The line itself is never kept, since a comment or a neighbour on it could be a secret.
+#[derive(Clone, Debug)]
 struct Place {
     source: Arc<Source>,
     line: Option<usize>,
-    /// The line up to its value, rebuilt from the key alone so that it can hold no secret.
-    lead: String,
+    lead: SmolStr,
+    value: SmolStr,
 }
 
-/// One layer of configuration.
-#[derive(Debug)]
+/// One layer of configuration: a file, or one of the documents in it.
+#[derive(Clone, Debug)]
 pub(crate) struct Source {
     pub(crate) name: String,
     /// What its relative paths are relative to.
     pub(crate) folder: PathBuf,
-    /// A higher rank overrides a lower one.
-    pub(crate) rank: usize,
+    /// A higher rank overrides a lower one: first by input, and then by document.
+    pub(crate) rank: (usize, usize),
+    pub(crate) is_environment: bool,
+}
+
+impl Source {
+    pub(crate) fn new(path: &Path, rank: usize) -> Self {
+        let folder = path.parent().unwrap_or(Path::new("")).into();
+        Self { name: path.display().to_string(), folder, rank: (rank, 0), is_environment: false }
+    }
+
+    pub(crate) fn document(&self, index: usize) -> Arc<Self> {
+        Arc::new(Self { rank: (self.rank.0, index), ..self.clone() })
+    }
 }
 
 impl Origin {
-    pub(crate) fn new(source: &Arc<Source>, line: Option<usize>, lead: String) -> Self {
-        Self(Some(Arc::new(Place { source: source.clone(), line, lead })))
+    /// `lead` is the line up to its value.
+    pub(crate) fn new(source: &Arc<Source>, line: usize, lead: impl Into<SmolStr>) -> Self {
+        let (source, lead) = (source.clone(), lead.into());
+        Self(Some(Arc::new(Place { source, line: Some(line), lead, value: SmolStr::default() })))
     }
 
     /// A source as a whole.
-    pub(crate) fn of(source: &Arc<Source>) -> Self {
-        Self::new(source, None, String::new())
+    pub(crate) fn of(source: &Source) -> Self {
+        let (source, none) = (Arc::new(source.clone()), SmolStr::default());
+        Self(Some(Arc::new(Place { source, line: None, lead: none.clone(), value: none })))
+    }
+
+    /// The same place, whose value may be shown as `value`.
+    pub(crate) fn showing(&self, value: impl Into<SmolStr>) -> Self {
+        Self(
+            self.0
+                .as_ref()
+                .map(|place| Arc::new(Place { value: value.into(), ..Place::clone(place) })),
+        )
     }
 
     /// Whether the value is built in.
@@ -49,12 +77,28 @@ impl Origin {
         self.0.as_ref()?.line
     }
 
-    pub(crate) fn lead(&self) -> &str {
-        self.0.as_ref().map_or("", |place| &place.lead)
+    /// The source line, without its comment and without any value that could be a secret.
+    pub fn excerpt(&self) -> Option<String> {
+        let place = self.0.as_ref().filter(|place| !place.lead.is_empty())?;
+        Some(format!("{}{}", place.lead, place.value).trim_end().into())
     }
 
-    pub(crate) fn rank(&self) -> usize {
-        self.0.as_ref().map_or(0, |place| place.source.rank)
+    /// The value as it was written, where that is safe to show.
+    pub(crate) fn shown(&self) -> &str {
+        self.0.as_ref().map_or("", |place| &place.value)
+    }
+
+    /// Whether the value is not in the file as it is, but comes from a placeholder or a variable.
+    pub(crate) fn is_indirect(&self) -> bool {
+        self.is_environment() || self.shown().contains("${")
+    }
+
+    pub(crate) fn rank(&self) -> (usize, usize) {
+        self.0.as_ref().map_or((0, 0), |place| place.source.rank)
+    }
+
+    pub(crate) fn is_environment(&self) -> bool {
+        self.0.as_ref().is_some_and(|place| place.source.is_environment)
     }
 
     pub(crate) fn folder(&self) -> &Path {

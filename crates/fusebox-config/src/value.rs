@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use smol_str::SmolStr;
@@ -11,6 +12,8 @@ use crate::{Origin, UpstreamUrl};
 pub(crate) struct Setting {
     pub(crate) value: Value,
     pub(crate) origin: Origin,
+    /// How many blocks up it was inherited from: 0 for a block's own.
+    pub(crate) distance: u8,
 }
 
 #[derive(Clone, Debug)]
@@ -19,9 +22,11 @@ pub(crate) enum Value {
     Number(f64),
     Duration(Duration),
     Text(SmolStr),
+    /// Text that is never shown.
+    Verbatim(SmolStr),
     Address(SocketAddr),
     Url(UpstreamUrl),
-    List(Vec<Setting>),
+    List(Arc<[Setting]>),
     Block(Block),
     /// It was written but is wrong, which has been reported. It is not missing.
     Invalid,
@@ -39,6 +44,15 @@ impl Block {
 
     pub(crate) fn has(&self, key: &str) -> bool {
         self.0.contains_key(key)
+    }
+
+    /// Whether a user wrote it, here or in a block that this one inherits from.
+    pub(crate) fn is_written(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|setting| !setting.origin.is_default())
+    }
+
+    pub(crate) fn set(&mut self, key: &str, value: Value, origin: Origin) {
+        self.0.insert(key.into(), Setting::new(value, origin));
     }
 
     pub(crate) fn origin(&self, key: &str) -> Origin {
@@ -87,7 +101,10 @@ impl Block {
     /// Takes from `parent` each key that it lacks.
     pub(crate) fn inherit(&mut self, parent: &Self) {
         for (key, setting) in &parent.0 {
-            self.0.entry(key.clone()).or_insert_with(|| setting.clone());
+            self.0.entry(key.clone()).or_insert_with(|| Setting {
+                distance: setting.distance.saturating_add(1),
+                ..setting.clone()
+            });
         }
     }
 
@@ -107,8 +124,12 @@ impl Block {
 }
 
 impl Setting {
+    pub(crate) fn new(value: Value, origin: Origin) -> Self {
+        Self { value, origin, distance: 0 }
+    }
+
     pub(crate) fn text(&self) -> Option<&str> {
-        if let Value::Text(text) = &self.value { Some(text) } else { None }
+        if let Value::Text(text) | Value::Verbatim(text) = &self.value { Some(text) } else { None }
     }
 
     pub(crate) fn block(&self) -> Option<&Block> {

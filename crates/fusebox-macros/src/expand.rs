@@ -1,30 +1,61 @@
 //! The attempt loop is written out in the function itself. No closure could lend `&mut self` to one
 //! future after another and still be `Send`.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Error, FnArg, Ident, ItemFn, Pat, Path, ReturnType, Signature, Type};
 
+use crate::async_trait;
 use crate::options::Options;
 
-pub(crate) fn expand(options: &Options, function: ItemFn) -> syn::Result<TokenStream> {
-    let ItemFn { attrs, vis, sig, block, .. } = function;
+/// The code that one attempt runs.
+struct Body {
+    code: TokenStream,
+    returned: TokenStream,
+    is_async: bool,
+}
+
+pub(crate) fn expand(options: &Options, mut function: ItemFn) -> syn::Result<TokenStream> {
+    let sig = function.sig.clone();
+    if let Some((returned, code)) = async_trait::original_body(&mut function.block) {
+        let body = Body {
+            code: code.to_token_stream(),
+            returned: returned.to_token_stream(),
+            is_async: true,
+        };
+        *code = syn::parse2(async_trait::with_renamed_self(guarded(options, &sig, &body)?))?;
+        return Ok(function.into_token_stream());
+    }
     let ReturnType::Type(_, returned) = &sig.output else {
         return Err(Error::new(sig.ident.span(), "a guarded function must return a `Result`"));
     };
-    let [run, attempt, result] =
-        ["run", "attempt", "result"].map(|it| Ident::new(it, Span::mixed_site()));
-    // An annotation cannot hold `impl Trait`, and the body must then do without one.
-    let returned = match &**returned {
-        opaque if holds(opaque.to_token_stream(), "impl") => quote_spanned!(opaque.span()=> _),
-        named => named.to_token_stream(),
+    let body = Body {
+        code: function.block.to_token_stream(),
+        returned: returned.to_token_stream(),
+        is_async: sig.asyncness.is_some(),
     };
-    let (admit, make_attempt) = if sig.asyncness.is_some() {
-        let body = quote!(async { ::fusebox::__macro::returns::<#returned>(#block) });
-        (quote!(#run.admit().await), quote!(#run.attempt(::core::pin::pin!(#body)).await))
+    let (ItemFn { attrs, vis, .. }, block) = (&function, guarded(options, &sig, &body)?);
+    Ok(quote!(#(#attrs)* #vis #sig #block))
+}
+
+/// A block that takes `body` through the pipeline.
+fn guarded(
+    options: &Options,
+    sig: &Signature,
+    Body { code, returned, is_async }: &Body,
+) -> syn::Result<TokenStream> {
+    refuse_arguments_that_change(options, sig)?;
+    let [pipeline, run, attempt, result, error] = ["pipeline", "run", "attempt", "result", "error"]
+        .map(|it| Ident::new(it, Span::mixed_site()));
+    let flatten = quote_spanned!(returned.span()=> ::fusebox::__macro::flatten);
+    // An annotation cannot hold `impl Trait`, and the body must then do without one.
+    let returned = if holds(returned.clone(), "impl") { quote!(_) } else { returned.clone() };
+    let (admit, make_attempt) = if *is_async {
+        let future = quote!(async { ::fusebox::__macro::returns::<#returned>(#code) });
+        (quote!(#run.admit().await), quote!(#run.attempt(::core::pin::pin!(#future)).await))
     } else {
-        (quote!(#run.admit_blocking()), quote!(#run.attempt_blocking(|| -> #returned #block)))
+        (quote!(#run.admit_blocking()), quote!(#run.attempt_blocking(|| -> #returned #code)))
     };
     let judge =
         options.judge.as_ref().map_or(quote!(::fusebox::Outcome::of), ToTokens::to_token_stream);
@@ -34,43 +65,58 @@ pub(crate) fn expand(options: &Options, function: ItemFn) -> syn::Result<TokenSt
     } else {
         quote!(break #run.conclude_last(#attempt, #judge);)
     };
-    let flatten = quote_spanned!(returned.span()=> ::fusebox::__macro::flatten);
-    let start = start(options, &sig, &flatten);
-    let error = Ident::new("error", Span::mixed_site());
+    let find_pipeline = find_pipeline(options, sig, &flatten);
     let on_error = if let Some(fallback) = &options.fallback {
-        call_fallback(fallback, &sig, &error)?
+        let wait = is_async.then(|| quote_spanned!(fallback.span()=> .await));
+        let call = call_fallback(fallback, sig, &error)?;
+        quote!(#call #wait)
     } else {
         quote!(::core::result::Result::Err(#flatten(#error)))
     };
-    Ok(quote! {
-        #(#attrs)*
-        #vis #sig {
-            let #result = {
-                let mut #run = #start;
-                #[allow(clippy::never_loop, clippy::diverging_sub_expression, unreachable_code, unused_braces)]
-                loop {
-                    if let ::core::result::Result::Err(#error) = #admit {
-                        break ::core::result::Result::Err(#error.widen());
-                    }
-                    let #attempt = #make_attempt;
-                    #conclude
+    Ok(quote! {{
+        let #result = {
+            let #pipeline: &::fusebox::Pipeline = #find_pipeline;
+            let mut #run = #pipeline.start();
+            #[allow(clippy::never_loop, clippy::diverging_sub_expression, unreachable_code, unused_braces)]
+            loop {
+                if let ::core::result::Result::Err(#error) = #admit {
+                    break ::core::result::Result::Err(#error.widen());
                 }
-            };
-            match #result {
-                ::core::result::Result::Ok(#result) => ::core::result::Result::Ok(#result),
-                ::core::result::Result::Err(#error) => #on_error,
+                let #attempt = #make_attempt;
+                #conclude
             }
+        };
+        match #result {
+            ::core::result::Result::Ok(#result) => ::core::result::Result::Ok(#result),
+            ::core::result::Result::Err(#error) => #on_error,
         }
-    })
+    }})
 }
 
-/// The expression that starts a run.
-fn start(options: &Options, sig: &Signature, flatten: &TokenStream) -> TokenStream {
+/// A body that drains a `mut` list and fails would be retried with an empty one, and succeed.
+fn refuse_arguments_that_change(options: &Options, sig: &Signature) -> syn::Result<()> {
+    let changes = |argument: &&FnArg| matches!(argument, FnArg::Typed(typed) if holds(typed.pat.to_token_stream(), "mut"));
+    match sig
+        .inputs
+        .iter()
+        .find(changes)
+        .filter(|_| options.may_retry() || options.fallback.is_some())
+    {
+        Some(argument) => Err(Error::new_spanned(
+            argument,
+            "a retry or the fallback would get this argument as the last attempt left it; drop `mut`, and change a clone in the body",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// An expression that borrows the pipeline.
+fn find_pipeline(options: &Options, sig: &Signature, flatten: &TokenStream) -> TokenStream {
     if let Some(pipeline) = &options.pipeline {
         return if sig.inputs.iter().any(may_own_the_pipeline) {
-            quote_spanned!(pipeline.span()=> ::fusebox::Pipeline::clone(&#pipeline).start_owned())
+            quote_spanned!(pipeline.span()=> &::fusebox::Pipeline::clone(&#pipeline))
         } else {
-            quote_spanned!(pipeline.span()=> ::fusebox::Pipeline::start(&#pipeline))
+            quote_spanned!(pipeline.span()=> &#pipeline)
         };
     }
     let names =
@@ -79,7 +125,7 @@ fn start(options: &Options, sig: &Signature, flatten: &TokenStream) -> TokenStre
     quote! {{
         static SITE: ::fusebox::__macro::Site = ::fusebox::__macro::Site::new();
         match SITE.resolve(&::fusebox::Names { #(#names,)* ..::fusebox::Names::NONE }) {
-            ::core::result::Result::Ok(pipeline) => pipeline.start(),
+            ::core::result::Result::Ok(pipeline) => pipeline,
             ::core::result::Result::Err(error) => return ::core::result::Result::Err(#flatten(error.widen())),
         }
     }}
@@ -99,8 +145,8 @@ fn may_own_the_pipeline(argument: &FnArg) -> bool {
 
 fn holds(tokens: TokenStream, keyword: &str) -> bool {
     tokens.into_iter().any(|token| match token {
-        proc_macro2::TokenTree::Ident(ident) => ident == keyword,
-        proc_macro2::TokenTree::Group(group) => holds(group.stream(), keyword),
+        TokenTree::Ident(ident) => ident == keyword,
+        TokenTree::Group(group) => holds(group.stream(), keyword),
         _ => false,
     })
 }
@@ -124,6 +170,5 @@ fn call_fallback(fallback: &Path, sig: &Signature, error: &Ident) -> syn::Result
     }
     let is_method = sig.receiver().is_some() && fallback.get_ident().is_some();
     let owner = is_method.then(|| quote!(Self::));
-    let wait = sig.asyncness.map(|_| quote_spanned!(fallback.span()=> .await));
-    Ok(quote_spanned!(fallback.span()=> #owner #fallback(#(#arguments,)* #error) #wait))
+    Ok(quote_spanned!(fallback.span()=> #owner #fallback(#(#arguments,)* #error)))
 }

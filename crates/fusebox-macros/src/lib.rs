@@ -1,5 +1,6 @@
 //! The attribute macro of the `fusebox` crate, which exports and documents it.
 
+mod async_trait;
 mod expand;
 mod options;
 

@@ -130,7 +130,7 @@ impl Drop for Answer {
         keep_watching(async move {
             match poll_fn(|cx| download.poll_next(cx)).await {
                 Ok(_) => download.run.release(),
-                Err(_) => download.run.settle(ErrorType::HTTP_TIMEOUT.into()),
+                Err(_) => download.run.settle(ErrorType::TIMEOUT.into()),
             }
         });
     }

@@ -32,7 +32,7 @@ impl Problem {
 
     pub(crate) fn outcome(&self) -> Outcome {
         match self {
-            Self::UpstreamStalled => ErrorType::HTTP_TIMEOUT.into(),
+            Self::UpstreamStalled => ErrorType::TIMEOUT.into(),
             _ => ErrorType::HTTP_CONNECTIVITY.into(),
         }
     }

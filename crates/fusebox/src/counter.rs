@@ -14,10 +14,18 @@ pub(crate) struct Counter {
 impl Counter {
     #[inline]
     pub(crate) fn increment(&self) {
-        match self.threads.get() {
-            Some(tally) => tally.add(1),
-            None => self.increment_and_enrol(),
-        }
+        self.increment_own();
+    }
+
+    /// Also gives this thread's share of the count.
+    #[inline]
+    pub(crate) fn increment_own(&self) -> u64 {
+        let Some(tally) = self.threads.get() else {
+            self.increment_and_enrol();
+            return 0;
+        };
+        tally.add(1);
+        tally.get()
     }
 
     #[cold]

@@ -1,3 +1,6 @@
+use std::fmt;
+use std::sync::Arc;
+
 use crate::outcome::{Fault, Repeat};
 use crate::{ErrorType, Outcome};
 
@@ -12,6 +15,36 @@ pub struct ErrorFilter {
     /// Ignore a type that would fail by default but that `record` leaves out, so that it cannot
     /// pass for a success.
     pub ignore_unlisted: bool,
+    /// Asked about each type that `ignore` leaves, before `record` is.
+    pub judge: Option<TypeJudge>,
+}
+
+/// A function that rules on an error type, or leaves it to the lists by returning `None`. It is
+/// called under a lock.
+#[derive(Clone)]
+pub struct TypeJudge(Arc<JudgeFn>);
+
+type JudgeFn = dyn Fn(&ErrorType) -> Option<Outcome> + Send + Sync;
+
+impl TypeJudge {
+    /// Wraps the function.
+    pub fn new(judge: impl Fn(&ErrorType) -> Option<Outcome> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(judge))
+    }
+}
+
+impl PartialEq for TypeJudge {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for TypeJudge {}
+
+impl fmt::Debug for TypeJudge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("TypeJudge")
+    }
 }
 
 /// An [`Outcome`] once a filter has ruled on it.
@@ -50,6 +83,8 @@ impl ErrorFilter {
         let fails_by_default = error_type.fails_by_default();
         if self.ignore.iter().any(matches) {
             Judged::Ignored
+        } else if let Some(outcome) = self.judge.as_ref().and_then(|it| it.0(error_type)) {
+            Self::default().judge(&outcome)
         } else if self.record.is_empty() && fails_by_default || self.record.iter().any(matches) {
             Judged::Failure
         } else if error_type.is_refusal() || self.ignore_unlisted && fails_by_default {

@@ -113,6 +113,10 @@ impl Pattern for Fallback {
 
     type Settings = Settings;
 
+    fn validate(settings: &Settings) -> Result<(), InvalidSetting> {
+        settings.events.validate()
+    }
+
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         let base = Base::new(Self::KIND, name, clock, Metrics::default());
         let fallback = Self(Arc::new(Shared { base, served: Counter::default() }));
@@ -120,7 +124,7 @@ impl Pattern for Fallback {
     }
 
     fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
-        settings.events.validate()?;
+        Self::validate(&settings)?;
         drop(self.0.base.configure(settings.events, settings));
         Ok(())
     }

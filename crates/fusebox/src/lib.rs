@@ -67,7 +67,7 @@ pub use bulkhead::Bulkhead;
 pub use cache::Cache;
 pub use clock::{Clock, ManualClock};
 pub use error::{Error, Rejection};
-pub use error_filter::ErrorFilter;
+pub use error_filter::{ErrorFilter, TypeJudge};
 pub use error_type::{ErrorType, HasErrorType, InvalidErrorType};
 pub use fallback::Fallback;
 #[cfg(feature = "macros")]
@@ -83,3 +83,8 @@ pub use registry::{Names, Registry, RegistryError};
 pub use retry::Retry;
 pub use thread_pool::ThreadPool;
 pub use time_limiter::TimeLimiter;
+
+#[cfg(all(doctest, feature = "macros"))]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/calling.md")]
+struct Manual;

@@ -12,6 +12,9 @@ pub trait Pattern: Clone + Debug + Send + Sync + 'static {
     /// Its settings, as plain data.
     type Settings: Clone + Debug + Default;
 
+    /// Checks that every setting is in range.
+    fn validate(settings: &Self::Settings) -> Result<(), InvalidSetting>;
+
     /// A new instance. Fails if a setting is out of range.
     fn new(name: &str, settings: Self::Settings, clock: Clock) -> Result<Self, InvalidSetting>;
 

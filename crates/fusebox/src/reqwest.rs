@@ -22,8 +22,8 @@ use crate::{ErrorType, HasErrorType, Outcome, Pipeline, Rejection};
 /// Guards every request of a client, up to the head of its answer.
 ///
 /// An answer is judged by its status, and the last one is returned as an `Ok`, as reqwest does.
-/// A request is sent again only if it [is safe to repeat](is_safe_to_repeat) or no connection could
-/// be made, and only if its body is in memory. Find a refusal or a timeout with [`rejection`].
+/// A request is sent again only if it [is safe to repeat](is_safe_to_repeat) and its body is in
+/// memory. Find a refusal or a timeout with [`rejection`].
 #[derive(Clone, Debug)]
 pub struct PipelineMiddleware(Pipeline);
 
@@ -47,14 +47,15 @@ impl Middleware for PipelineMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> Result<Response, Error> {
-        let is_safe = is_safe_to_repeat(request.method(), request.headers());
+        // Even a failure to connect may come after the request was handled, and answered with a redirect.
+        let may_repeat =
+            self.0.may_retry() && is_safe_to_repeat(request.method(), request.headers());
         let mut run = self.0.start();
         let result = loop {
             run.admit().await.map_err(Error::middleware)?;
-            let spare = self.0.may_retry().then(|| request.try_clone()).flatten();
+            let spare = may_repeat.then(|| request.try_clone()).flatten();
             let attempt = run.attempt(pin!(next.clone().run(request, extensions))).await;
-            let was_never_sent = matches!(&attempt, Ok(Err(error)) if error.is_connect());
-            let Some(spare) = spare.filter(|_| is_safe || was_never_sent) else {
+            let Some(spare) = spare else {
                 break run.conclude_last(attempt, judge);
             };
             match run.conclude(attempt, judge) {

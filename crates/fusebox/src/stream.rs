@@ -31,21 +31,21 @@ use std::task::{Context, Poll, ready};
 use futures_core::Stream;
 use pin_project_lite::pin_project;
 
-use crate::pipeline::Run;
+use crate::pipeline::{Elapsed, Run};
 use crate::{Error, Outcome, Pipeline};
 
 /// Guards a stream that exists already, and so cannot be retried.
 pub trait GuardStream<T, E>: Stream<Item = Result<T, E>> + Sized {
     /// This stream behind a pipeline, or one pattern. Every `Err` is a failure.
     fn guarded(self, pipeline: impl Into<Pipeline>) -> impl Stream<Item = Result<T, Error<E>>> {
-        self.guarded_with(pipeline, Outcome::of)
+        self.guarded_with(pipeline, |_| Outcome::Failure)
     }
 
-    /// As [`guarded`](Self::guarded), where `judge` says what each item means.
+    /// As [`guarded`](Self::guarded), where `judge` says what an error means.
     fn guarded_with(
         self,
         pipeline: impl Into<Pipeline>,
-        judge: impl Fn(&Result<T, E>) -> Outcome,
+        judge: impl Fn(&E) -> Outcome,
     ) -> impl Stream<Item = Result<T, Error<E>>> {
         Guarded::new(pipeline.into(), judge, Some(self), None::<fn() -> Self>)
     }
@@ -59,10 +59,10 @@ impl Pipeline {
         &self,
         subscribe: M,
     ) -> impl Stream<Item = Result<T, Error<E>>> + use<T, E, S, M> {
-        self.stream_with(Outcome::of, subscribe)
+        self.stream_with(|_| Outcome::Failure, subscribe)
     }
 
-    /// As [`stream`](Self::stream), where `judge` says what each item means.
+    /// As [`stream`](Self::stream), where `judge` says what an error means.
     pub fn stream_with<T, E, S, J, M>(
         &self,
         judge: J,
@@ -70,7 +70,7 @@ impl Pipeline {
     ) -> impl Stream<Item = Result<T, Error<E>>> + use<T, E, S, J, M>
     where
         S: Stream<Item = Result<T, E>>,
-        J: Fn(&Result<T, E>) -> Outcome,
+        J: Fn(&E) -> Outcome,
         M: FnMut() -> S,
     {
         Guarded::new(self.clone(), judge, None, Some(subscribe))
@@ -121,7 +121,7 @@ impl<S, J, M> Guarded<S, J, M> {
 impl<T, E, S, J, M> Stream for Guarded<S, J, M>
 where
     S: Stream<Item = Result<T, E>>,
-    J: Fn(&Result<T, E>) -> Outcome,
+    J: Fn(&E) -> Outcome,
     M: FnMut() -> S,
 {
     type Item = Result<T, Error<E>>;
@@ -136,28 +136,36 @@ where
                 }
                 *this.phase = Phase::AwaitingFirst;
             }
-            let next = ready!(run.poll_attempt(cx, |cx| {
-                if this.stream.is_none() {
-                    this.stream.set(this.subscribe.as_mut().map(|subscribe| subscribe()));
-                }
-                this.stream.as_mut().as_pin_mut().map_or(Poll::Ready(None), |it| it.poll_next(cx))
-            }));
+            let next = if run.is_past_deadline() {
+                Err(Elapsed)
+            } else {
+                ready!(run.poll_attempt(cx, |cx| {
+                    if this.stream.is_none() {
+                        this.stream.set(this.subscribe.as_mut().map(|subscribe| subscribe()));
+                    }
+                    this.stream
+                        .as_mut()
+                        .as_pin_mut()
+                        .map_or(Poll::Ready(None), |it| it.poll_next(cx))
+                }))
+            };
             let Some(attempt) = next.transpose() else {
                 run.settle(Outcome::Success);
                 break None;
             };
-            let outcome = attempt.as_ref().map_or(Outcome::Failure, &*this.judge);
-            if let (Ok(Ok(_)), Outcome::Success) = (&attempt, &outcome) {
+            if let Ok(Ok(item)) = attempt {
                 if std::mem::replace(this.phase, Phase::Flowing) == Phase::AwaitingFirst {
                     run.stop_timer();
                     run.pass_probe();
                 }
                 run.restart_time_limit();
-                return Poll::Ready(attempt.ok().map(|item| item.map_err(Error::Inner)));
+                return Poll::Ready(Some(Ok(item)));
             }
             this.stream.set(None);
             *this.phase = Phase::Admitting;
-            if !run.wants_another(this.subscribe.is_some(), &attempt, |_| outcome) {
+            let judge =
+                |item: &Result<T, E>| item.as_ref().err().map_or(Outcome::Success, &*this.judge);
+            if !run.wants_another(this.subscribe.is_some(), &attempt, judge) {
                 break Some(run.result(attempt));
             }
         };

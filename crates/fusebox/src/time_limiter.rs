@@ -174,6 +174,10 @@ impl Pattern for TimeLimiter {
 
     type Settings = Settings;
 
+    fn validate(settings: &Settings) -> Result<(), InvalidSetting> {
+        settings.events.validate()
+    }
+
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         clock.calibrate();
         let base = Base::new(Self::KIND, name, clock, Metrics::default());
@@ -183,7 +187,7 @@ impl Pattern for TimeLimiter {
     }
 
     fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
-        settings.events.validate()?;
+        Self::validate(&settings)?;
         let _locked = self.0.base.configure(settings.events, settings);
         self.0.limit_nanos.store(nanos(settings.limit), Relaxed);
         Ok(())

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use fusebox::breaker::State;
 use fusebox::{
-    Breaker, Error, Outcome, Pipeline, Registry, RegistryError, Rejection, Retry, TimeLimiter,
-    guard,
+    Breaker, Error, Keyed, Outcome, Pipeline, Registry, RegistryError, Rejection, Retry,
+    TimeLimiter, guard,
 };
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -164,6 +164,43 @@ fn a_judge_can_retry_on_a_result() {
     let looks = AtomicU32::new(0);
     assert_eq!(Shop::failing(0).last_order(&looks), Ok(None));
     assert_eq!(looks.into_inner(), 3);
+}
+
+#[async_trait::async_trait]
+trait Stock {
+    async fn stock(&mut self, item: &str) -> Result<usize, ShopError>;
+}
+
+#[async_trait::async_trait]
+impl Stock for Shop {
+    #[guard(pipeline = self.pipeline, fallback = logged)]
+    async fn stock(&mut self, item: &str) -> Result<usize, ShopError> {
+        self.log.push(item.into());
+        Err(ShopError::Down)?
+    }
+}
+
+impl Shop {
+    async fn logged(&self, _: &str, _: Error<ShopError>) -> Result<usize, ShopError> {
+        std::future::ready(Ok(self.log.len())).await
+    }
+}
+
+#[tokio::test]
+async fn a_method_of_an_async_trait_is_guarded() {
+    assert_eq!((&mut Shop::failing(0) as &mut dyn Stock).stock("tea").await, Ok(3));
+}
+
+#[test]
+fn the_pipeline_can_be_made_for_the_call() {
+    #[guard(pipeline = Pipeline::from(hosts.get(host)))]
+    fn ping(hosts: &Keyed<Breaker>, host: &str) -> Result<(), ShopError> {
+        Err(ShopError::Down)
+    }
+
+    let hosts = Keyed::like(&Breaker::builder("hosts").build().unwrap()).build().unwrap();
+    ping(&hosts, "eu").unwrap_err();
+    assert_eq!(hosts.get("eu").metrics().totals.failures, 1);
 }
 
 #[test]

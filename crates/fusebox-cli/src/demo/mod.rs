@@ -18,7 +18,7 @@ use self::narrator::{BAD, GOOD, Narrator, SO_SO, print};
 use self::service::{Service, Stopped};
 use self::visitor::Visitor;
 use crate::error::Error;
-use crate::sidecar::Sidecar;
+use crate::sidecar::{Ports, Sidecar};
 use crate::signals;
 
 const CONFIG: &str = include_str!("../../demo/home-page.yml");
@@ -28,7 +28,7 @@ const ONCE_LIMIT: Duration = Duration::from_secs(28);
 pub(crate) async fn run(once: bool) -> Result<(), Error> {
     let stop = signals::stop()?;
     let mut service = Stopped::on_a_free_port()?.start()?;
-    let sidecar = start_sidecar(&service, once)?;
+    let (sidecar, ports) = start_sidecar(&service, once)?;
     print(format_args!(
         "A home page asks a recommendation service for titles, through Fusebox.\n\
          The service is about to fail. In another terminal, try:\n\n  \
@@ -59,14 +59,14 @@ pub(crate) async fn run(once: bool) -> Result<(), Error> {
     };
     tokio::select! {
         told = told => told,
-        served = sidecar.serve(stop) => served.and(if once { Err(Error::DemoIncomplete) } else { Ok(()) }),
+        served = sidecar.serve(ports, stop) => served.and(if once { Err(Error::DemoIncomplete) } else { Ok(()) }),
     }
 }
 
 /// On the usual ports if they are free and wanted, and otherwise on any.
-fn start_sidecar(service: &Service, any_ports: bool) -> Result<Sidecar, Error> {
+fn start_sidecar(service: &Service, any_ports: bool) -> Result<(Sidecar, Ports), Error> {
     let upstream = format!("http://{}{}", service.address, service::PATH);
-    let usual = Loader::new().text("home-page.yml", CONFIG);
+    let usual = Loader::new().text("home-page.yml", CONFIG).environment::<&str, &str>([]);
     let usual = usual.set("demo", "fusebox.routes.recommendation.upstream", upstream);
     if !any_ports && let Ok(sidecar) = Sidecar::start(&usual.load()?) {
         return Ok(sidecar);

@@ -1,6 +1,8 @@
 //! The `fusebox` binary, run as a user runs it.
 #![cfg(unix)]
 
+mod check;
 mod demo;
+mod reload;
 mod run;
 mod support;

@@ -1,164 +1,257 @@
 //! Checks the tree of text against the schema, and types its values.
 
+mod advice;
+mod placeholders;
 mod scalar;
+mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use smol_str::SmolStr;
 
+pub(crate) use placeholders::Placeholders;
+
+use self::advice::{Step, dotted, key_for};
 use crate::diagnostic::Findings;
-use crate::read::{Node, relaxed};
-use crate::schema::{self, Key, Keys, Kind};
+use crate::read::environment::Variables;
+use crate::read::{Node, SENTINEL_ROOT, find, relaxed};
+use crate::schema::{self, Key, Keys, Kind, breaker, hystrix, key};
 use crate::value::{Block, Setting, Value};
 use crate::{Level, Origin};
 
-/// What is under `resilience4j` and `fusebox`, as one block. The rest of the tree is not ours.
-pub(crate) fn bind(roots: &[Node], findings: &mut Findings) -> Block {
-    let mut bound = Block::default();
-    // Spring skips unknown keys, and applications keep their own under `resilience4j`.
-    for (root, unknown) in [(schema::RESILIENCE4J, Level::Warning), (schema::FUSEBOX, Level::Error)]
-    {
-        let nodes: Vec<_> = roots.iter().filter(|node| is_spelling_of(&node.name, &root)).collect();
-        let mut binder = Binder { findings, unknown, path: Vec::new() };
-        if let Some(Setting { value: Value::Block(block), .. }) =
-            binder.child(root.name, &nodes, &root.kind)
-        {
-            bound.merge(block);
+/// The parts of the tree that are ours. The rest is left alone.
+#[derive(Debug, Default)]
+pub(crate) struct Bound {
+    /// What is under `resilience4j` and `fusebox`, as one block.
+    pub(crate) root: Block,
+    pub(crate) hystrix_commands: Block,
+    pub(crate) hystrix_thread_pools: Block,
+    /// Each file's list of rules, in order.
+    pub(crate) sentinel_rules: Vec<Block>,
+}
+
+pub(crate) fn bind(roots: &[Node], variables: &Variables, findings: &mut Findings) -> Bound {
+    for root in roots.iter().filter(|root| key_for(&root.name, &[schema::ROOTS]).is_none()) {
+        if let Some((stray, advice)) = advice::for_stray(root) {
+            findings.warning(&stray.origin, format!("`{}` is not applied: {advice}", stray.name));
         }
     }
-    bound
+    let mut binder = Binder {
+        findings,
+        placeholders: Placeholders::new(roots, variables),
+        unknown: None,
+        path: Vec::new(),
+    };
+    let mut bind = |key: &Key, nodes: &[&Node], unknown| {
+        binder.unknown = unknown;
+        match binder.child(key.name, nodes, key) {
+            Some(Setting { value: Value::Block(block), .. }) => block,
+            _ => Block::default(),
+        }
+    };
+    // Spring skips unknown keys, and applications keep their own among them.
+    let [mut root, hystrix_commands, hystrix_thread_pools] =
+        [schema::RESILIENCE4J, hystrix::COMMANDS, hystrix::THREAD_POOLS]
+            .map(|key| bind(&key, &find(roots, key.name), Some(Level::Warning)));
+    root.merge(bind(&schema::FUSEBOX, &find(roots, schema::FUSEBOX.name), Some(Level::Error)));
+    // Sentinel's dashboard adds fields of its own.
+    let list = key("rules", Kind::Named(&Kind::Block(breaker::DEGRADE_RULE)), "");
+    let lists = roots.iter().filter(|root| root.name == SENTINEL_ROOT);
+    let sentinel_rules = lists.map(|rules| bind(&list, &[rules], None)).collect();
+    Bound { root, hystrix_commands, hystrix_thread_pools, sentinel_rules }
 }
 
 /// The built-in values of `keys`.
-pub(crate) fn defaults(keys: impl Iterator<Item = &'static Key>) -> Block {
-    built_in(keys.filter_map(|key| Some((key, key.default?))))
+pub(crate) fn defaults(keys: &[&'static [Key]]) -> Block {
+    built_in(
+        keys,
+        &schema::each(keys).filter_map(|key| Some((key.name, key.default?))).collect::<Vec<_>>(),
+    )
 }
 
 /// A block of values that we chose, given as a user would write them.
-pub(crate) fn built_in<'a>(values: impl Iterator<Item = (&'static Key, &'a str)>) -> Block {
-    let setting = |(key, text): (&Key, _)| {
-        let value = match key.kind {
-            Kind::List(_) => Value::List(Vec::new()),
-            kind => scalar::parse(text, &kind).unwrap_or(Value::Invalid),
+pub(crate) fn built_in(keys: &[&'static [Key]], values: &[(&'static str, &str)]) -> Block {
+    let setting = |(name, text): &(&'static str, &str)| {
+        let value = match schema::each(keys).find(|key| key.name == *name)?.kind {
+            Kind::List(_) => Value::List([].into()),
+            kind => scalar::parse(text, &kind).ok()?,
         };
-        (SmolStr::new_static(key.name), Setting { value, origin: Origin::default() })
+        Some((SmolStr::new_static(name), Setting::new(value, Origin::default())))
     };
-    Block(values.map(setting).collect())
-}
-
-fn is_spelling_of(name: &str, key: &Key) -> bool {
-    [key.name].iter().chain(key.aliases).any(|known| relaxed(name).eq(relaxed(known)))
+    Block(values.iter().filter_map(setting).collect())
 }
 
 struct Binder<'a> {
     findings: &'a mut Findings,
-    /// How much it matters that something is not applied.
-    unknown: Level,
-    path: Vec<SmolStr>,
+    placeholders: Placeholders<'a>,
+    /// How much it matters that something is not applied, if at all.
+    unknown: Option<Level>,
+    path: Vec<Step>,
 }
 
 /// Each method takes every node that was written for one key, from the earliest to the latest.
 impl Binder<'_> {
-    fn child(&mut self, name: &str, nodes: &[&Node], kind: &Kind) -> Option<Setting> {
-        self.path.push(name.into());
-        let setting = nodes.last().and_then(|latest| self.setting(nodes, latest, kind));
+    fn child(&mut self, name: &str, nodes: &[&Node], key: &Key) -> Option<Setting> {
+        let keys = if let Kind::Block(keys) | Kind::Group(keys) | Kind::Policy(keys) = key.kind {
+            keys
+        } else {
+            &[]
+        };
+        self.path.push(Step { name: name.into(), keys });
+        for duplicate in nodes.iter().filter(|node| node.is_duplicate) {
+            let message =
+                format!("duplicate key: `{}` is already in this block; merge the two", self.path());
+            self.findings.error(&duplicate.origin, message);
+        }
+        let setting = nodes.last().and_then(|latest| self.setting(nodes, latest, key));
         self.path.pop();
         setting
     }
 
-    fn setting(&mut self, nodes: &[&Node], latest: &Node, kind: &Kind) -> Option<Setting> {
-        let has_text = latest.text.as_ref().is_some_and(|text| !text.is_empty());
-        let value = match *kind {
-            Kind::Policy(_) if has_text => return self.scalar(latest, &Kind::Word),
-            Kind::Block(_) | Kind::Named(_) if has_text => {
-                let message = format!("`{}` takes a block of keys, not a value", self.path());
-                self.findings.add(self.unknown, &latest.origin, message);
+    fn setting(&mut self, nodes: &[&Node], latest: &Node, key: &Key) -> Option<Setting> {
+        let block = match key.kind {
+            Kind::Unused(why) => {
+                self.findings
+                    .note(&nodes[0].origin, format!("`{}` is not applied: {why}", self.path()));
                 return None;
             }
-            Kind::Block(keys) | Kind::Policy(keys) => Value::Block(self.block(nodes, keys)),
-            Kind::Named(kind) => Value::Block(self.named(nodes, kind)),
-            Kind::List(kind) => return Some(self.list(nodes, latest, kind)),
-            _ => return self.scalar(latest, kind),
+            Kind::Policy(_) if latest.word().is_some() => {
+                return self.scalar(nodes, &Key { kind: Kind::Word, ..*key });
+            }
+            Kind::Block(keys) | Kind::Group(keys) | Kind::Policy(keys) => self.block(nodes, keys),
+            Kind::Named(kind) => self.named(nodes, kind),
+            Kind::Dotted(kind) => self.dotted(nodes, kind),
+            Kind::List(kind) => {
+                return Some(self.list(nodes, latest, &Key { kind: *kind, ..*key }));
+            }
+            _ => return self.scalar(nodes, key),
         };
-        Some(Setting { value, origin: nodes[0].origin.clone() })
+        if let Some(valued) =
+            nodes.iter().find(|node| node.word().is_some() && !matches!(key.kind, Kind::Policy(_)))
+        {
+            self.not_applied(
+                valued,
+                &format!("`{}` is not applied: it takes a block of keys, not a value", self.path()),
+            );
+            if block.0.is_empty() {
+                return None;
+            }
+        }
+        Some(Setting::new(Value::Block(block), nodes[0].origin.clone()))
     }
 
     fn block(&mut self, nodes: &[&Node], keys: Keys) -> Block {
         let mut groups: BTreeMap<_, (&Key, Vec<_>)> = BTreeMap::new();
         for node in nodes.iter().flat_map(|node| &node.children) {
-            match schema::each(keys).find(|key| is_spelling_of(&node.name, key)) {
+            match key_for(&node.name, keys) {
                 Some(key) => groups.entry(key.name).or_insert((key, Vec::new())).1.push(node),
-                None => self.unknown_key(node, keys),
+                None => self.unknown_key(node),
             }
         }
-        let bind = |(key, nodes): (&Key, Vec<_>)| {
-            Some((SmolStr::new_static(key.name), self.child(key.name, &nodes, &key.kind)?))
-        };
-        Block(groups.into_values().filter_map(bind).collect())
+        let mut block = Block::default();
+        for (key, mut nodes) in groups.into_values() {
+            self.prefer_todays_name(key, &mut nodes);
+            match (self.child(key.name, &nodes, key), key.kind) {
+                (Some(Setting { value: Value::Block(inner), .. }), Kind::Group(_)) => {
+                    block.merge(inner)
+                }
+                (setting, _) => {
+                    block.0.extend(setting.map(|it| (SmolStr::new_static(key.name), it)))
+                }
+            }
+        }
+        block
     }
 
     fn named(&mut self, nodes: &[&Node], kind: &Kind) -> Block {
-        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut groups: BTreeMap<&SmolStr, Vec<_>> = BTreeMap::new();
+        let mut by_relaxed_name = HashMap::new();
         for node in nodes.iter().flat_map(|node| &node.children) {
-            groups.entry(&node.name).or_default().push(node);
+            // A variable cannot spell a name's case or its dashes.
+            let written = *by_relaxed_name
+                .entry(relaxed(&node.name).collect::<String>())
+                .or_insert(&node.name);
+            if !self.is_misplaced(node, kind) {
+                groups
+                    .entry(if node.origin.is_environment() { written } else { &node.name })
+                    .or_default()
+                    .push(node);
+            }
         }
-        let bind = |(name, nodes): (&SmolStr, Vec<_>)| {
-            Some((name.clone(), self.child(name, &nodes, kind)?))
+        self.each_named(groups, kind)
+    }
+
+    fn dotted(&mut self, nodes: &[&Node], kind: &Kind) -> Block {
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let children = nodes.iter().flat_map(|node| &node.children);
+        let mut pending: Vec<_> =
+            children.rev().map(|node| (node.name.to_string(), node)).collect();
+        while let Some((name, node)) = pending.pop() {
+            if node.children.iter().all(|child| child.name.parse::<usize>().is_ok()) {
+                groups.entry(name).or_default().push(node);
+            } else if name.len() < 1024 {
+                pending.extend(
+                    node.children
+                        .iter()
+                        .rev()
+                        .map(|child| (format!("{name}.{}", child.name), child)),
+                );
+            }
+        }
+        self.each_named(groups, kind)
+    }
+
+    fn each_named(&mut self, groups: BTreeMap<impl AsRef<str>, Vec<&Node>>, kind: &Kind) -> Block {
+        let key = key("", *kind, "");
+        let bind = |(name, nodes): (_, Vec<_>)| {
+            let name: &str = AsRef::as_ref(&name);
+            Some((name.into(), self.child(name, &nodes, &key)?))
         };
         Block(groups.into_iter().filter_map(bind).collect())
     }
 
-    /// A later source's list replaces an earlier one's.
-    fn list(&mut self, nodes: &[&Node], latest: &Node, kind: &Kind) -> Setting {
-        let nodes: Vec<_> =
-            nodes.iter().filter(|it| it.origin.rank() == latest.origin.rank()).collect();
-        let items = nodes.iter().flat_map(|node| &node.children).chain([latest]);
-        let mut values = Vec::new();
-        for item in items {
-            let words = item.text.iter().flat_map(|text| text.split(',')).map(str::trim);
-            values.extend(
-                words.filter(|word| !word.is_empty()).map(|word| self.parse(word, item, kind)),
-            );
+    /// Reports what is where a name should be, but is surely no name.
+    fn is_misplaced(&mut self, node: &Node, kind: &Kind) -> bool {
+        let Kind::Block(keys) = *kind else { return false };
+        let (path, name) = (self.path(), &node.name);
+        let advice = if name.contains(char::REPLACEMENT_CHARACTER) || name.len() > 1024 {
+            self.findings.error(&node.origin, "a name must be UTF-8 text of at most 1,024 bytes");
+            return true;
+        } else if node.word().is_some() && key_for(name, keys).is_some() {
+            Some(format!(
+                "a name is missing, or this line is not indented enough; write `{path}.NAME.{name}`"
+            ))
+        } else if node
+            .children
+            .iter()
+            .any(|it| !it.children.is_empty() && key_for(&it.name, keys).is_none())
+        {
+            advice::belongs_further_up(name, &self.path)
+        } else {
+            None
+        };
+        let Some(advice) = advice else { return false };
+        self.not_applied(node, &format!("`{path}.{name}` is not applied: {advice}"));
+        true
+    }
+
+    fn unknown_key(&mut self, node: &Node) {
+        let advice =
+            (!self.findings.is_full()).then(|| advice::for_unknown(node, &self.path)).flatten();
+        let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
+        self.not_applied(
+            node,
+            &format!("unknown key `{}` under `{}` is not applied{advice}", node.name, self.path()),
+        );
+    }
+
+    fn not_applied(&mut self, node: &Node, message: &str) {
+        if let Some(level) = self.unknown {
+            self.findings.add(level, &values::showing_if_harmless(node), message);
         }
-        Setting { value: Value::List(values), origin: nodes[0].origin.clone() }
-    }
-
-    /// An empty value leaves the key unset.
-    fn scalar(&mut self, node: &Node, kind: &Kind) -> Option<Setting> {
-        let Some(text) = &node.text else {
-            let message =
-                format!("`{}` is not applied: it takes one value, not a block", self.path());
-            self.findings.add(self.unknown, &node.origin, message);
-            return None;
-        };
-        let is_set = matches!(kind, Kind::Verbatim) || !text.trim().is_empty();
-        is_set.then(|| self.parse(text, node, kind))
-    }
-
-    fn parse(&mut self, text: &str, node: &Node, kind: &Kind) -> Setting {
-        let value = scalar::parse(text, kind).unwrap_or_else(|expected| {
-            let message = format!("`{}` must be {expected}", self.path());
-            let shown = if matches!(kind, Kind::Url) { "…" } else { text };
-            self.findings.error(&node.origin, message).showing(shown);
-            Value::Invalid
-        });
-        Setting { value, origin: node.origin.clone() }
-    }
-
-    fn unknown_key(&mut self, node: &Node, keys: Keys) {
-        let written: String = relaxed(&node.name).collect();
-        let likeness =
-            |key: &Key| strsim::jaro_winkler(&written, &relaxed(key.name).collect::<String>());
-        let nearest = schema::each(keys).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        let advice = match nearest.filter(|key| likeness(key) > 0.85) {
-            Some(key) => format!("; did you mean `{}`?", key.name),
-            None => String::new(),
-        };
-        let message = format!("unknown key `{}` under `{}`{advice}", node.name, self.path());
-        self.findings.add(self.unknown, &node.origin, message);
     }
 
     fn path(&self) -> String {
-        self.path.join(".")
+        dotted(&self.path)
     }
 }

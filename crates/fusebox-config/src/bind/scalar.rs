@@ -7,13 +7,16 @@ use http::Uri;
 use jiff::{Span, SpanRelativeTo};
 
 use crate::UpstreamUrl;
-use crate::read::relaxed;
+use crate::read::is_same_name;
 use crate::schema::Kind;
 use crate::value::Value;
 
 /// The error says what the value must be. It never repeats the text, which may be a secret.
 pub(super) fn parse(text: &str, kind: &Kind) -> Result<Value, String> {
     let word = text.trim();
+    if text.contains(char::REPLACEMENT_CHARACTER) {
+        return Err("UTF-8 text; save the file as UTF-8".into());
+    }
     match *kind {
         Kind::Flag => flag(word).map(Value::Flag).ok_or_else(|| "true or false".into()),
         Kind::Whole(min, max) => number(word)
@@ -29,21 +32,24 @@ pub(super) fn parse(text: &str, kind: &Kind) -> Result<Value, String> {
             Some(_) => Err(format!("at least {min:?}")),
             None => Err("a duration that is not negative, such as `500ms`, `5s` or `PT1M`".into()),
         },
+        Kind::Amount => (number(word).filter(|n| *n > 0.0).map(Value::Number))
+            .or_else(|| duration(word).filter(|it| !it.is_zero()).map(Value::Duration))
+            .ok_or_else(|| "a number above 0, or a duration such as `30s`".into()),
         Kind::Choice(choices) => choices
             .iter()
-            .find(|choice| relaxed(choice).eq(relaxed(word)))
+            .find(|choice| is_same_name(choice, word))
             .map(|choice| Value::Text((*choice).into()))
             .ok_or_else(|| format!("one of {}", choices.join(", "))),
         Kind::Address => address(word)
             .map(Value::Address)
             .ok_or_else(|| "an IP address and a port, such as `127.0.0.1:8090`".into()),
         Kind::Url => url(word).map(Value::Url).map_err(String::from),
-        Kind::Verbatim => Ok(Value::Text(text.into())),
+        Kind::Verbatim => Ok(Value::Verbatim(text.into())),
         _ => Ok(Value::Text(word.into())),
     }
 }
 
-fn flag(word: &str) -> Option<bool> {
+pub(super) fn flag(word: &str) -> Option<bool> {
     match word.to_ascii_lowercase().as_str() {
         "true" | "on" | "yes" | "1" => Some(true),
         "false" | "off" | "no" | "0" => Some(false),
@@ -57,11 +63,13 @@ fn number(word: &str) -> Option<f64> {
 }
 
 /// A bare number is milliseconds.
-fn duration(word: &str) -> Option<Duration> {
+pub(super) fn duration(word: &str) -> Option<Duration> {
     if let Ok(millis) = word.replace('_', "").parse() {
         return Some(Duration::from_millis(millis));
     }
-    let span: Span = word.to_ascii_lowercase().parse().ok()?;
+    // The library would read `1,500s` as a second and a half.
+    let span: Span =
+        Some(word).filter(|it| !it.contains([',', ':']))?.to_ascii_lowercase().parse().ok()?;
     span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }
 
@@ -91,5 +99,9 @@ fn url(word: &str) -> Result<UpstreamUrl, &'static str> {
     }
     // `Uri` reads no path as `/`, but the two differ: only a path replaces the route's prefix.
     let has_path = uri.path() != "/" || word.ends_with('/');
-    Ok(UpstreamUrl { authority: authority.clone(), path: has_path.then(|| uri.path().into()) })
+    Ok(UpstreamUrl {
+        authority: authority.clone(),
+        path: has_path.then(|| uri.path().into()),
+        is_indirect: false,
+    })
 }

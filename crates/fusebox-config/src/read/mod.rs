@@ -1,20 +1,30 @@
 //! Sources to one tree of text, each node with its origin.
 
+pub(crate) mod environment;
+mod json;
 mod node;
+pub(crate) mod profiles;
+mod properties;
 mod yaml;
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::Arc;
 
-pub(crate) use node::{Node, relaxed};
+pub(crate) use json::SENTINEL_ROOT;
+pub(crate) use node::{Node, find, is_same_name, relaxed, segments};
 
 use crate::Origin;
 use crate::diagnostic::Findings;
 use crate::origin::Source;
 
 const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
+
+/// The top-level nodes of one document.
+pub(crate) type Document = Vec<Node>;
+
+/// Where reading stopped, and why.
+type Stop = (Origin, String);
 
 /// A whole file, if it is not too large. A device or a pipe has no size to ask for beforehand.
 pub(crate) fn bounded(path: &Path) -> io::Result<Vec<u8>> {
@@ -26,17 +36,39 @@ pub(crate) fn bounded(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub(crate) fn file(path: &Path, source: &Arc<Source>, findings: &mut Findings) -> Vec<Node> {
-    match bounded(path) {
-        Ok(content) => bytes(&content, source, findings),
-        Err(error) => {
-            findings.error(&Origin::of(source), format!("cannot read this file: {error}"));
-            Vec::new()
-        }
-    }
+/// The documents in a file's content. Its name says which format it has.
+pub(crate) fn documents(
+    content: io::Result<Vec<u8>>,
+    source: &Source,
+    findings: &mut Findings,
+) -> Vec<Document> {
+    let whole = |why| (Origin::of(source), why);
+    let read = content.map_err(|error| whole(format!("cannot read this file: {error}"))).and_then(
+        |bytes| {
+            let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+            if text.contains('\0') {
+                return Err(whole("this file is not UTF-8 text; save it as UTF-8".into()));
+            }
+            let extension =
+                Path::new(&source.name).extension().unwrap_or_default().to_ascii_lowercase();
+            match extension.to_str() {
+                Some("properties") => properties::read(&text, source),
+                Some("json") => json::read(&text, source),
+                _ => yaml::read(&text, source),
+            }
+        },
+    );
+    read.unwrap_or_else(|(origin, why)| {
+        findings.error(&origin, why);
+        Vec::new()
+    })
 }
 
-pub(crate) fn bytes(bytes: &[u8], source: &Arc<Source>, findings: &mut Findings) -> Vec<Node> {
-    let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
-    yaml::read(&text, source, findings)
+/// A line that could not be read, shown only as far as its key.
+fn broken_line(text: &str, source: &Source, line: usize) -> Origin {
+    let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    let is_key = |key: &&str| key.chars().all(|c| c.is_alphanumeric() || " \t.-_\"".contains(c));
+    let lead = written.split_once([':', '=']).map(|(key, _)| key).filter(is_key);
+    let lead = lead.map_or(String::new(), |key| format!("{} …", &written[..=key.len()]));
+    Origin::new(&source.document(0), line, lead)
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::node::{MAX_DEPTH, Node};
+use super::node::{Census, MAX_DEPTH};
+use super::{Document, Node, Stop, broken_line, segments};
 use crate::Origin;
-use crate::diagnostic::Findings;
 use crate::origin::Source;
 
 /// Of a file with its aliases expanded, in bytes of text plus [`NODE_WEIGHT`] for each value.
@@ -33,18 +33,42 @@ enum Shape {
 type Entry = (Rc<Yaml>, Rc<Yaml>);
 
 /// Where reading stopped, and why.
-type Stop = (Marker, String);
+type Halt = (Marker, String);
 
-pub(super) fn read(text: &str, source: &Arc<Source>, findings: &mut Findings) -> Vec<Node> {
+pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
+    let masked = without_build_tokens(text);
     let mut reader =
-        Reader { events: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0 };
-    match reader.documents() {
-        Ok(documents) => documents.iter().flat_map(|document| children(document, source)).collect(),
-        Err((at, why)) => {
-            findings.error(&Origin::new(source, Some(at.line()), String::new()), why);
-            Vec::new()
+        Reader { events: Parser::new_from_str(&masked), anchors: HashMap::new(), weight: 0 };
+    let documents =
+        reader.documents().map_err(|(at, why)| (broken_line(text, file, at.line()), why))?;
+    let mut census = Census::default();
+    let nodes = |(index, document): (usize, &Rc<Yaml>)| {
+        children(document, &file.document(index), &mut census)
+    };
+    documents
+        .iter()
+        .enumerate()
+        .map(nodes)
+        .collect::<Result<_, _>>()
+        .map_err(|why| (Origin::of(file), why))
+}
+
+/// A file under `src/main/resources` may hold `version: @project.version@`, which is not YAML until
+/// Maven has filled it in. Such a value is quoted, and so read as text.
+fn without_build_tokens(text: &str) -> String {
+    let mut masked = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        let token = line.trim_end().split_once(" @").filter(|(lead, rest)| {
+            let is_value =
+                lead.trim_end().ends_with([':', '-']) && !lead.contains(['"', '\'', '#', '{']);
+            is_value && rest.contains('@') && !rest.contains('\'')
+        });
+        match token {
+            Some((lead, rest)) => masked.extend([lead, " '@", rest, "'\n"]),
+            None => masked.push_str(line),
         }
     }
+    masked
 }
 
 struct Reader<'a> {
@@ -54,7 +78,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn documents(&mut self) -> Result<Vec<Rc<Yaml>>, Stop> {
+    fn documents(&mut self) -> Result<Vec<Rc<Yaml>>, Halt> {
         let documents = self.values(0)?;
         match documents
             .iter()
@@ -68,7 +92,7 @@ impl Reader<'_> {
     }
 
     /// The values up to the end of the current collection, or of the stream.
-    fn values(&mut self, depth: usize) -> Result<Vec<Rc<Yaml>>, Stop> {
+    fn values(&mut self, depth: usize) -> Result<Vec<Rc<Yaml>>, Halt> {
         let mut values = Vec::new();
         while let Some(next) = self.events.next() {
             let (event, span) =
@@ -112,7 +136,7 @@ impl Reader<'_> {
         Ok(values)
     }
 
-    fn weigh(&mut self, weight: usize, at: Marker) -> Result<(), Stop> {
+    fn weigh(&mut self, weight: usize, at: Marker) -> Result<(), Halt> {
         self.weight += weight;
         if self.weight > MAX_WEIGHT {
             return Err((at, "with its aliases expanded, this file is too large to read".into()));
@@ -162,23 +186,28 @@ fn merge<'a>(mut own: Vec<&'a Entry>, from: impl Iterator<Item = &'a Rc<Yaml>>) 
     own
 }
 
-fn children(parent: &Yaml, source: &Arc<Source>) -> Vec<Node> {
-    let node = |key: &str, lead: &str, start: Marker, value: &Yaml| {
-        let indent = " ".repeat(start.col().min(80));
-        let origin = Origin::new(source, Some(start.line()), indent + lead);
-        let children = children(value, source);
-        let text = children.is_empty().then(|| value.as_text().cloned().unwrap_or_default());
-        Node::at(key, &origin, text, children)
+fn children(parent: &Yaml, source: &Arc<Source>, census: &mut Census) -> Result<Vec<Node>, String> {
+    let mut node = |key: &str, lead: &str, start: Marker, value: &Yaml, is_duplicate| {
+        census.count(key)?;
+        let origin = Origin::new(source, start.line(), " ".repeat(start.col().min(80)) + lead);
+        let node = match value.as_text() {
+            Some(text) => Node::leaf(text, origin),
+            None => Node::branch(children(value, source, census)?, origin),
+        };
+        Ok(Node { is_duplicate, ..node }.at(segments(key)))
     };
     if let Shape::Sequence(items) = &parent.shape {
         let items = items.iter().enumerate();
         return items
-            .filter_map(|(i, item)| node(&i.to_smolstr(), "- ", item.start, item))
+            .map(|(index, item)| node(&index.to_smolstr(), "- ", item.start, item, false))
             .collect();
     }
-    let entry = |(key, value): &Entry| {
-        let name = key.as_text()?;
-        node(name, &format!("{name}: "), key.start, value)
-    };
-    parent.entries().into_iter().filter_map(entry).collect()
+    let mut seen = HashSet::new();
+    let entries = parent
+        .entries()
+        .into_iter()
+        .filter_map(|(key, value)| Some((key.as_text()?, key.start, value)));
+    entries
+        .map(|(key, start, value)| node(key, &format!("{key}: "), start, value, !seen.insert(key)))
+        .collect()
 }

@@ -1,48 +1,192 @@
 //! Typed values to settings: inheritance, defaults, and the checks that span several keys.
 
+mod backoff;
 mod breaker;
+mod conflicts;
+mod error_types;
+mod fallback;
 mod inherit;
+mod other_tools;
+mod policies;
 mod route;
+mod rules;
 
+use std::collections::{BTreeMap, HashSet};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
-use self::inherit::Policies;
+use fusebox::events::EventSettings;
+use fusebox::{
+    Breaker, Bulkhead, Pattern, PatternKind, RateLimiter, Retry, ThreadPool, TimeLimiter,
+    thread_pool,
+};
+
+pub(crate) use error_types::Predicates;
+pub(crate) use inherit::{Policies, Policy};
+
+use self::error_types::ErrorTypes;
+use crate::bind::{self, Bound};
 use crate::diagnostic::Findings;
-use crate::schema::{self, Keys};
+use crate::schema::{self, Kind, MODULES, sidecar};
 use crate::value::{Block, Value};
-use crate::{Config, Server, bind};
+use crate::{Config, Server};
 
-pub(crate) fn resolve(root: Block, findings: &mut Findings) -> Config {
-    let mut breakers = Policies::new(root.block("circuitbreaker"), findings);
-    let routes = route::routes(root.block("routes"), &mut breakers, findings);
-    let breakers = breakers.instances.into_iter().filter_map(|(name, block)| {
-        let block = with_defaults(block, schema::breaker::KEYS);
-        Some((name.into(), breaker::settings(&block, findings)?))
-    });
-    let breakers = breakers.collect();
-    Config { breakers, server: server(root, findings), routes, diagnostics: Vec::new() }
+/// Every value that is in effect, with its origin.
+#[derive(Debug)]
+pub(crate) struct Effective {
+    pub(crate) modules: Modules,
+    pub(crate) routes: Block,
+    pub(crate) server: Block,
 }
 
-fn with_defaults(mut block: Block, keys: Keys) -> Block {
-    block.inherit(&bind::defaults(schema::each(keys)));
+#[derive(Debug)]
+pub(crate) struct Modules(pub(crate) [Policies; 6]);
+
+struct Context<'a> {
+    error_types: ErrorTypes<'a>,
+    findings: &'a mut Findings,
+}
+
+pub(crate) fn resolve(
+    bound: &Bound,
+    predicates: &Predicates,
+    mut files: Vec<PathBuf>,
+    findings: &mut Findings,
+) -> (Config, Effective) {
+    let root = &bound.root;
+    let mut modules = Modules(MODULES.map(|module| Policies::new(module, root, findings)));
+    other_tools::hystrix_commands(&bound.hystrix_commands, &mut modules, findings);
+    other_tools::hystrix_thread_pools(&bound.hystrix_thread_pools, &mut modules, findings);
+    other_tools::sentinel_rules(&bound.sentinel_rules, &mut modules, findings);
+    let mut route_blocks = root.block("routes").clone();
+    let routes = route::routes(&mut route_blocks, &mut modules, &mut files, findings);
+    modules.complete(findings);
+
+    let (server, server_block) = server(root, findings);
+    let mut context = Context {
+        error_types: ErrorTypes::new(root.block("errorTypes"), predicates, findings),
+        findings,
+    };
+    let config = Config {
+        breakers: modules.settings::<Breaker>(breaker::settings, &mut context),
+        retries: modules.settings::<Retry>(policies::retry, &mut context),
+        rate_limiters: modules.settings::<RateLimiter>(policies::rate_limiter, &mut context),
+        bulkheads: modules.settings::<Bulkhead>(policies::bulkhead, &mut context),
+        thread_pools: modules.settings::<ThreadPool>(policies::thread_pool, &mut context),
+        time_limiters: modules.settings::<TimeLimiter>(policies::time_limiter, &mut context),
+        order: order(root),
+        server,
+        routes,
+        files,
+        diagnostics: Vec::new(),
+    };
+    conflicts::report(&config, modules.of(PatternKind::Breaker), findings);
+    conflicts::report_limitless(modules.of(PatternKind::RateLimiter), findings);
+    (config, Effective { modules, routes: route_blocks, server: server_block })
+}
+
+impl Modules {
+    fn of(&mut self, pattern: PatternKind) -> &mut Policies {
+        let index = MODULES.iter().position(|module| module.pattern == pattern);
+        &mut self.0[index.unwrap_or_default()]
+    }
+
+    /// Fills in the defaults.
+    fn complete(&mut self, findings: &mut Findings) {
+        let usual_pool = thread_pool::Settings::default();
+        for policies in &mut self.0 {
+            let (pattern, defaults) =
+                (policies.module.pattern, bind::defaults(policies.module.block));
+            for Policy { block, .. } in
+                policies.configs.values_mut().chain(policies.instances.values_mut())
+            {
+                if pattern == PatternKind::Breaker {
+                    breaker::complete(block, findings);
+                    continue;
+                }
+                block.inherit(&defaults);
+                if pattern == PatternKind::ThreadPool {
+                    policies::complete_thread_pool(block, usual_pool);
+                }
+            }
+        }
+    }
+
+    fn settings<P: Pattern>(
+        &mut self,
+        build: fn(&Policy, &mut Context<'_>) -> Option<P::Settings>,
+        context: &mut Context<'_>,
+    ) -> BTreeMap<String, P::Settings> {
+        let policies = self.of(P::KIND);
+        // A config is often half of a policy, so it is judged alone only if nothing completes it.
+        let all = policies.configs.values().chain(policies.instances.values());
+        let bases: HashSet<_> = all.filter_map(|policy| policy.block.text("baseConfig")).collect();
+        for (name, config) in &policies.configs {
+            context.error_types.check_lists(&config.block, context.findings);
+            let is_usual_parent =
+                name == "default" && policies.configs.len() + policies.instances.len() > 1;
+            if !(is_usual_parent
+                || bases.contains(&**name)
+                || policies.instances.contains_key(name))
+            {
+                build(config, context);
+            }
+        }
+        let settings = |(name, policy): (&smol_str::SmolStr, &Policy)| {
+            let settings = build(policy, context)?;
+            if let Err(error) = P::validate(&settings)
+                && !context.findings.has_errors()
+            {
+                context.findings.error(&policy.origin, format!("{} `{name}`: {error}", P::KIND));
+            }
+            Some((name.to_string(), settings))
+        };
+        policies.instances.iter().filter_map(settings).collect()
+    }
+}
+
+fn events(block: &Block) -> Option<EventSettings> {
+    Some(EventSettings { buffer: block.count("eventConsumerBufferSize")?, routine: false })
+}
+
+/// The stages by their `…AspectOrder`, outermost first.
+fn order(root: &Block) -> Vec<PatternKind> {
+    let place = |module: &&schema::Module| {
+        let Kind::Block(keys) = module.key.kind else { return None };
+        let key = schema::each(keys).find(|key| key.name.ends_with("AspectOrder"))?;
+        let place =
+            root.block(module.key.name).number(key.name).or_else(|| key.default?.parse().ok())?;
+        Some((place as i64, module.pattern))
+    };
+    let mut places: Vec<_> = MODULES.iter().filter_map(place).collect();
+    places.sort_unstable();
+    places.into_iter().map(|(_, pattern)| pattern).collect()
+}
+
+fn server(root: &Block, findings: &mut Findings) -> (Server, Block) {
+    let mut block = bind::defaults(&[sidecar::KEYS]);
+    block.0.extend(
+        ["listen", "workers"]
+            .into_iter()
+            .filter_map(|key| Some((key.into(), root.get(key)?.clone()))),
+    );
+    let mut admin = root.block("admin").clone();
+    admin.inherit(&bind::defaults(sidecar::ADMIN));
     block
-}
+        .0
+        .extend(admin.0.into_iter().map(|(key, setting)| (format!("admin.{key}").into(), setting)));
 
-fn server(root: Block, findings: &mut Findings) -> Server {
-    let admin = with_defaults(root.block("admin").clone(), schema::sidecar::ADMIN);
-    let root = with_defaults(root, &[schema::sidecar::KEYS]);
-    let listen = |block: &Block| match block.value("listen") {
+    let address = |key| match block.value(key) {
         Some(Value::Address(address)) => *address,
         _ => SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
     };
-    if !listen(&admin).ip().is_loopback() {
-        findings
-            .error(&admin.origin("listen"), "the admin port listens only on a loopback address");
+    if !address("admin.listen").ip().is_loopback() {
+        findings.error(
+            &block.origin("admin.listen"),
+            "the admin port listens only on a loopback address",
+        );
     }
-    Server {
-        listen: listen(&root),
-        admin_listen: listen(&admin),
-        workers: root.count("workers").and_then(|workers| NonZeroUsize::new(workers as usize)),
-    }
+    let workers = block.count("workers").and_then(|workers| NonZeroUsize::new(workers as usize));
+    (Server { listen: address("listen"), admin_listen: address("admin.listen"), workers }, block)
 }

@@ -1,44 +1,112 @@
 use std::collections::HashMap;
+use std::path::PathBuf;
 
+use fusebox::PatternKind;
 use http::uri::PathAndQuery;
-use http::{HeaderValue, Method, StatusCode};
 
+use super::Modules;
+use super::fallback::fallback;
 use super::inherit::Policies;
-use super::with_defaults;
 use crate::diagnostic::Findings;
-use crate::schema::{self, sidecar};
-use crate::value::{Block, Setting, Value};
-use crate::{Fallback, Origin, Route, bind, read};
+use crate::schema::sidecar;
+use crate::value::{Block, Value};
+use crate::{Origin, PolicyNames, Route, bind};
+
+type BuiltIn = &'static [(&'static str, &'static str)];
 
 /// Resilience4j's own defaults need 100 calls and wait a minute, too slow for a first try.
-const UNCONFIGURED_BREAKER: [(&str, &str); 4] = [
+const BREAKER: BuiltIn = &[
     ("slidingWindowSize", "20"),
     ("minimumNumberOfCalls", "10"),
     ("waitDurationInOpenState", "10s"),
     ("permittedNumberOfCallsInHalfOpenState", "3"),
 ];
 
+/// Each policy's key, and what a route has without it. A breaker is no use against a hang unless
+/// calls are limited in time and in number.
+const POLICIES: [(&str, PatternKind, Option<BuiltIn>); 5] = [
+    ("retry", PatternKind::Retry, None),
+    ("circuitBreaker", PatternKind::Breaker, Some(BREAKER)),
+    ("rateLimiter", PatternKind::RateLimiter, None),
+    ("timeLimiter", PatternKind::TimeLimiter, Some(&[("timeoutDuration", "30s")])),
+    ("bulkhead", PatternKind::Bulkhead, Some(&[("maxConcurrentCalls", "1024")])),
+];
+
+/// Also leaves each route's block as `check` shows it: with its defaults, and its policies by name.
 pub(super) fn routes(
-    written: &Block,
-    breakers: &mut Policies<'_>,
+    written: &mut Block,
+    modules: &mut Modules,
+    files: &mut Vec<PathBuf>,
     findings: &mut Findings,
 ) -> Vec<Route> {
-    let mut owners = HashMap::new();
-    let route = |(name, block, origin): (&str, &Block, &Origin)| {
-        let block = with_defaults(block.clone(), sidecar::ROUTE);
-        let breaker = breaker(name, &block, breakers, findings);
-        let fallback = block.get("fallback").and_then(|it| fallback(it, findings));
-        if !block.has("upstream") {
+    // Shared policies first, so that no private one can take a name that another route asks for.
+    for (name, route, _) in written.blocks() {
+        for (key, pattern, _) in POLICIES {
+            share(name, route, key, modules.of(pattern), findings);
+        }
+    }
+    let (defaults, mut owners, mut routes) =
+        (bind::defaults(sidecar::ROUTE), HashMap::new(), Vec::new());
+    for (name, setting) in &mut written.0 {
+        let (Value::Block(route), origin) = (&mut setting.value, &setting.origin) else { continue };
+        route.inherit(&defaults);
+        let [retry, breaker, rate_limiter, time_limiter, bulkhead] =
+            POLICIES.map(|(key, pattern, built_in)| {
+                policy(name, route, key, modules.of(pattern), built_in, findings)
+            });
+        let policies = PolicyNames { retry, breaker, rate_limiter, time_limiter, bulkhead };
+        let fallback = route.get("fallback").and_then(|it| fallback(it, files, findings));
+        if !route.has("upstream") {
             findings.error(origin, format!("route `{name}` needs an `upstream`"));
         }
-        let path = path(&block, findings)?;
-        if let Some(other) = owners.insert(path.clone(), name.to_owned()) {
+        let Some(path) = path(route, findings) else { continue };
+        if let Some(other) = owners.insert(path.clone(), name) {
             findings.error(origin, format!("routes `{other}` and `{name}` have the same `path`"));
         }
-        let Value::Url(upstream) = block.value("upstream")?.clone() else { return None };
-        Some(Route { name: name.into(), path, upstream, breaker, fallback })
+        if let Some(Value::Url(upstream)) = route.value("upstream").cloned() {
+            routes.push(Route { name: name.to_string(), path, upstream, policies, fallback });
+        }
+    }
+    routes
+}
+
+/// Makes sure of the shared instance that a route names, or that its own name implies.
+fn share(owner: &str, route: &Block, key: &str, policies: &mut Policies, findings: &mut Findings) {
+    let origin = route.origin(key);
+    match route.text(key) {
+        Some(name) if !policies.find(name) => {
+            findings.error(
+                &origin,
+                format!("no {} named `{}` is declared", policies.module.pattern, origin.shown()),
+            );
+        }
+        None if !route.has(key) && policies.module.pattern == PatternKind::Breaker => {
+            _ = policies.find(owner)
+        }
+        _ => {}
+    }
+}
+
+fn policy(
+    owner: &str,
+    route: &mut Block,
+    key: &str,
+    policies: &mut Policies,
+    built_in: Option<BuiltIn>,
+    findings: &mut Findings,
+) -> Option<String> {
+    let (origin, is_breaker) = (route.origin(key), policies.module.pattern == PatternKind::Breaker);
+    let name = match route.value(key) {
+        Some(Value::Text(name)) => name.clone(),
+        Some(Value::Block(inline)) => policies.declare_private(owner, inline, &origin, findings),
+        _ if is_breaker && policies.find(owner) => owner.into(),
+        _ if is_breaker && policies.configs.contains_key("default") => {
+            policies.declare_private(owner, &Block::default(), &Origin::default(), findings)
+        }
+        _ => policies.declare_built_in(owner, built_in?),
     };
-    written.blocks().filter_map(route).collect()
+    route.set(key, Value::Text(name.clone()), origin);
+    Some(name.into())
 }
 
 fn path(route: &Block, findings: &mut Findings) -> Option<String> {
@@ -47,81 +115,8 @@ fn path(route: &Block, findings: &mut Findings) -> Option<String> {
     if !(path.starts_with('/') && is_literal && path.parse::<PathAndQuery>().is_ok()) {
         let message = "`path` must be a prefix such as `/api`, percent-encoded and with no \
                        wildcard or query; it matches everything below itself";
-        findings.error(&route.origin("path"), message).showing(path);
+        findings.error(&route.origin("path"), message);
         return None;
     }
     Some(path.trim_end_matches('/').into())
-}
-
-/// Finds or declares the route's breaker, and gives its name.
-fn breaker(
-    route: &str,
-    block: &Block,
-    breakers: &mut Policies<'_>,
-    findings: &mut Findings,
-) -> String {
-    let origin = block.origin("circuitBreaker");
-    let name = block.text("circuitBreaker").unwrap_or(route);
-    let is_declared = breakers.instances.contains_key(name);
-    match block.value("circuitBreaker") {
-        Some(Value::Block(_)) if is_declared => {
-            let message = format!(
-                "this private breaker would be named `{name}`, as a declared one is; rename one of them"
-            );
-            findings.error(&origin, message);
-        }
-        Some(Value::Block(inline)) => breakers.declare(name, inline, findings),
-        _ if is_declared => {}
-        Some(_) if !breakers.has_config(name) => {
-            findings.error(&origin, format!("no breaker named `{name}` is declared")).showing(name);
-        }
-        None if !breakers.has_config("default") && !breakers.has_config(name) => {
-            let value = |key: &'static schema::Key| {
-                Some((key, UNCONFIGURED_BREAKER.iter().find(|it| it.0 == key.name)?.1))
-            };
-            let built_in = bind::built_in(schema::each(schema::breaker::KEYS).filter_map(value));
-            breakers.declare(name, &built_in, findings);
-        }
-        _ => breakers.declare(name, &Block::default(), findings),
-    }
-    name.into()
-}
-
-fn fallback(written: &Setting, findings: &mut Findings) -> Option<Fallback> {
-    let block = with_defaults(written.block()?.clone(), sidecar::FALLBACK);
-    let mut methods = vec![Method::GET, Method::HEAD];
-    for item in block.list("methods") {
-        match item.text()?.to_ascii_uppercase().parse() {
-            Ok(method) => methods.push(method),
-            Err(_) => drop(findings.error(&item.origin, "expected an HTTP method, such as POST")),
-        }
-    }
-    let (body, usual_type) = match (block.text("file"), block.text("body")) {
-        (Some(file), None) => {
-            let origin = block.origin("file");
-            let path = origin.folder().join(file);
-            let report = |error| {
-                let message = format!("cannot read the fallback file {}: {error}", path.display());
-                findings.error(&origin, message).showing(file);
-            };
-            let guess = mime_guess::from_path(file).first_raw();
-            (
-                read::bounded(&path).map_err(report).ok()?,
-                guess.unwrap_or("application/octet-stream"),
-            )
-        }
-        (None, Some(body)) => (body.into(), "text/plain; charset=utf-8"),
-        (None, None) if !block.origin("status").is_default() => (Vec::new(), "text/plain"),
-        _ => {
-            findings.error(&written.origin, "a fallback needs either a `file` or a `body`");
-            return None;
-        }
-    };
-    let Ok(content_type) = HeaderValue::from_str(block.text("contentType").unwrap_or(usual_type))
-    else {
-        findings.error(&block.origin("contentType"), "expected a media type, such as `text/html`");
-        return None;
-    };
-    let status = StatusCode::from_u16(block.count("status")? as u16).ok()?;
-    Some(Fallback { status, content_type, body, methods })
 }

@@ -1,5 +1,14 @@
 //! Files in, settings and findings out.
 
 mod breakers;
+mod error_types;
+mod findings;
+mod forms;
+mod limits;
+mod other_tools;
+mod placeholders;
+mod policies;
+mod published;
 mod routes;
+mod secrets;
 mod support;

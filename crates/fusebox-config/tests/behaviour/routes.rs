@@ -35,11 +35,9 @@ fusebox.routes:
     let expected = [("inline", 4), ("namesake", 2), ("shared", 3), ("plain", 1)];
     assert_eq!(config.routes.len(), expected.len());
     for (route, (breaker, size)) in config.routes.iter().zip(expected) {
-        let rate = rate(&config, &route.breaker);
-        assert_eq!(
-            (&*route.breaker, rate.window, rate.minimum_calls),
-            (breaker, Window::Calls(size), 1)
-        );
+        let name = route.policies.breaker.as_deref().unwrap();
+        let rate = rate(&config, name);
+        assert_eq!((name, rate.window, rate.minimum_calls), (breaker, Window::Calls(size), 1));
     }
 }
 
@@ -96,5 +94,37 @@ fn a_bad_url_is_explained_without_being_repeated() {
         let error =
             yaml(&format!("fusebox.routes.home.upstream: {url}")).load().unwrap_err().to_string();
         assert!(error.contains("upstream` must be a") && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn a_route_has_a_time_limit_and_a_bulkhead_of_its_own_and_other_policies_only_where_given() {
+    let declared = "resilience4j: {timelimiter.instances.home: {}, retry.instances.home: {}}";
+    let config = clean(&route("").text("more.yml", declared));
+    let policies = &config.routes[0].policies;
+    assert_eq!((&policies.retry, &policies.rate_limiter), (&None, &None));
+    assert_eq!(config.time_limiters[policies.time_limiter.as_ref().unwrap()].limit, secs(30));
+    assert_eq!(
+        (config.bulkheads["home"].max_calls, config.time_limiters["home"].limit),
+        (1024, secs(1))
+    );
+
+    let config =
+        clean(&route("retry: home, timeLimiter: {timeoutDuration: 2s}").text("more.yml", declared));
+    let pipeline =
+        config.registry().unwrap().pipeline_of(&config.routes[0].policies.as_names()).unwrap();
+    assert!(pipeline.may_retry());
+    assert_eq!(config.time_limiters["home-route"].limit, secs(2));
+}
+
+#[test]
+fn no_other_route_can_name_a_private_policy() {
+    for other in ["a", "z"] {
+        let naming =
+            format!("fusebox.routes.{other}: {{path: /b, upstream: 'http://app', retry: home}}");
+        assert_finding(
+            &route("retry: {}").text("b.yml", naming),
+            &["b.yml:1: error: no retry named `home` is declared"],
+        );
     }
 }

@@ -8,7 +8,24 @@ pub(crate) const fn secs(seconds: u64) -> Duration {
 }
 
 pub(crate) fn yaml(text: &str) -> Loader {
-    Loader::new().text("app.yml", text)
+    file("app.yml", text)
+}
+
+pub(crate) fn properties(text: &str) -> Loader {
+    file("app.properties", text)
+}
+
+pub(crate) fn file(name: &str, text: &str) -> Loader {
+    Loader::new().text(name, text).environment::<&str, &str>([])
+}
+
+pub(crate) const fn millis(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// What `fusebox check --json` prints.
+pub(crate) fn json(loader: &Loader) -> serde_json::Value {
+    serde_json::from_str(&loader.check().to_json()).unwrap()
 }
 
 /// Loads text that must have no findings at all.
@@ -21,7 +38,7 @@ pub(crate) fn clean(loader: &Loader) -> Config {
 
 /// The first line of each finding, whether it loads or not.
 pub(crate) fn findings(loader: &Loader) -> Vec<String> {
-    lines(&loader.load().map_or_else(|invalid| invalid.diagnostics, |config| config.diagnostics))
+    lines(loader.check().diagnostics())
 }
 
 fn lines(diagnostics: &[Diagnostic]) -> Vec<String> {

@@ -232,6 +232,10 @@ impl Pattern for Breaker {
 
     type Settings = Settings;
 
+    fn validate(settings: &Settings) -> Result<(), InvalidSetting> {
+        settings.validate()
+    }
+
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         settings.validate()?;
         Ok(Self::with_valid(name, settings, clock))

@@ -55,8 +55,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Checks that every setting is in range.
-    pub fn validate(&self) -> Result<(), InvalidSetting> {
+    pub(super) fn validate(&self) -> Result<(), InvalidSetting> {
         self.rule.validate()?;
         if let Some(wait) = self.open_wait {
             wait.validate("open_wait")?;

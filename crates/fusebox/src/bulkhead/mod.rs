@@ -223,6 +223,10 @@ impl Pattern for Bulkhead {
 
     type Settings = Settings;
 
+    fn validate(settings: &Settings) -> Result<(), InvalidSetting> {
+        settings.validate()
+    }
+
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         let base = Base::new(Self::KIND, name, clock, Queue::default());
         let bulkhead = Self(Arc::new(Shared { base, slots: CachePadded::default() }));

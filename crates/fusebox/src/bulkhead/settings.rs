@@ -30,8 +30,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Checks that every setting is in range.
-    pub fn validate(&self) -> Result<(), InvalidSetting> {
+    pub(super) fn validate(&self) -> Result<(), InvalidSetting> {
         let fits = i32::try_from(self.max_calls).is_ok();
         require(fits, "max_calls", self.max_calls, "at most 2,147,483,647")?;
         self.events.validate()

@@ -200,6 +200,10 @@ where
 
     type Settings = Settings;
 
+    fn validate(settings: &Settings) -> Result<(), InvalidSetting> {
+        settings.validate()
+    }
+
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         settings.validate()?;
         let cache = Self(Arc::new(Shared {

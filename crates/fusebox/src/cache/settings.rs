@@ -31,8 +31,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Checks that every setting is in range.
-    pub fn validate(&self) -> Result<(), InvalidSetting> {
+    pub(super) fn validate(&self) -> Result<(), InvalidSetting> {
         require(self.capacity > 0, "capacity", self.capacity, "at least 1")?;
         self.events.validate()
     }

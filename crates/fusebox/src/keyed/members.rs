@@ -7,6 +7,8 @@ use smol_str::SmolStr;
 
 use super::PerKey;
 
+const SECOND_LOOKS: usize = 32;
+
 #[derive(Debug)]
 pub(super) struct Members<P> {
     by_key: HashMap<SmolStr, Member<P>>,
@@ -80,7 +82,13 @@ impl<P: PerKey> Members<P> {
                 return Some(key);
             }
         }
-        // Among these too, a key in use outlasts one that was seen once.
+        // Some of the spared may have come to rest since they were looked at.
+        let is_at_rest =
+            |key: &SmolStr| self.by_key.get(key).is_some_and(|it| it.instance.is_at_rest());
+        if let Some(index) = self.spared.iter().take(SECOND_LOOKS).position(is_at_rest) {
+            return self.spared.remove(index);
+        }
+        // Among the rest too, a key in use outlasts one that was seen once.
         while let Some(key) = self.spared.pop_front() {
             if !self.by_key.get(&key)?.was_used.swap(false, Relaxed) {
                 return Some(key);

@@ -169,8 +169,13 @@ impl<P: PerKey> Pattern for Keyed<P> {
 
     type Settings = Settings<P::Settings>;
 
-    fn new(name: &str, settings: Self::Settings, clock: Clock) -> Result<Self, InvalidSetting> {
+    fn validate(settings: &Self::Settings) -> Result<(), InvalidSetting> {
         require_count("max_keys", settings.max_keys)?;
+        P::validate(&settings.each)
+    }
+
+    fn new(name: &str, settings: Self::Settings, clock: Clock) -> Result<Self, InvalidSetting> {
+        Self::validate(&settings)?;
         let state =
             State { members: Members::new(), max_keys: settings.max_keys, subscribers: Vec::new() };
         let template = P::new(name, settings.each, clock)?;
@@ -189,11 +194,9 @@ impl<P: PerKey> Pattern for Keyed<P> {
         Settings { max_keys: self.0.state.read().max_keys, each: self.0.template.settings() }
     }
 
-    fn reconfigure(
-        &self,
-        Settings { each, max_keys }: Self::Settings,
-    ) -> Result<(), InvalidSetting> {
-        require_count("max_keys", max_keys)?;
+    fn reconfigure(&self, settings: Self::Settings) -> Result<(), InvalidSetting> {
+        Self::validate(&settings)?;
+        let Settings { each, max_keys } = settings;
         let mut state = self.0.state.write();
         self.0.template.reconfigure(each.clone())?;
         state.max_keys = max_keys;

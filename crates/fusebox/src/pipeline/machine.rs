@@ -20,6 +20,8 @@ pub(super) struct Machine<S: Stages> {
     depth: u8,
     /// The attempts that have failed and been followed by another.
     retries: u32,
+    /// The last of those that the dependency failed, and not a stage by refusing it.
+    last_failure: Option<Box<Outcome>>,
     pub(super) ticket: Option<Ticket>,
     pub(super) timers: Timers,
     pub(super) wait: Option<(Wait, Time)>,
@@ -45,7 +47,16 @@ impl<S: Stages> Machine<S> {
     #[inline]
     pub(super) fn new(stages: S) -> Self {
         let (timers, wakeup) = Default::default();
-        Self { stages, depth: 0, retries: 0, ticket: None, timers, wait: None, wakeup }
+        Self {
+            stages,
+            depth: 0,
+            retries: 0,
+            last_failure: None,
+            ticket: None,
+            timers,
+            wait: None,
+            wakeup,
+        }
     }
 
     /// Goes inwards until the call may be made, or must [wait](Self::wait), or is finally refused.
@@ -114,8 +125,9 @@ impl<S: Stages> Machine<S> {
             self.wait = None;
         }
         self.stop_waiting();
-        // Waiting for something local is not the dependency's slowness.
-        self.restart_breakers_timer();
+        // Waiting for something local is not the dependency's slowness. An attempt that started with
+        // only the rest of its time would fail, and a queue would open the breaker.
+        self.restart_timers();
         if let Some(refusal) = refusal {
             return Poll::Ready(self.refused(refusal.into()));
         }
@@ -179,25 +191,39 @@ impl<S: Stages> Machine<S> {
                     retry.succeeded_at_once()
                 }
                 Some(Stage::Retry(retry)) => {
-                    match retry.decide(
-                        self.retries + 1,
-                        outcome,
-                        self.timers.time_left(&self.stages),
-                    ) {
-                        Decision::Done => {}
-                        Decision::Again(wait) => {
-                            (self.depth, self.retries) = (index + 1, self.retries + 1);
-                            self.start_waiting(Wait::Backoff, wait);
-                            return Next::Again;
-                        }
-                        Decision::GiveUp(error) => {
-                            *outcome = outcome.clone().repeating(Repeat::Exhausted);
-                            exhausted = error;
-                        }
+                    let time_left = self.timers.time_left(&self.stages);
+                    match self.follow(retry.decide(self.retries + 1, outcome, time_left), outcome) {
+                        Next::Again => return Next::Again,
+                        Next::Done(error) => exhausted = error,
                     }
                 }
                 Some(Stage::RateLimiter(..)) | None => {}
             }
+        }
+        Next::Done(exhausted)
+    }
+
+    /// Acts on the retry's decision, and leaves in `outcome` what the stages outside it should hear.
+    fn follow(&mut self, decision: Decision, outcome: &mut Outcome) -> Next {
+        let exhausted = match decision {
+            Decision::Again(wait) => {
+                if !outcome.is_refusal() {
+                    self.last_failure = Some(Box::new(outcome.clone()));
+                }
+                (self.depth, self.retries) = (self.depth + 1, self.retries + 1);
+                self.start_waiting(Wait::Backoff, wait);
+                return Next::Again;
+            }
+            Decision::Done if !outcome.is_refusal() => return Next::Done(None),
+            Decision::Done => None,
+            Decision::GiveUp(error) => error,
+        };
+        // A refusal of the last attempt must not hide the failures before it.
+        let failure = self.last_failure.take().filter(|_| outcome.is_refusal());
+        if let Some(failure) =
+            failure.map(|it| *it).or_else(|| (!outcome.is_refusal()).then(|| outcome.clone()))
+        {
+            *outcome = failure.repeating(Repeat::Exhausted);
         }
         Next::Done(exhausted)
     }
@@ -220,7 +246,14 @@ impl<S: Stages> Machine<S> {
         self.ticket = None;
     }
 
-    pub(super) fn restart_breakers_timer(&mut self) {
+    /// A time limiter that is outside the retry limits all the attempts together, and runs on.
+    pub(super) fn restart_timers(&mut self) {
+        let mut inwards = (0..)
+            .map_while(|index| self.stages.stage(index))
+            .skip_while(|it| !matches!(it, Stage::TimeLimiter(_)));
+        if self.timers.limiter.is_on() && !inwards.any(|it| matches!(it, Stage::Retry(_))) {
+            self.timers.limiter = Timer::start(self.stages.run_clock());
+        }
         if let Some((ticket, breaker)) = self.ticket.as_mut().zip(self.stages.breaker()) {
             ticket.restart_timer(breaker.clock());
         }

@@ -3,6 +3,7 @@
 mod builder;
 mod future;
 mod machine;
+mod pooled;
 mod run;
 mod stages;
 mod timers;
@@ -17,8 +18,7 @@ pub use run::{Elapsed, Run};
 
 use self::builder::Part;
 use self::stages::{Stage, Stages};
-use crate::blocking::block_on;
-use crate::{Clock, Error, ErrorFilter, ErrorType, Outcome, PatternKind, ThreadPool};
+use crate::{Clock, Error, ErrorFilter, Outcome, PatternKind};
 
 /// Any of the patterns, around one call. It is cheap to clone, and has no type parameters.
 ///
@@ -99,35 +99,6 @@ impl Pipeline {
         call: impl FnMut() -> F,
     ) -> impl Future<Output = Result<T, Error<E>>> {
         CallFuture::repeating(self, judge, call)
-    }
-
-    /// Runs each attempt on `pool`, and waits for it on this thread for as long as it has.
-    ///
-    /// **An attempt that runs out of time goes on**, and keeps its thread until it ends.
-    pub fn call_on<T: Send + 'static, E: Send + 'static>(
-        &self,
-        pool: &ThreadPool,
-        call: impl Fn() -> Result<T, E> + Send + Sync + 'static,
-    ) -> Result<T, Error<E>> {
-        block_on(self.call_on_async(pool, call))
-    }
-
-    /// As [`call_on`](Self::call_on), waiting on any executor.
-    pub async fn call_on_async<T: Send + 'static, E: Send + 'static>(
-        &self,
-        pool: &ThreadPool,
-        call: impl Fn() -> Result<T, E> + Send + Sync + 'static,
-    ) -> Result<T, Error<E>> {
-        let judge = |result: &Result<T, Error<E>>| match result {
-            Err(Error::BulkheadFull(_)) => ErrorType::BULKHEAD_FULL.into(),
-            other => Outcome::of(other),
-        };
-        let call = Arc::new(call);
-        let attempt = || {
-            let call = call.clone();
-            pool.call_async(move || call())
-        };
-        self.call_async_with(judge, attempt).await.map_err(Error::unnest)
     }
 
     /// Starts a call that the caller takes through its steps.

@@ -124,8 +124,7 @@ impl<P: Stages> Run<P> {
 
     /// Times the attempt anew, for the breaker and the time limiter. A total deadline runs on.
     pub fn restart_timers(&mut self) {
-        self.machine.restart_breakers_timer();
-        self.restart_time_limit();
+        self.machine.restart_timers();
     }
 
     /// Stops the breaker's timer, though the outcome comes later: at the end of a body, say.
@@ -148,6 +147,14 @@ impl<P: Stages> Run<P> {
         if self.machine.timers.limiter.is_on() {
             self.machine.timers.limiter = Timer::Primed;
         }
+    }
+
+    /// Whether its time is up, which an attempt that never has to wait would not notice.
+    #[cfg(feature = "stream")]
+    #[inline]
+    pub(crate) fn is_past_deadline(&self) -> bool {
+        let Machine { stages, timers, .. } = &self.machine;
+        timers.deadline.is_on() && timers.have_run_out(stages)
     }
 
     /// If the attempt is a probe, tells the breaker now that it is good. One that may never end

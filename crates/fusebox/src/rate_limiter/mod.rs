@@ -142,7 +142,7 @@ impl RateLimiter {
         CallFuture::once(self, Outcome::of, future)
     }
 
-    /// Takes `permits` if they are there now.
+    /// Takes `permits` if they are there now, which more than the limit never are.
     #[inline]
     pub fn try_acquire(&self, permits: u32) -> Result<(), Refusal> {
         self.reserve(permits, || Duration::ZERO).map(drop)
@@ -295,6 +295,10 @@ impl Pattern for RateLimiter {
     const KIND: PatternKind = PatternKind::RateLimiter;
 
     type Settings = Settings;
+
+    fn validate(settings: &Settings) -> Result<(), InvalidSetting> {
+        settings.validate()
+    }
 
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         settings.validate()?;

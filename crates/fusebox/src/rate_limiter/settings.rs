@@ -43,8 +43,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Checks that every setting is in range.
-    pub fn validate(&self) -> Result<(), InvalidSetting> {
+    pub(super) fn validate(&self) -> Result<(), InvalidSetting> {
         require(self.limit > 0, "limit", self.limit, "at least 1")?;
         require(!self.period.is_zero(), "period", self.period, "above zero")?;
         self.events.validate()

@@ -28,8 +28,7 @@ impl Budget {
     }
 }
 
-/// What is left of a [`Budget`]. It is brought up to date only when a retry is wanted, so a call
-/// that succeeds never touches it.
+/// What is left of a [`Budget`]. Successes are told to it in batches, since that takes a lock.
 #[derive(Debug)]
 pub(super) struct Balance {
     /// In hundredths of a retry, which keeps whole percentages exact.
@@ -40,25 +39,28 @@ pub(super) struct Balance {
 }
 
 impl Balance {
-    pub(super) fn new(now: Time) -> Self {
-        Self { earned: 0.0, floor_spent: 0.0, calls: 0, updated: now }
+    pub(super) fn new(calls: u64, now: Time) -> Self {
+        Self { earned: 0.0, floor_spent: 0.0, calls, updated: now }
     }
 
-    /// Pays for one retry if it can. `calls` counts every call ever made.
-    pub(super) fn spend(&mut self, budget: Budget, calls: u64, now: Time) -> bool {
-        let (elapsed, floor) =
-            ((now - self.updated).as_secs_f64(), f64::from(budget.floor_per_second));
+    /// `calls` counts every call ever made.
+    pub(super) fn update(&mut self, budget: Budget, calls: u64, now: Time) {
+        let elapsed = (now - self.updated).as_secs_f64();
         let age = elapsed / MEMORY;
-        // The new calls are taken to have come evenly, and to have faded since.
+        // The new calls, which are few, are taken to have come evenly and to have faded since.
         let unfaded = if age > 0.0 { -(-age).exp_m1() / age } else { 1.0 };
         let new_calls = calls.saturating_sub(self.calls) as f64;
         self.earned = self.earned * (-age).exp() + new_calls * budget.percent * unfaded;
-        self.floor_spent = (self.floor_spent - elapsed * floor).max(0.0);
-        (self.calls, self.updated) = (calls, now);
+        self.floor_spent =
+            (self.floor_spent - elapsed * f64::from(budget.floor_per_second)).max(0.0);
+        (self.calls, self.updated) = (calls, self.updated.max(now));
+    }
 
+    /// Pays for one retry if it can.
+    pub(super) fn spend(&mut self, budget: Budget) -> bool {
         if self.earned >= 100.0 {
             self.earned -= 100.0;
-        } else if self.floor_spent + 1.0 <= floor {
+        } else if self.floor_spent + 1.0 <= budget.floor_per_second.into() {
             self.floor_spent += 1.0;
         } else {
             return false;

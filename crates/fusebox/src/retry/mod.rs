@@ -4,6 +4,7 @@ mod budget;
 mod settings;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use smol_str::SmolStr;
@@ -13,12 +14,16 @@ pub use settings::{Settings, Waits};
 
 use self::budget::Balance;
 use crate::base::{Base, Locked, delegate_to_base};
+use crate::clock::Time;
 use crate::counter::Counter;
 use crate::error_filter::Judged;
 use crate::events::{CallReport, EventKind};
 use crate::outcome::Repeat;
 use crate::pipeline::{CallFuture, Run};
 use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind};
+
+/// How many successes a thread counts before it tells the budget of them.
+const BUDGET_BATCH: u64 = 32;
 
 /// Makes a call again when it fails, after a wait. Clones share one retry, and its budget.
 ///
@@ -40,6 +45,7 @@ pub struct Retry(Arc<Shared>);
 struct Shared {
     base: Base<Settings, State>,
     succeeded_at_once: Counter,
+    has_budget: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -147,8 +153,28 @@ impl Retry {
 
     #[inline]
     pub(crate) fn succeeded_at_once(&self) {
-        self.0.succeeded_at_once.increment();
+        if self.0.succeeded_at_once.increment_own().is_multiple_of(BUDGET_BATCH)
+            && self.0.has_budget.load(Relaxed)
+        {
+            let now = self.0.base.clock.now();
+            self.update_budget(&mut self.0.base.lock(), now);
+        }
         self.0.base.routine(|| EventKind::Success(CallReport::default()));
+    }
+
+    #[inline(never)]
+    fn update_budget(
+        &self,
+        Locked { settings, state, .. }: &mut Locked<Settings, State>,
+        now: Time,
+    ) {
+        if let Some(budget) = settings.budget {
+            state.balance.update(budget, self.calls(state), now);
+        }
+    }
+
+    fn calls(&self, state: &State) -> u64 {
+        state.first_attempts + self.0.succeeded_at_once.get()
     }
 
     pub(crate) fn is_failure(&self, outcome: &Outcome) -> bool {
@@ -158,9 +184,11 @@ impl Retry {
     /// Decides what follows attempt number `attempts`, with `time_left` until any deadline.
     pub(crate) fn decide(&self, attempts: u32, outcome: &Outcome, time_left: Duration) -> Decision {
         let now = self.0.base.clock.now();
-        let Locked { settings, journal, state } = &mut *self.0.base.lock();
+        let mut locked = self.0.base.lock();
+        locked.state.first_attempts += u64::from(attempts == 1 && !outcome.is_refusal());
+        self.update_budget(&mut locked, now);
+        let Locked { settings, journal, state } = &mut *locked;
         let error = outcome.error_type().cloned();
-        state.first_attempts += u64::from(attempts == 1 && !outcome.is_refusal());
         let asked_for = match (settings.errors.judge(outcome), outcome.repeat()) {
             (Judged::Failure, Repeat::NotBefore(wait)) => wait.min(settings.max_retry_after),
             _ if *outcome == Outcome::Success => {
@@ -180,13 +208,13 @@ impl Retry {
 
         let wait = (attempts < settings.max_attempts)
             .then(|| settings.waits.after(attempts).max(asked_for));
-        let mut can_pay = |budget| {
-            state.balance.spend(budget, state.first_attempts + self.0.succeeded_at_once.get(), now)
-        };
+
         let out_of = match wait {
             None => OutOf::Attempts,
             Some(wait) if wait >= time_left => OutOf::Time,
-            Some(_) if !settings.budget.is_none_or(&mut can_pay) => OutOf::Budget,
+            Some(_) if !settings.budget.is_none_or(|budget| state.balance.spend(budget)) => {
+                OutOf::Budget
+            }
             Some(wait) => {
                 state.metrics.retries += 1;
                 journal.write(now, EventKind::Retrying { attempts, wait, error });
@@ -206,20 +234,32 @@ impl Pattern for Retry {
 
     type Settings = Settings;
 
+    fn validate(settings: &Settings) -> Result<(), InvalidSetting> {
+        settings.validate()
+    }
+
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         let state = State {
             metrics: Metrics::default(),
             first_attempts: 0,
-            balance: Balance::new(clock.now()),
+            balance: Balance::new(0, clock.now()),
         };
         let base = Base::new(Self::KIND, name, clock, state);
-        let retry = Self(Arc::new(Shared { base, succeeded_at_once: Counter::default() }));
+        let retry = Self(Arc::new(Shared {
+            base,
+            succeeded_at_once: Counter::default(),
+            has_budget: false.into(),
+        }));
         retry.reconfigure(settings).map(|()| retry)
     }
 
     fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
         settings.validate()?;
-        drop(self.0.base.configure(settings.events, settings));
+        let mut locked = self.0.base.configure(settings.events, settings);
+        let has_budget = locked.settings.budget.is_some();
+        if self.0.has_budget.swap(has_budget, Relaxed) != has_budget {
+            locked.state.balance = Balance::new(self.calls(&locked.state), self.0.base.clock.now());
+        }
         Ok(())
     }
 

@@ -51,8 +51,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Checks that every setting is in range.
-    pub fn validate(&self) -> Result<(), InvalidSetting> {
+    pub(super) fn validate(&self) -> Result<(), InvalidSetting> {
         require(self.max_attempts > 0, "max_attempts", self.max_attempts, "at least 1")?;
         if let Waits::Backoff(backoff) = self.waits {
             backoff.validate("backoff")?;

@@ -1,20 +1,21 @@
 //! A bulkhead for blocking work: a bounded pool of threads with a bounded queue.
 
+mod job;
 mod settings;
 mod workers;
 
-use std::future::pending;
 use std::ops::Deref;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use parking_lot::Condvar;
 
 pub use settings::Settings;
 
-use self::workers::{State, Work, Workers};
+use self::job::Job;
+use self::workers::{State, Workers};
 use crate::base::{Base, delegate_to_base};
 use crate::blocking::block_on;
+use crate::bulkhead::Refusal;
 use crate::{Builder, Clock, Error, InvalidSetting, Pattern, PatternKind};
 
 /// Runs blocking calls on threads of its own, so that they cannot take all of yours. Clones share
@@ -70,32 +71,19 @@ impl ThreadPool {
         &self,
         call: impl FnOnce() -> Result<T, E> + Send + 'static,
     ) -> Result<T, Error<E>> {
-        let (sender, receiver) = async_channel::bounded(1);
-        let work = Work(Box::new(move || {
-            let result = catch_unwind(AssertUnwindSafe(call));
-            // If the caller has gone, the result is dropped here, and that may panic too.
-            Box::new(move || drop(catch_unwind(AssertUnwindSafe(|| drop(sender.try_send(result))))))
-        }));
-        let _queued = Queued(&self.0, self.0.0.submit(work)?);
-        match receiver.recv().await {
-            Ok(Ok(result)) => result.map_err(Error::Inner),
-            Ok(Err(panic)) => resume_unwind(panic),
-            // Only its own caller takes a job off the queue, so this does not happen.
-            Err(_) => pending().await,
-        }
+        self.submit(call)?.result().await.map_err(Error::Inner)
+    }
+
+    pub(crate) fn submit<R: Send + 'static>(
+        &self,
+        call: impl FnOnce() -> R + Send + 'static,
+    ) -> Result<Job<'_, R>, Refusal> {
+        Job::submit(&self.0.0, call)
     }
 
     /// A snapshot of its threads and its queue.
     pub fn metrics(&self) -> Metrics {
         self.0.base.lock().state.metrics()
-    }
-}
-
-struct Queued<'a>(&'a Workers, u64);
-
-impl Drop for Queued<'_> {
-    fn drop(&mut self) {
-        self.0.withdraw(self.1);
     }
 }
 
@@ -118,6 +106,10 @@ impl Pattern for ThreadPool {
     const KIND: PatternKind = PatternKind::ThreadPool;
 
     type Settings = Settings;
+
+    fn validate(settings: &Settings) -> Result<(), InvalidSetting> {
+        settings.validate()
+    }
 
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         let base = Base::new(Self::KIND, name, clock, State::default());

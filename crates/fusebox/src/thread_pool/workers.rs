@@ -55,17 +55,15 @@ impl Workers {
     /// Uses an idle thread, then starts a core one, then queues, then grows, and then refuses.
     pub(super) fn submit(self: &Arc<Self>, work: Work) -> Result<u64, Refusal> {
         let now = self.base.clock.recent();
-        let Locked { settings, journal, state } = &mut *self.base.lock();
+        let mut locked = self.base.lock();
+        let Locked { settings, journal, state } = &mut *locked;
         let has_idle = state.metrics().active < state.threads;
         let has_room = state.queued() < settings.queue;
         let ceiling = if has_room { settings.core_threads } else { settings.max_threads };
         let has_grown = !has_idle && state.threads < ceiling && self.start_thread();
         state.threads += u32::from(has_grown);
         if !(has_idle || has_grown || has_room && state.threads > 0) {
-            state.refusals += 1;
-            journal.write(now, EventKind::Refused);
-            let limit = settings.max_threads.saturating_add(settings.queue);
-            return Err(Refusal { bulkhead: self.base.name.clone(), limit });
+            return Err(self.refuse(&mut locked));
         }
         state.issued += 1;
         state.jobs.insert(state.issued, work);
@@ -74,9 +72,22 @@ impl Workers {
         Ok(state.issued)
     }
 
-    /// Takes a job back, unless it has started.
-    pub(super) fn withdraw(&self, job: u64) {
-        let _work = self.base.lock().state.jobs.remove(&job);
+    pub(super) fn refuse(
+        &self,
+        Locked { settings, journal, state }: &mut Locked<Settings, State>,
+    ) -> Refusal {
+        state.refusals += 1;
+        journal.write(self.base.clock.recent(), EventKind::Refused);
+        Refusal {
+            bulkhead: self.base.name.clone(),
+            limit: settings.max_threads.saturating_add(settings.queue),
+        }
+    }
+
+    /// Takes a job back and returns true, unless it has started.
+    pub(super) fn withdraw(&self, job: u64) -> bool {
+        let work = self.base.lock().state.jobs.remove(&job);
+        work.is_some()
     }
 
     fn start_thread(self: &Arc<Self>) -> bool {

@@ -28,6 +28,9 @@ use crate::{Error, Outcome, Pipeline};
 ///
 /// The service is always ready. Its future is admitted first, and only then waits for the inner
 /// service, so an open breaker refuses at once however busy that is.
+///
+/// Over a service whose error is a `BoxError`, put `.map_err(Error::flatten)` outside it to keep
+/// that error type.
 #[derive(Clone, Debug)]
 pub struct PipelineLayer<J = EveryError, C = SendOnce> {
     pipeline: Pipeline,

@@ -145,6 +145,46 @@ fn waiting_for_a_permit_or_a_turn_is_not_slowness() {
 }
 
 #[test]
+fn an_attempt_that_had_to_queue_still_has_its_whole_time_limit() {
+    let kit = Kit::new();
+    kit.let_calls_queue(secs(5));
+    let (pipeline, holder) = (kit.all().build(), kit.bulkhead.try_acquire().unwrap());
+    let mut queued = Task::waiting(pipeline.call_async(async || {
+        pipeline.clock().sleep(millis(400)).await;
+        UP
+    }));
+    kit.clock.advance(millis(1900));
+    drop(holder);
+    assert_eq!(queued.run(), None);
+    kit.clock.advance(millis(200));
+    assert_eq!(queued.run(), None);
+    kit.clock.advance(millis(200));
+    assert_eq!((queued.run(), kit.window()), (Some(Ok(7)), (1, 0, 0)));
+}
+
+#[test]
+fn a_refusal_of_the_last_attempt_hides_no_failure_from_a_breaker_outside_the_retry() {
+    let kit = Kit::new();
+    let limiter = RateLimiter::builder("b").limit(2, secs(60)).clock(&kit.clock).build().unwrap();
+    let pipeline =
+        kit.all().rate_limiter(limiter).order([PatternKind::Breaker, PatternKind::Retry]).build();
+    for _ in 0..2 {
+        assert!(matches!(pipeline.call(|| DOWN), Err(Error::RateLimited(_))));
+        assert_eq!(kit.window(), (1, 1, 0));
+    }
+}
+
+#[test]
+fn time_that_runs_out_in_a_pools_queue_is_a_refusal() {
+    let (kit, pool) = (Kit::new(), ThreadPool::builder("a").threads(1, 1).build().unwrap());
+    let (_hold, call) = crate::thread_pool::held();
+    let _running = Task::waiting(pool.call_async(call));
+    let (result, took) = kit.finish(kit.all().build().call_on_async(&pool, || UP));
+    assert!(matches!((result, took), (Err(Error::BulkheadFull(_)), 2000)));
+    assert_eq!((kit.window(), pool.metrics().queued), ((0, 0, 0), 0));
+}
+
+#[test]
 fn each_attempt_has_its_own_time_limit_and_a_timeout_is_a_failure() {
     let kit = Kit::new();
     let (result, took) = kit.finish(kit.all().build().call_async(hang));

@@ -119,6 +119,18 @@ fn a_budget_is_earned_by_recent_calls_only_and_has_a_floor() {
 }
 
 #[test]
+fn a_budget_knows_when_its_calls_were_made() {
+    let budget = Budget { percent: 10.0, floor_per_second: 0 };
+    let (retry, clock) = retry_with(|it| it.backoff(secs(0)).max_attempts(1000).budget(budget));
+    clock.advance(secs(3600));
+    attempts_for(&retry, 1000, UP);
+    assert_eq!(attempts_for(&retry, 1, DOWN), 1 + 100);
+    attempts_for(&retry, 100_000, UP);
+    clock.advance(secs(600));
+    assert_eq!(attempts_for(&retry, 1, DOWN), 1);
+}
+
+#[test]
 fn metrics_and_events_tell_how_calls_ended() {
     let (retry, clock) = retry_with(|it| it.max_attempts(2));
     let backend = Script::new(&clock, [UP, DOWN, UP, DOWN]);

@@ -35,4 +35,10 @@ fn unnamed_argument(_: u32) -> Result<()> {
     Ok(())
 }
 
+#[guard(name = "a")]
+fn changing_argument(mut batch: Vec<u32>) -> Result<()> {
+    batch.clear();
+    Ok(())
+}
+
 fn main() {}

@@ -70,16 +70,20 @@ async fn only_what_is_safe_is_replayed_and_with_the_same_body() {
 }
 
 #[tokio::test]
-async fn a_post_is_tried_again_if_it_was_never_sent_but_not_after_a_timeout() {
+async fn a_post_is_not_sent_again_after_a_redirect_to_nowhere_or_a_timeout() {
     let not_listening = tokio::net::TcpSocket::new_v4().unwrap();
     not_listening.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let (retry, limiter) =
         (at_once(), TimeLimiter::builder("api").limit(millis(300)).build().unwrap());
     let client = client(Pipeline::builder().retry(retry.clone()).time_limiter(limiter).build());
 
-    let unreachable = client.post(format!("http://{}", not_listening.local_addr().unwrap()));
-    assert!(unreachable.send().await.unwrap_err().is_connect());
-    assert_eq!(retry.metrics().retries, 2);
+    let nowhere =
+        axum::response::Redirect::to(&format!("http://{}", not_listening.local_addr().unwrap()));
+    let url = super::serve(Router::new().fallback(any(nowhere))).await;
+    for (method, retries) in [(Method::POST, 0), (Method::GET, 2)] {
+        assert!(client.request(method, &url).send().await.unwrap_err().is_connect());
+        assert_eq!(retry.metrics().retries, retries);
+    }
     let hung = client.post(format!("{}0", server().await.0)).send().await.unwrap_err();
     assert!(matches!(rejection(&hung), Some(Error::TimedOut(_))));
     assert_eq!(retry.metrics().retries, 2);

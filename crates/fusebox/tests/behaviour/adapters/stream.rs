@@ -75,3 +75,12 @@ fn an_endless_stream_passes_its_probe_with_its_first_item() {
     kit.finish(endless.next());
     assert_eq!(kit.breaker.state(), State::Closed);
 }
+
+#[test]
+fn a_stream_that_never_has_to_wait_still_meets_its_deadline() {
+    let kit = Kit::new();
+    let ticking = stream::repeat(UP).inspect(|_| kit.clock.advance(millis(400)));
+    let items =
+        kit.finish(ticking.guarded(kit.all().deadline(millis(1000)).build()).collect::<Vec<_>>()).0;
+    assert!(matches!(items[..], [Ok(7), Ok(7), Ok(7), Err(Error::TimedOut(_))]));
+}

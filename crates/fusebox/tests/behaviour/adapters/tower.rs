@@ -70,6 +70,16 @@ fn only_a_request_that_can_be_copied_is_retried() {
 }
 
 #[test]
+fn over_a_service_with_boxed_errors_flattening_keeps_that_type() {
+    let kit = Kit::new();
+    kit.breaker.transition_to(State::Open);
+    let inner = service_fn(|()| ready(Ok::<_, tower::BoxError>(())));
+    let service = PipelineLayer::new(kit.all().build()).layer(inner).map_err(Error::flatten);
+    let error: tower::BoxError = kit.finish(service.oneshot(())).0.unwrap_err();
+    assert!(error.is::<fusebox::Rejection>());
+}
+
+#[test]
 fn a_call_allocates_nothing() {
     let mut service = PipelineLayer::new(Kit::new().all().build()).layer(service_fn(ready));
     let mut calls = || {

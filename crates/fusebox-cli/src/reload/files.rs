@@ -1,0 +1,91 @@
+//! Noticing that files have changed, and that their writers have finished.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use notify::event::{AccessKind, AccessMode, ModifyKind};
+use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use parking_lot::Mutex;
+
+/// A writer that has kept a file open and untouched for this long is taken to be done.
+const WRITER_PATIENCE: Duration = Duration::from_secs(30);
+
+/// What a file is like, behind any symbolic links. Looking at this works however it was replaced,
+/// and on file systems that report no events.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Stamp {
+    real_path: PathBuf,
+    length: u64,
+    times: [Option<SystemTime>; 2],
+    ends_a_line: bool,
+}
+
+impl Stamp {
+    /// All files that are missing, or are pipes and the like, have the same stamp.
+    pub(super) fn of(path: &Path) -> Self {
+        let stamp = || {
+            let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+            let (mut file, mut last) = (File::open(path).ok()?, [0]);
+            let has_last =
+                file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last)).is_ok();
+            Some(Self {
+                real_path: fs::canonicalize(path).ok()?,
+                length: metadata.len(),
+                times: [metadata.modified().ok(), metadata.created().ok()],
+                ends_a_line: has_last && last == *b"\n",
+            })
+        };
+        stamp().unwrap_or_default()
+    }
+
+    /// Whether it has become shorter, and now stops in the middle of a line.
+    pub(super) fn looks_cut_off(&self, before: &Self) -> bool {
+        before.ends_a_line && !self.ends_a_line && (1..before.length - 1).contains(&self.length)
+    }
+}
+
+/// The files that someone has written to and not closed. Only Linux tells.
+pub(super) struct Writers {
+    last_write: Arc<Mutex<HashMap<PathBuf, Option<Instant>>>>,
+    _watcher: Option<RecommendedWatcher>,
+}
+
+impl Writers {
+    pub(super) fn of(stamps: &[Stamp]) -> Self {
+        let paths = stamps.iter().map(|stamp| &stamp.real_path);
+        let last_write = Arc::new(Mutex::new(
+            paths.clone().map(|path| (path.clone(), None)).collect::<HashMap<_, _>>(),
+        ));
+        let noted = last_write.clone();
+        let note = move |event: notify::Result<Event>| {
+            let Ok(Event { kind, paths, .. }) = event else { return };
+            let written = match kind {
+                EventKind::Modify(ModifyKind::Data(_)) => Some(Instant::now()),
+                EventKind::Access(AccessKind::Close(AccessMode::Write))
+                | EventKind::Modify(ModifyKind::Name(_)) => None,
+                _ => return,
+            };
+            for path in paths {
+                noted.lock().entry(path).and_modify(|last| *last = written);
+            }
+        };
+        let mut watcher =
+            cfg!(target_os = "linux").then(|| notify::recommended_watcher(note).ok()).flatten();
+        for folder in paths.filter_map(|path| path.parent()) {
+            if let Some(Err(error)) =
+                watcher.as_mut().map(|it| it.watch(folder, RecursiveMode::NonRecursive))
+            {
+                tracing::debug!(%error, "cannot tell whether a file is still being written");
+            }
+        }
+        Self { last_write, _watcher: watcher }
+    }
+
+    pub(super) fn are_busy(&self) -> bool {
+        self.last_write.lock().values().flatten().any(|at| at.elapsed() < WRITER_PATIENCE)
+    }
+}

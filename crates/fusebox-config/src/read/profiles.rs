@@ -1,0 +1,148 @@
+//! Which documents apply, by Spring's profiles.
+
+use std::collections::BTreeSet;
+
+use super::environment::Variables;
+use super::node::MAX_DEPTH;
+use super::{Document, Node, find};
+use crate::Origin;
+use crate::bind::Placeholders;
+use crate::diagnostic::Findings;
+
+type Profiles = BTreeSet<String>;
+
+/// The nodes of the documents that apply. With none `chosen`, the profiles are those that the
+/// environment or the files make active.
+pub(crate) fn select(
+    documents: Vec<Document>,
+    chosen: &[String],
+    variables: &Variables,
+    findings: &mut Findings,
+) -> Vec<Node> {
+    let active = active(&documents, chosen, variables);
+    let mut mentioned = Profiles::new();
+    let mut applies = |document: &Document| {
+        let conditions = conditions(document);
+        let mut holds = |(condition, origin): &(&str, &Origin)| {
+            let mut reader =
+                Expression { rest: condition, active: &active, mentioned: &mut mentioned };
+            let verdict = reader.any(0).filter(|_| reader.rest.trim().is_empty());
+            verdict.unwrap_or_else(|| {
+                findings.error(origin, "expected a profile, or an expression such as `prod & !eu`");
+                false
+            })
+        };
+        let is_on_its_platform =
+            find(document, "spring.config.activate.on-cloud-platform").iter().all(|it| {
+                it.word() == Some("kubernetes") && variables.contains_key("KUBERNETES_SERVICE_HOST")
+            });
+        (conditions.is_empty() || conditions.iter().filter(|it| holds(it)).count() > 0)
+            && is_on_its_platform
+    };
+    let nodes = documents.into_iter().filter(&mut applies).flatten().collect();
+    for profile in chosen.iter().filter(|it| !mentioned.contains(*it) && *it != "default") {
+        let message = format!(
+            "no document is for the profile `{profile}`; if it has a file of its own, give that file too"
+        );
+        findings.warning(&Origin::default(), message);
+    }
+    nodes
+}
+
+/// The words of a value, or of the items of a list.
+fn words<'a>(nodes: &[&'a Node]) -> Vec<(&'a str, &'a Origin)> {
+    let is_item = |node: &&Node| node.name.parse::<usize>().is_ok();
+    let values = nodes.iter().flat_map(|node| node.children.iter().filter(is_item).chain([*node]));
+    values
+        .flat_map(|node| {
+            node.word().into_iter().flat_map(|it| it.split(',')).map(|it| (it.trim(), &node.origin))
+        })
+        .collect()
+}
+
+/// Before Spring Boot 2.4, the key was `spring.profiles`.
+fn conditions(document: &Document) -> Vec<(&str, &Origin)> {
+    words(
+        &[find(document, "spring.config.activate.on-profile"), find(document, "spring.profiles")]
+            .concat(),
+    )
+}
+
+fn active(documents: &[Document], chosen: &[String], variables: &Variables) -> Profiles {
+    let unconditional: Vec<_> = documents.iter().filter(|it| conditions(it).is_empty()).collect();
+    let split = |text: &str| {
+        text.split(',')
+            .map(|it| it.trim().to_owned())
+            .filter(|it| !it.is_empty())
+            .collect::<Vec<_>>()
+    };
+    let written = |key: &str| {
+        let document = unconditional.iter().rfind(|document| !find(document, key).is_empty())?;
+        let text =
+            words(&find(document, key)).iter().map(|(word, _)| *word).collect::<Vec<_>>().join(",");
+        // A build tool may have been meant to fill it in, which is no concern of ours.
+        Some(split(&Placeholders::new(document, variables).expand(&text).ok()?))
+    };
+    let named = (!chosen.is_empty()).then(|| chosen.to_vec());
+    let named = named.or_else(|| variables.get("SPRING_PROFILES_ACTIVE").map(|it| split(it)));
+    let mut active = named.or_else(|| written("spring.profiles.active")).unwrap_or_default();
+    active.extend(written("spring.profiles.include").unwrap_or_default());
+    if active.is_empty() {
+        active = written("spring.profiles.default").unwrap_or_else(|| vec!["default".into()]);
+    }
+    let groups = active
+        .iter()
+        .take(MAX_DEPTH)
+        .filter_map(|it| written(&format!("spring.profiles.group.[{it}]")));
+    groups.flatten().chain(active.clone()).collect()
+}
+
+/// Reads and evaluates one of Spring's profile expressions.
+struct Expression<'a> {
+    rest: &'a str,
+    active: &'a Profiles,
+    mentioned: &'a mut Profiles,
+}
+
+impl Expression<'_> {
+    fn any(&mut self, depth: usize) -> Option<bool> {
+        let mut verdict = self.all(depth)?;
+        while self.eat('|') {
+            verdict |= self.all(depth)?;
+        }
+        Some(verdict)
+    }
+
+    fn all(&mut self, depth: usize) -> Option<bool> {
+        let mut verdict = self.one(depth)?;
+        while self.eat('&') {
+            verdict &= self.one(depth)?;
+        }
+        Some(verdict)
+    }
+
+    fn one(&mut self, depth: usize) -> Option<bool> {
+        if depth > MAX_DEPTH {
+            return None;
+        }
+        if self.eat('!') {
+            return self.one(depth + 1).map(|verdict| !verdict);
+        }
+        if self.eat('(') {
+            return self.any(depth + 1).filter(|_| self.eat(')'));
+        }
+        let (name, rest) = self
+            .rest
+            .split_at(self.rest.find(['&', '|', '(', ')', '!']).unwrap_or(self.rest.len()));
+        let name = Some(name.trim()).filter(|name| !name.is_empty())?;
+        self.rest = rest;
+        self.mentioned.insert(name.into());
+        Some(self.active.contains(name))
+    }
+
+    fn eat(&mut self, sign: char) -> bool {
+        let rest = self.rest.trim_start().strip_prefix(sign);
+        self.rest = rest.unwrap_or(self.rest);
+        rest.is_some()
+    }
+}

@@ -1,0 +1,82 @@
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::json;
+
+use super::Report;
+use crate::resolve::{Policies, Policy};
+use crate::value::{Block, Setting, Value};
+
+impl Report {
+    /// The report as JSON. Keys are in camelCase, and durations are numbers of milliseconds.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        for policies in &self.effective.modules.0 {
+            map.serialize_entry(policies.module.key.name, policies)?;
+        }
+        map.serialize_entry("server", &self.effective.server)?;
+        map.serialize_entry(
+            "routes",
+            &self
+                .effective
+                .routes
+                .blocks()
+                .map(|it| (it.0, it.1))
+                .collect::<std::collections::BTreeMap<_, _>>(),
+        )?;
+        let diagnostics = self.diagnostics().iter().map(|it| {
+            json!({"level": it.level.to_string(), "file": it.origin.file(), "line": it.origin.line(), "message": it.message})
+        });
+        map.serialize_entry("diagnostics", &diagnostics.collect::<Vec<_>>())?;
+        map.end()
+    }
+}
+
+impl Serialize for Policies {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map([("configs", &self.configs), ("instances", &self.instances)])
+    }
+}
+
+impl Serialize for Policy {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.block.serialize(serializer)
+    }
+}
+
+impl Serialize for Block {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.shown())
+    }
+}
+
+impl Serialize for Setting {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(2))?;
+        map.serialize_entry("value", &self.value)?;
+        map.serialize_entry("from", &format_args!("{}", self.origin))?;
+        map.end()
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Flag(flag) => serializer.serialize_bool(*flag),
+            Self::Number(number) if number.fract() == 0.0 && number.abs() < 1e18 => {
+                serializer.serialize_i64(*number as i64)
+            }
+            Self::Number(number) => serializer.serialize_f64(*number),
+            Self::Duration(duration) => {
+                Self::Number(duration.as_nanos() as f64 / 1e6).serialize(serializer)
+            }
+            Self::List(items) => serializer.collect_seq(items.iter().map(|item| &item.value)),
+            Self::Block(block) => block.serialize(serializer),
+            text => serializer.collect_str(text),
+        }
+    }
+}

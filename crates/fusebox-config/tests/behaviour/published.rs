@@ -1,0 +1,36 @@
+//! What is published from the schema must be up to date. `FUSEBOX_PUBLISH=1` writes it anew.
+
+use std::{env, fs};
+
+use crate::support::{clean, yaml};
+
+#[test]
+fn the_json_schema_and_the_reference_page_are_current() {
+    for (name, current) in [
+        ("fusebox.schema.json", fusebox_config::json_schema()),
+        ("keys.md", fusebox_config::reference_page()),
+    ] {
+        let path = format!("../../docs/{name}");
+        if env::var_os("FUSEBOX_PUBLISH").is_some() {
+            fs::write(&path, &current).unwrap();
+        }
+        assert!(
+            fs::read_to_string(&path).unwrap() == current,
+            "{path} is out of date; run the tests with FUSEBOX_PUBLISH=1"
+        );
+    }
+}
+
+#[test]
+fn every_yaml_snippet_in_the_manual_passes() {
+    let pages = fs::read_dir("../../docs")
+        .unwrap()
+        .map(|page| fs::read_to_string(page.unwrap().path()).unwrap());
+    let manual: String = pages.collect();
+    let snippets: Vec<_> =
+        manual.split("```yaml\n").skip(1).map(|it| it.split_once("```").unwrap().0).collect();
+    assert!(snippets.len() >= 3);
+    for snippet in snippets {
+        clean(&yaml(snippet));
+    }
+}
