@@ -8,7 +8,8 @@ use crate::args::CheckArgs;
 use crate::error::Error;
 
 pub(crate) fn run(args: &CheckArgs) -> Result<(), Error> {
-    let report = args.sources.loader().check();
+    // The process is about to end, and freeing a large report takes a tenth of the time.
+    let report = std::mem::ManuallyDrop::new(args.sources.loader().check());
     let mut out = BufWriter::new(io::stdout().lock());
     let written = if args.json {
         writeln!(out, "{}", report.to_json())

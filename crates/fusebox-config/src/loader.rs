@@ -96,7 +96,7 @@ impl Loader {
         let mut roots = profiles::select(documents, &self.profiles, &variables, &mut findings);
         roots.extend(environment::read(&variables, self.files.len() + 1, &mut findings));
         for (index, [name, key, value]) in self.overrides.iter().enumerate() {
-            let source = Source::new(name.as_ref(), self.files.len() + 2 + index);
+            let source = Source::new(name.as_ref(), self.files.len() + 3 + index);
             roots.push(Node::leaf(value, Origin::of(&source)).at(segments(key)));
         }
 

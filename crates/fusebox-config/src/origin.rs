@@ -62,6 +62,12 @@ impl Origin {
         )
     }
 
+    /// The same place, of which nothing may be shown.
+    pub(crate) fn hidden(&self) -> Self {
+        let place = self.0.as_ref();
+        place.and_then(|it| Some(Self::new(&it.source, it.line?, ""))).unwrap_or(self.clone())
+    }
+
     /// Whether the value is built in.
     pub fn is_default(&self) -> bool {
         self.0.is_none()

@@ -42,9 +42,11 @@ impl Stamp {
         stamp().unwrap_or_default()
     }
 
-    /// Whether it has become shorter, and now stops in the middle of a line.
+    /// Whether it has become empty, or has become shorter and now stops in the middle of a line.
     pub(super) fn looks_cut_off(&self, before: &Self) -> bool {
-        before.ends_a_line && !self.ends_a_line && (1..before.length - 1).contains(&self.length)
+        let lost_its_end =
+            before.ends_a_line && !self.ends_a_line && self.length + 1 < before.length;
+        lost_its_end || self.length == 0 && before.length > 0
     }
 }
 

@@ -87,7 +87,7 @@ impl Reloader {
         let applied = match (report.into_config(), cut_off.filter(|_| !is_forced)) {
             (Err(_), _) => Err("it has errors".into()),
             (Ok(_), Some(file)) => Err(format!(
-                "{} looks half-written, since it now stops in the middle of a line; end it with a newline, or send SIGHUP",
+                "{} looks half-written, since it is now empty or stops in the middle of a line; end it with a newline, or send SIGHUP",
                 self.sources[file].display()
             )),
             (Ok(config), None) => {

@@ -82,7 +82,8 @@ async fn a_bad_file_keeps_the_old_settings_and_says_why() {
     for (text, why) in [
         (Some(config(&upstream, 500)), "app.yml:4: error"),
         (Some(good[..good.len() - 2].into()), "looks half-written"),
-        (Some(String::new()), "nothing to run"),
+        (Some(String::new()), "is now empty"),
+        (Some("other: 1\n".into()), "nothing to run"),
         (None, "cannot read this file"),
     ] {
         text.map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text)).unwrap();

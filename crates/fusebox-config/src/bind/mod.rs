@@ -38,7 +38,7 @@ pub(crate) fn bind(roots: &[Node], variables: &Variables, findings: &mut Finding
     }
     let mut binder = Binder {
         findings,
-        placeholders: Placeholders::new(roots, variables),
+        placeholders: Placeholders::new(vec![roots], variables),
         unknown: None,
         path: Vec::new(),
     };
@@ -84,7 +84,7 @@ pub(crate) fn built_in(keys: &[&'static [Key]], values: &[(&'static str, &str)])
 struct Binder<'a> {
     findings: &'a mut Findings,
     placeholders: Placeholders<'a>,
-    /// How much it matters that something is not applied, if at all.
+    /// How much it matters that something is not applied. With none, only a likely typo is reported.
     unknown: Option<Level>,
     path: Vec<Step>,
 }
@@ -236,13 +236,24 @@ impl Binder<'_> {
     }
 
     fn unknown_key(&mut self, node: &Node) {
+        // In `{token:secret}`, the value is part of the key.
+        if let Some((key, _)) = node.name.split_once([':', '=', ' ']) {
+            let message = format!(
+                "`{key}` under `{}` is not applied: write a colon and a space after a key",
+                self.path()
+            );
+            let level = self.unknown.unwrap_or(Level::Warning);
+            return self.findings.add(level, &node.origin.hidden(), &message);
+        }
         let advice =
             (!self.findings.is_full()).then(|| advice::for_unknown(node, &self.path)).flatten();
+        let Some(level) = self.unknown.or(advice.as_ref().and(Some(Level::Warning))) else {
+            return;
+        };
         let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
-        self.not_applied(
-            node,
-            &format!("unknown key `{}` under `{}` is not applied{advice}", node.name, self.path()),
-        );
+        let message =
+            format!("unknown key `{}` under `{}` is not applied{advice}", node.name, self.path());
+        self.findings.add(level, &values::showing_if_harmless(node), &message);
     }
 
     fn not_applied(&mut self, node: &Node, message: &str) {

@@ -14,7 +14,7 @@ const FUEL: usize = 64 * 1024 * 1024;
 const FUEL_FOR_A_LOOKUP: usize = 256;
 
 pub(crate) struct Placeholders<'a> {
-    roots: &'a [Node],
+    documents: Vec<&'a [Node]>,
     variables: &'a Variables,
     keys: OnceCell<Keys<'a>>,
     fuel: usize,
@@ -38,8 +38,8 @@ impl<'a> Keys<'a> {
 }
 
 impl<'a> Placeholders<'a> {
-    pub(crate) fn new(roots: &'a [Node], variables: &'a Variables) -> Self {
-        Self { roots, variables, keys: OnceCell::new(), fuel: FUEL }
+    pub(crate) fn new(documents: Vec<&'a [Node]>, variables: &'a Variables) -> Self {
+        Self { documents, variables, keys: OnceCell::new(), fuel: FUEL }
     }
 
     /// The error says what is wrong, and holds no value.
@@ -101,7 +101,7 @@ impl<'a> Placeholders<'a> {
         spellings.iter().find_map(|it| self.variables.get(it)).map(String::as_str).or_else(|| {
             let keys = self.keys.get_or_init(|| {
                 let mut keys = Keys::default();
-                keys.add(self.roots);
+                self.documents.iter().for_each(|roots| keys.add(roots));
                 keys
             });
             segments(name)

@@ -85,26 +85,22 @@ impl Binder<'_> {
     /// A later source's list replaces an earlier one's.
     pub(super) fn list(&mut self, nodes: &[&Node], latest: &Node, item_key: &Key) -> Setting {
         let nodes: Vec<_> =
-            nodes.iter().filter(|it| it.origin.rank() == latest.origin.rank()).collect();
-        let mut items = BTreeMap::from([(None, latest)]);
-        for item in nodes.iter().flat_map(|node| &node.children) {
-            match item.name.parse::<usize>().ok().filter(|_| item.text.is_some()) {
-                Some(index) => items.extend([(Some(index), item)]),
-                None => self.not_applied(
-                    item,
-                    &format!("this is not applied: `{}` takes a list of names", self.path()),
-                ),
-            }
-        }
+            nodes.iter().copied().filter(|it| it.origin.rank() == latest.origin.rank()).collect();
         let mut values = Vec::new();
-        for (item, written) in items.into_values().filter_map(|item| Some((item, item.word()?))) {
+        for item in self.items(&nodes, latest) {
+            let Some(written) = item.word() else { continue };
             let text = self.expand(written, &shown(item, written, item_key)).unwrap_or_default();
             for word in
                 text.split(',').map(str::trim).filter(|word| !word.is_empty()).take(MAX_ITEMS + 1)
             {
                 let origin =
                     shown(item, if written.contains("${") { written } else { word }, item_key);
-                values.push(self.parse(word, origin, item_key));
+                if word.contains(['=', ' ']) {
+                    let message = format!("`{}` takes names with commas between them", self.path());
+                    self.findings.error(&origin, message);
+                } else {
+                    values.push(self.parse(word, origin, item_key));
+                }
             }
             if values.len() > MAX_ITEMS {
                 self.findings.error(
@@ -117,6 +113,37 @@ impl Binder<'_> {
         Setting::new(Value::List(values.into()), nodes[0].origin.clone())
     }
 
+    /// A list's comma-separated text and its indexed items, from one source.
+    fn items<'n>(&mut self, lists: &[&'n Node], latest: &Node) -> Vec<&'n Node> {
+        let (mut items, mut overridden) = (BTreeMap::new(), None);
+        for &list in lists {
+            let mut add =
+                |index, item| overridden = items.insert(index, (list, item)).or(overridden);
+            if list.text.is_some() {
+                add(None, list);
+            }
+            for item in &list.children {
+                match item.name.parse::<usize>().ok().filter(|_| item.text.is_some()) {
+                    Some(index) => add(Some(index), item),
+                    None => self.not_applied(
+                        item,
+                        &format!("this is not applied: `{}` takes a list of names", self.path()),
+                    ),
+                }
+            }
+        }
+        if let Some((earlier, _)) = overridden.filter(|_| !latest.is_duplicate) {
+            let message = format!(
+                "duplicate key: `{}` is also set at {}, and this one wins",
+                self.path(),
+                earlier.origin
+            );
+            self.findings.warning(&latest.origin, message);
+            items.retain(|_, (list, _)| list.name == latest.name);
+        }
+        items.into_values().map(|(_, item)| item).collect()
+    }
+
     fn expand(&mut self, written: &str, origin: &Origin) -> Option<String> {
         let expanded = self.placeholders.expand(written);
         expanded
@@ -127,9 +154,14 @@ impl Binder<'_> {
 
     fn parse(&mut self, text: &str, origin: Origin, key: &Key) -> Setting {
         let mut value = scalar::parse(text, &key.kind).unwrap_or_else(|expected| {
-            let comment =
-                if text.contains(" #") { "; a comment needs a line of its own here" } else { "" };
-            self.findings.error(&origin, format!("`{}` must be {expected}{comment}", self.path()));
+            let hint = if text.contains(" #") {
+                "; a comment needs a line of its own here"
+            } else if text.trim_start().starts_with(['"', '\'', '“', '‘']) {
+                "; the quotes are read as part of the value, so remove them"
+            } else {
+                ""
+            };
+            self.findings.error(&origin, format!("`{}` must be {expected}{hint}", self.path()));
             Value::Invalid
         });
         if let Value::Url(url) = &mut value {
@@ -141,7 +173,9 @@ impl Binder<'_> {
 
 /// A known key's origin, with as much of its value as cannot be a secret.
 fn shown(node: &Node, written: &str, key: &Key) -> Origin {
-    let is_plain = written.len() <= 200 && !written.contains(['=', '@', '?', '#', '\n']);
+    let is_plain = written.len() <= 200
+        && !written.contains(['=', '@', '?', '#', '\n'])
+        && !written.contains(": ");
     if node.origin.is_environment() {
         node.origin.showing("…")
     } else if written.contains("${") {

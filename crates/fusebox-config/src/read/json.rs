@@ -19,7 +19,7 @@ pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
     let parsed = parse_to_ast(text, &CollectOptions::default(), &ParseOptions::default()).map_err(
         |error| {
             (
-                broken_line(text, file, error.line_display()),
+                broken_line(text, ':', file, error.line_display()),
                 format!("invalid JSON: {}", error.kind()),
             )
         },

@@ -49,6 +49,11 @@ pub(crate) fn documents(
             if text.contains('\0') {
                 return Err(whole("this file is not UTF-8 text; save it as UTF-8".into()));
             }
+            if text.trim_start().starts_with("```") {
+                return Err(whole(
+                    "this file starts with a Markdown code fence; remove the fences".into(),
+                ));
+            }
             let extension =
                 Path::new(&source.name).extension().unwrap_or_default().to_ascii_lowercase();
             match extension.to_str() {
@@ -65,10 +70,10 @@ pub(crate) fn documents(
 }
 
 /// A line that could not be read, shown only as far as its key.
-fn broken_line(text: &str, source: &Source, line: usize) -> Origin {
+fn broken_line(text: &str, separator: char, source: &Source, line: usize) -> Origin {
     let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
     let is_key = |key: &&str| key.chars().all(|c| c.is_alphanumeric() || " \t.-_\"".contains(c));
-    let lead = written.split_once([':', '=']).map(|(key, _)| key).filter(is_key);
+    let lead = written.split_once(separator).map(|(key, _)| key).filter(is_key);
     let lead = lead.map_or(String::new(), |key| format!("{} …", &written[..=key.len()]));
     Origin::new(&source.document(0), line, lead)
 }

@@ -1,6 +1,7 @@
 //! Which documents apply, by Spring's profiles.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::environment::Variables;
 use super::node::MAX_DEPTH;
@@ -19,8 +20,17 @@ pub(crate) fn select(
     variables: &Variables,
     findings: &mut Findings,
 ) -> Vec<Node> {
-    let active = active(&documents, chosen, variables);
     let mut mentioned = Profiles::new();
+    let active = active(&documents, chosen, variables, &mut mentioned, findings);
+    for origin in documents.iter().filter_map(|it| Some(&it.first()?.origin)) {
+        let Some(profile) = origin.file().and_then(profile_of_file) else { continue };
+        if mentioned.insert(profile.into()) && !chosen.is_empty() && !active.contains(profile) {
+            let message = format!(
+                "this file is applied, though its profile `{profile}` is not active; leave it out"
+            );
+            findings.warning(&origin.hidden(), message);
+        }
+    }
     let mut applies = |document: &Document| {
         let conditions = conditions(document);
         let mut holds = |(condition, origin): &(&str, &Origin)| {
@@ -68,33 +78,57 @@ fn conditions(document: &Document) -> Vec<(&str, &Origin)> {
     )
 }
 
-fn active(documents: &[Document], chosen: &[String], variables: &Variables) -> Profiles {
-    let unconditional: Vec<_> = documents.iter().filter(|it| conditions(it).is_empty()).collect();
+fn profile_of_file(name: &str) -> Option<&str> {
+    Path::new(name).file_stem()?.to_str()?.strip_prefix("application-")
+}
+
+/// Adds the active profiles that are groups to `mentioned`.
+fn active(
+    documents: &[Document],
+    chosen: &[String],
+    variables: &Variables,
+    mentioned: &mut Profiles,
+    findings: &mut Findings,
+) -> Profiles {
+    let unconditional: Vec<_> =
+        documents.iter().filter(|it| conditions(it).is_empty()).map(Vec::as_slice).collect();
+    let mut placeholders = Placeholders::new(unconditional.clone(), variables);
     let split = |text: &str| {
         text.split(',')
             .map(|it| it.trim().to_owned())
             .filter(|it| !it.is_empty())
             .collect::<Vec<_>>()
     };
-    let written = |key: &str| {
-        let document = unconditional.iter().rfind(|document| !find(document, key).is_empty())?;
-        let text =
-            words(&find(document, key)).iter().map(|(word, _)| *word).collect::<Vec<_>>().join(",");
-        // A build tool may have been meant to fill it in, which is no concern of ours.
-        Some(split(&Placeholders::new(document, variables).expand(&text).ok()?))
+    let mut written = |key: &str| {
+        let nodes = unconditional.iter().map(|it| find(it, key)).rfind(|it| !it.is_empty())?;
+        let text = words(&nodes).iter().map(|(word, _)| *word).collect::<Vec<_>>().join(",");
+        match placeholders.expand(&text) {
+            Ok(text) => return Some(split(&text)),
+            Err(_) if unconditional.len() == documents.len() => {}
+            Err(why) => {
+                findings.warning(&nodes[0].origin, format!("`{key}` is not applied: {why}"))
+            }
+        }
+        None
     };
     let named = (!chosen.is_empty()).then(|| chosen.to_vec());
     let named = named.or_else(|| variables.get("SPRING_PROFILES_ACTIVE").map(|it| split(it)));
-    let mut active = named.or_else(|| written("spring.profiles.active")).unwrap_or_default();
-    active.extend(written("spring.profiles.include").unwrap_or_default());
-    if active.is_empty() {
-        active = written("spring.profiles.default").unwrap_or_else(|| vec!["default".into()]);
+    let mut pending = named.or_else(|| written("spring.profiles.active")).unwrap_or_default();
+    pending.extend(written("spring.profiles.include").unwrap_or_default());
+    if pending.is_empty() {
+        pending = written("spring.profiles.default").unwrap_or_else(|| vec!["default".into()]);
     }
-    let groups = active
-        .iter()
-        .take(MAX_DEPTH)
-        .filter_map(|it| written(&format!("spring.profiles.group.[{it}]")));
-    groups.flatten().chain(active.clone()).collect()
+    let mut active = Profiles::new();
+    while let Some(profile) = pending.pop() {
+        if active.insert(profile.clone())
+            && active.len() <= MAX_DEPTH
+            && let Some(members) = written(&format!("spring.profiles.group.[{profile}]"))
+        {
+            pending.extend(members);
+            mentioned.insert(profile);
+        }
+    }
+    active
 }
 
 /// Reads and evaluates one of Spring's profile expressions.

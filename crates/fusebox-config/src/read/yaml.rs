@@ -16,6 +16,10 @@ use crate::origin::Source;
 const MAX_WEIGHT: usize = 64 * 1024 * 1024;
 const NODE_WEIGHT: usize = 48;
 
+/// A file under `src/main/resources` may hold `version: @project.version@`, which is not YAML until
+/// Maven has filled it in. So the parser sees this noncharacter in place of each `@`.
+const MASKED_AT: &str = "\u{fdd0}";
+
 /// A value before its aliases are expanded, with the size that it will have afterwards.
 struct Yaml {
     shape: Shape,
@@ -36,11 +40,11 @@ type Entry = (Rc<Yaml>, Rc<Yaml>);
 type Halt = (Marker, String);
 
 pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
-    let masked = without_build_tokens(text);
+    let masked = text.replace('@', MASKED_AT);
     let mut reader =
         Reader { events: Parser::new_from_str(&masked), anchors: HashMap::new(), weight: 0 };
     let documents =
-        reader.documents().map_err(|(at, why)| (broken_line(text, file, at.line()), why))?;
+        reader.documents().map_err(|(at, why)| (broken_line(text, ':', file, at.line()), why))?;
     let mut census = Census::default();
     let nodes = |(index, document): (usize, &Rc<Yaml>)| {
         children(document, &file.document(index), &mut census)
@@ -51,24 +55,6 @@ pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
         .map(nodes)
         .collect::<Result<_, _>>()
         .map_err(|why| (Origin::of(file), why))
-}
-
-/// A file under `src/main/resources` may hold `version: @project.version@`, which is not YAML until
-/// Maven has filled it in. Such a value is quoted, and so read as text.
-fn without_build_tokens(text: &str) -> String {
-    let mut masked = String::with_capacity(text.len());
-    for line in text.split_inclusive('\n') {
-        let token = line.trim_end().split_once(" @").filter(|(lead, rest)| {
-            let is_value =
-                lead.trim_end().ends_with([':', '-']) && !lead.contains(['"', '\'', '#', '{']);
-            is_value && rest.contains('@') && !rest.contains('\'')
-        });
-        match token {
-            Some((lead, rest)) => masked.extend([lead, " '@", rest, "'\n"]),
-            None => masked.push_str(line),
-        }
-    }
-    masked
 }
 
 struct Reader<'a> {
@@ -112,16 +98,19 @@ impl Reader<'_> {
                 }
                 _ if depth > MAX_DEPTH => return Err(too_deep()),
                 Event::Scalar { value, style, anchor_id, .. } => {
-                    let is_null =
-                        matches!((style, &*value), (ScalarStyle::Plain { .. }, "~" | "null"));
-                    (Shape::Scalar(if is_null { "".into() } else { value.into() }), anchor_id)
+                    let text = match (style, &*value) {
+                        (ScalarStyle::Plain { .. }, "~" | "null" | "Null" | "NULL") => "".into(),
+                        (_, text) if text.is_ascii() => text.into(),
+                        (_, text) => text.replace(MASKED_AT, "@").into(),
+                    };
+                    (Shape::Scalar(text), anchor_id)
                 }
                 Event::SequenceStart { anchor_id, .. } => {
                     (Shape::Sequence(self.values(depth + 1)?), anchor_id)
                 }
                 Event::MappingStart { anchor_id, .. } => {
                     let values = self.values(depth + 1)?;
-                    let pairs = values.as_chunks().0.iter().map(|[k, v]| (k.clone(), v.clone()));
+                    let pairs = values.as_chunks().0.iter().map(|[k, v]| (as_key(k), v.clone()));
                     (Shape::Mapping(pairs.collect()), anchor_id)
                 }
                 _ => continue,
@@ -178,6 +167,20 @@ impl Yaml {
             own.partition(|it| it.0.as_text().is_some_and(|k| k == "<<"));
         merge(own, merges.into_iter().map(|(_, value)| value))
     }
+}
+
+/// Spring reads `[a.b]:` as a name in brackets, though to YAML it is a list. Any other collection
+/// gets a name that is reported if it is among our keys.
+fn as_key(key: &Rc<Yaml>) -> Rc<Yaml> {
+    let name = match &key.shape {
+        Shape::Scalar(_) => return key.clone(),
+        Shape::Sequence(items) if items.len() == 1 => {
+            items[0].as_text().map(|it| format!("[{it}]"))
+        }
+        _ => None,
+    };
+    let name = name.unwrap_or(char::REPLACEMENT_CHARACTER.into());
+    Rc::new(Yaml::new(Shape::Scalar(name.into()), key.start))
 }
 
 fn merge<'a>(mut own: Vec<&'a Entry>, from: impl Iterator<Item = &'a Rc<Yaml>>) -> Vec<&'a Entry> {

@@ -181,8 +181,9 @@ impl Policies {
             let problem = match self.written.get(name).and_then(|it| it.block()) {
                 None if name == "default" && !child.has("baseConfig") => break,
                 None => format!(
-                    "`baseConfig` names `{}`, which is not declared under `configs`",
-                    origin.shown()
+                    "`baseConfig` names `{}`, which is not declared under `configs`{}",
+                    origin.shown(),
+                    self.declared_configs()
                 ),
                 // `configs.default` has a base, which is no circle, though that base would inherit from it.
                 Some(_)
@@ -208,6 +209,16 @@ impl Policies {
             break;
         }
         self.merged(&chain)
+    }
+
+    /// The end of a message about a name that is not among them.
+    fn declared_configs(&self) -> String {
+        let names: Vec<_> = self.written.0.keys().take(9).map(|name| format!("`{name}`")).collect();
+        if (1..9).contains(&names.len()) {
+            format!("; there is {}", names.join(", "))
+        } else {
+            String::new()
+        }
     }
 
     /// A block, and then its ancestors in order.

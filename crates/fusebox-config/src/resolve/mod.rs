@@ -60,7 +60,13 @@ pub(crate) fn resolve(
     other_tools::hystrix_thread_pools(&bound.hystrix_thread_pools, &mut modules, findings);
     other_tools::sentinel_rules(&bound.sentinel_rules, &mut modules, findings);
     let mut route_blocks = root.block("routes").clone();
-    let routes = route::routes(&mut route_blocks, &mut modules, &mut files, findings);
+    let routes = route::routes(
+        &mut route_blocks,
+        &bound.hystrix_commands,
+        &mut modules,
+        &mut files,
+        findings,
+    );
     modules.complete(findings);
 
     let (server, server_block) = server(root, findings);

@@ -35,6 +35,7 @@ const POLICIES: [(&str, PatternKind, Option<BuiltIn>); 5] = [
 /// Also leaves each route's block as `check` shows it: with its defaults, and its policies by name.
 pub(super) fn routes(
     written: &mut Block,
+    commands: &Block,
     modules: &mut Modules,
     files: &mut Vec<PathBuf>,
     findings: &mut Findings,
@@ -42,7 +43,7 @@ pub(super) fn routes(
     // Shared policies first, so that no private one can take a name that another route asks for.
     for (name, route, _) in written.blocks() {
         for (key, pattern, _) in POLICIES {
-            share(name, route, key, modules.of(pattern), findings);
+            share(name, route, commands.has(name), key, modules.of(pattern), findings);
         }
     }
     let (defaults, mut owners, mut routes) =
@@ -50,6 +51,7 @@ pub(super) fn routes(
     for (name, setting) in &mut written.0 {
         let (Value::Block(route), origin) = (&mut setting.value, &setting.origin) else { continue };
         route.inherit(&defaults);
+        follow_command(name, route, commands, modules);
         let [retry, breaker, rate_limiter, time_limiter, bulkhead] =
             POLICIES.map(|(key, pattern, built_in)| {
                 policy(name, route, key, modules.of(pattern), built_in, findings)
@@ -71,7 +73,14 @@ pub(super) fn routes(
 }
 
 /// Makes sure of the shared instance that a route names, or that its own name implies.
-fn share(owner: &str, route: &Block, key: &str, policies: &mut Policies, findings: &mut Findings) {
+fn share(
+    owner: &str,
+    route: &Block,
+    is_command: bool,
+    key: &str,
+    policies: &mut Policies,
+    findings: &mut Findings,
+) {
     let origin = route.origin(key);
     match route.text(key) {
         Some(name) if !policies.find(name) => {
@@ -83,7 +92,44 @@ fn share(owner: &str, route: &Block, key: &str, policies: &mut Policies, finding
         None if !route.has(key) && policies.module.pattern == PatternKind::Breaker => {
             _ = policies.find(owner)
         }
+        None if !route.has(key) && policies.instances.contains_key(owner) && !is_command => {
+            let message = format!(
+                "route `{owner}` does not use the {} of its name; add `{key}: {owner}` if it should",
+                policies.module.pattern
+            );
+            findings.note(&policies.instances[owner].origin, message);
+        }
         _ => {}
+    }
+}
+
+/// A route that has a Hystrix command's breaker also has the limits that the command gives.
+fn follow_command(owner: &str, route: &mut Block, commands: &Block, modules: &mut Modules) {
+    let breakers = modules.of(PatternKind::Breaker);
+    let is_declared = breakers.find(owner);
+    let (command, breaker) = match route.value("circuitBreaker").cloned() {
+        Some(Value::Text(name)) => (name.clone(), breakers.instances.get(&name)),
+        None if is_declared => (owner.into(), breakers.instances.get(owner)),
+        None => ("default".into(), breakers.configs.get("default")),
+        Some(_) => return,
+    };
+    if !commands.has(&command) || breaker.and_then(|it| it.block.text("rule")) != Some("hystrix") {
+        return;
+    }
+    for (key, pattern) in
+        [("timeLimiter", PatternKind::TimeLimiter), ("bulkhead", PatternKind::Bulkhead)]
+    {
+        if let Some(limit) = modules.of(pattern).instances.get(&command)
+            && !route.has(key)
+            && (pattern == PatternKind::Bulkhead || limit.block.is_written("timeoutDuration"))
+        {
+            // The default command is a pattern for each route, and not one limit for them all.
+            let value = match &*command {
+                "default" => Value::Block(limit.block.clone()),
+                _ => Value::Text(command.clone()),
+            };
+            route.set(key, value, limit.origin.clone());
+        }
     }
 }
 

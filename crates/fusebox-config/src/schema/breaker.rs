@@ -97,11 +97,11 @@ const COUNTED: &[Key] = &[
 
 #[rustfmt::skip]
 pub(crate) const HYSTRIX: &[Key] = &[
+    key("timeInMilliseconds", MILLIS_UP, "The length of the rolling window.").or("10000"),
+    key("numBuckets", COUNT, "In how many steps it rolls.").or("10"),
     key("requestVolumeThreshold", ZERO_UP, "The fewest calls to judge by.").or("20"),
     key("errorThresholdPercentage", Kind::Whole(1, 100), "The percentage of failures that opens it.").or("50"),
     key("sleepWindowInMilliseconds", MILLIS_UP, "How long it stays open.").or("5000"),
-    key("timeInMilliseconds", MILLIS_UP, "The length of the rolling window.").or("10000"),
-    key("numBuckets", COUNT, "In how many steps it rolls.").or("10"),
     key("enabled", Kind::Flag, "If false, it starts `DISABLED`.").or("true"),
     key("forceOpen", Kind::Flag, "Start it `FORCED_OPEN`.").or("false"),
     key("forceClosed", Kind::Flag, "Start it `METRICS_ONLY`.").or("false"),

@@ -14,6 +14,9 @@ const fn jvm_only(name: &'static str) -> Key {
 pub(crate) const TIMEOUT: &[Key] = &[key("timeoutInMilliseconds", MILLIS_UP, "").or("1000")];
 pub(crate) const SEMAPHORE: &[Key] = &[key("maxConcurrentRequests", ONE_UP, "").or("10")];
 
+/// Hystrix keeps the rule's first two keys, those of the window, in a group of their own.
+const WINDOW_AND_BREAKER: (&[Key], &[Key]) = HYSTRIX.split_at(2);
+
 const ISOLATION: Keys = &[&[
     key("strategy", Kind::Choice(&["THREAD", "SEMAPHORE"]), ""),
     group("semaphore", &[SEMAPHORE]),
@@ -36,13 +39,13 @@ const EXECUTION: Keys = &[&[
 ]];
 
 const METRICS: Keys = &[&[
-    group("rollingStats", &[HYSTRIX]),
+    group("rollingStats", &[WINDOW_AND_BREAKER.0]),
     key("healthSnapshot", Kind::Unused("the counts here are never behind"), ""),
     jvm_only("rollingPercentile"),
 ]];
 
 const COMMAND: Keys = &[&[
-    group("circuitBreaker", &[HYSTRIX]),
+    group("circuitBreaker", &[WINDOW_AND_BREAKER.1]),
     group("execution", EXECUTION),
     group("metrics", METRICS),
     jvm_only("fallback"),
@@ -64,3 +67,9 @@ pub(crate) const THREAD_POOL: Keys = &[&[
 pub(crate) const COMMANDS: Key = key("hystrix.command", Kind::Named(&Kind::Block(COMMAND)), "");
 pub(crate) const THREAD_POOLS: Key =
     key("hystrix.threadpool", Kind::Named(&Kind::Block(THREAD_POOL)), "");
+
+pub(crate) const ROOT: Key = key(
+    "hystrix",
+    Kind::Block(&[&[key("command", COMMANDS.kind, ""), key("threadpool", THREAD_POOLS.kind, "")]]),
+    "",
+);

@@ -151,7 +151,8 @@ fn a_wrong_indent_that_is_not_yaml_names_its_line() {
     let loader = yaml(
         "resilience4j:\n  retry:\n    instances:\n      a:\n        maxAttempts: 3\n         waitDuration: 1s\n",
     );
-    assert_finding(&loader, &["app.yml:6: error: invalid YAML"]);
+    assert_finding(&loader, &["app.yml:6: error: invalid YAML: mapping values are not allowed"]);
+    assert_finding(&yaml("a:\n\tb: 1"), &["app.yml:2: error: invalid YAML", "tab"]);
 }
 
 #[test]
@@ -187,4 +188,34 @@ fn names_stay_text_in_a_terminal() {
     let report = yaml("resilience4j.retry.instances: {\"a\\e[2J\\n\": {oops: 1}}").check();
     let printed = format!("{report}{}", report.diagnostics()[0]);
     assert!(printed.contains("a\\u{1b}") && !printed.contains('\u{1b}'), "{printed}");
+}
+
+#[test]
+fn two_spellings_of_a_list_are_not_spliced() {
+    for first in ["['HTTP:500', 'HTTP:502']", "HTTP:500, HTTP:502"] {
+        let second =
+            first.replace("500", "503").replace(", 'HTTP:502'", "").replace(", HTTP:502", "");
+        let loader = yaml(&format!(
+            "resilience4j.retry.instances.a:\n  retryExceptions: {first}\n  retry-exceptions: {second}"
+        ));
+        assert_finding(&loader, &["app.yml:3: warning: duplicate key", "app.yml:2"]);
+        assert_eq!(
+            loader.load().unwrap().retries["a"].errors.record,
+            [fusebox::ErrorType::http(503)]
+        );
+    }
+}
+
+#[test]
+fn slips_of_syntax_are_named() {
+    let quoted = crate::support::properties("fusebox.retry.instances.a.maxAttempts=\"3\"");
+    assert_finding(&quoted, &["error", "the quotes are read as part of the value"]);
+    assert_finding(&yaml("```yaml\nfusebox: {}\n```"), &["error", "Markdown code fence"]);
+    let case = yaml("fusebox.retry: {configs.shared: {}, instances.a.baseConfig: Shared}");
+    assert_finding(&case, &["error", "names `Shared`", "there is `shared`"]);
+    assert_finding(&yaml("fusebox: {workers:2}"), &["error", "a colon and a space"]);
+    assert_finding(
+        &yaml("fusebox.retry.instances:\n  {{ name }}: {}"),
+        &["app.yml:2: error: a name"],
+    );
 }

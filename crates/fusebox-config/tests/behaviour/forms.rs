@@ -230,3 +230,77 @@ fn a_later_files_list_replaces_an_earlier_ones() {
         [ErrorType::http(429)]
     );
 }
+
+#[test]
+fn a_profile_may_have_a_file_a_group_or_a_placeholder() {
+    let attempts = |loader: Loader| clean(&loader).retries["a"].max_attempts;
+    let own_file =
+        yaml(PROFILES).text("application-eu.yml", "fusebox.retry.instances.a.maxAttempts: 9");
+    assert_eq!(attempts(own_file.clone().profile("eu")), 9);
+    assert_finding(
+        &own_file.profile("dev"),
+        &["application-eu.yml:1: warning", "`eu` is not active"],
+    );
+
+    let groups = yaml(PROFILES).text("b.yml", "spring.profiles.group: {a: [b], b: [a, legacy]}");
+    assert_eq!(attempts(groups.profile("a")), 3);
+
+    let indirect = yaml(PROFILES).text("b.yml", "spring.profiles.active: ${app.stage}");
+    assert_finding(&indirect, &["b.yml:1: warning: `spring.profiles.active` is not applied"]);
+    assert_eq!(attempts(indirect.text("c.yml", "app.stage: prod")), 4);
+}
+
+#[test]
+fn a_properties_file_is_read_as_java_reads_it() {
+    let config = clean(&properties(
+        "# C:\\users\\x
+fusebox.routes.a.upstream=http://app
+fusebox.routes.a.fallback.body=\\ud83d\\ude00 \\\\ud83d \\u00e9\\u00e8\\
+  #1
+#---
+spring.config.activate.on-profile=prod
+# ---
+fusebox.workers=1
+#---
+# A banner
+#---
+fusebox.workers=2",
+    ));
+    assert_eq!(config.routes[0].fallback.as_ref().unwrap().body, "😀 \\ud83d éè#1".as_bytes());
+    assert_eq!(config.server.workers, None);
+}
+
+#[test]
+fn yaml_may_hold_build_tokens_and_bare_brackets() {
+    let config = clean(&yaml(
+        "tags: [@env@]
+version: @project.version@ # it's filled in
+fusebox.retry.instances:
+  [eu.api]: {maxAttempts: 5, waitDuration: NULL}
+fusebox.routes.a:
+  upstream: http://app
+  fallback.body: |
+    contact: @ops or ops@shop.example
+",
+    ));
+    assert_eq!(config.retries["eu.api"].max_attempts, 5);
+    assert_eq!(
+        config.routes[0].fallback.as_ref().unwrap().body,
+        b"contact: @ops or ops@shop.example\n"
+    );
+}
+
+#[test]
+fn the_environment_overrides_in_each_of_springs_ways() {
+    let config = clean(&yaml("fusebox.retry.instances.backendA.maxAttempts: 1").environment([
+        ("HYSTRIX_COMMAND_B_EXECUTION_ISOLATION_THREAD_TIMEOUTINMILLISECONDS", "3000"),
+        ("resilience4j.retry.instances.backendA.maxAttempts", "2"),
+        (
+            "SPRING_APPLICATION_JSON",
+            r#"{"resilience4j.retry.instances": {"c": {"maxAttempts": 4}}}"#,
+        ),
+        ("RESILIENCE4J_RETRY_INSTANCES_C_MAXATTEMPTS", "5"),
+    ]));
+    assert_eq!(config.time_limiters["b"].limit.as_secs(), 3);
+    assert_eq!((config.retries["backendA"].max_attempts, config.retries["c"].max_attempts), (2, 4));
+}

@@ -59,6 +59,8 @@ fn hystrix_thread_pools_keep_their_quirks() {
 fn a_mistyped_hystrix_key_is_pointed_out() {
     let mistyped = properties("hystrix.command.a.circuitBreaker.sleepWindowInMillisecond=900");
     assert_finding(&mistyped, &["warning", "did you mean `sleepWindowInMilliseconds`?"]);
+    let misplaced = properties("hystrix.command.a.metrics.rollingStats.enabled=false");
+    assert_finding(&misplaced, &["warning", "unknown key `enabled`"]);
 }
 
 #[test]
@@ -95,4 +97,30 @@ fn a_sentinel_rule_that_is_not_valid_is_an_error_on_its_line() {
             &["degrade.json:2: error", message],
         );
     }
+}
+
+#[test]
+fn a_mistyped_sentinel_field_is_pointed_out() {
+    let rule = r#"[{"resource": "a", "count": 1, "timeWindow": 1, "minRequestAmout": 100}]"#;
+    assert_finding(&file("degrade.json", rule), &["warning", "did you mean `minRequestAmount`?"]);
+}
+
+#[test]
+fn a_route_has_the_limits_that_its_hystrix_command_gives() {
+    let config = clean(&properties(
+        "hystrix.command.default.execution.isolation.thread.timeoutInMilliseconds=60000
+         hystrix.command.a.execution.isolation.thread.timeoutInMilliseconds=300
+         hystrix.command.a.execution.isolation.strategy=SEMAPHORE
+         fusebox.routes.a.upstream=http://app
+         fusebox.routes.b.upstream=http://app
+         fusebox.routes.b.path=/b",
+    ));
+    let limits = config.routes.iter().map(|route| {
+        let [limiter, bulkhead] = [&route.policies.time_limiter, &route.policies.bulkhead];
+        (
+            config.time_limiters[limiter.as_ref().unwrap()].limit,
+            config.bulkheads[bulkhead.as_ref().unwrap()].max_calls,
+        )
+    });
+    assert_eq!(limits.collect::<Vec<_>>(), [(millis(300), 10), (secs(60), 1024)]);
 }

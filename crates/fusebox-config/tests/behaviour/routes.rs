@@ -100,7 +100,7 @@ fn a_bad_url_is_explained_without_being_repeated() {
 #[test]
 fn a_route_has_a_time_limit_and_a_bulkhead_of_its_own_and_other_policies_only_where_given() {
     let declared = "resilience4j: {timelimiter.instances.home: {}, retry.instances.home: {}}";
-    let config = clean(&route("").text("more.yml", declared));
+    let config = route("").text("more.yml", declared).load().unwrap();
     let policies = &config.routes[0].policies;
     assert_eq!((&policies.retry, &policies.rate_limiter), (&None, &None));
     assert_eq!(config.time_limiters[policies.time_limiter.as_ref().unwrap()].limit, secs(30));
@@ -127,4 +127,10 @@ fn no_other_route_can_name_a_private_policy() {
             &["b.yml:1: error: no retry named `home` is declared"],
         );
     }
+}
+
+#[test]
+fn a_policy_that_only_shares_a_routes_name_is_noted() {
+    let loader = yaml("fusebox.retry.instances.a: {}\nfusebox.routes.a.upstream: http://app");
+    assert_finding(&loader, &["app.yml:1: note", "add `retry: a`"]);
 }

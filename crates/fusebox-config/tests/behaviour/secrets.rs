@@ -24,6 +24,8 @@ fn no_secret_is_printed() {
         "password: *hunter2".into(),
         "a:\n  - hunter2\n b: 1".into(),
         "fusebox.admin.tokn: hunter2".into(),
+"fusebox.admin: {token:hunter2}".into(),
+"key: |\n  MIIE\nhunter2==\nother: 1".into(),
         "fusebox.routes.a.upstream: http://me:hunter2@app".into(),
         "fusebox.routes.a.upstream: http://app/?key=hunter2".into(),
         "fusebox.routes.a.upstream: http://app/hooks/xhunter2".into(),
@@ -36,6 +38,9 @@ fn no_secret_is_printed() {
     .into();
     loaders.push(properties("password=hunter2\\u12"));
     loaders.push(properties(&format!("{retry}.maxAttempts=3\\\npassword=hunter2")));
+    for next in ["password=hunter2", "password: hunter2"] {
+        loaders.push(properties(&format!("{retry}.retryExceptions=HTTP:500,\\\n{next}")));
+    }
     loaders.push(file("app.json", r#"{"password": "hunter2" "x"}"#));
 
     for loader in loaders {
