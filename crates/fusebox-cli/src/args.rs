@@ -13,13 +13,15 @@ pub(crate) struct Args {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Watch a home page keep answering while its recommendation service dies and comes back
+    /// Watch Fusebox carry a service through an outage
     Demo {
+        #[arg(value_enum, default_value = "page")]
+        story: Story,
         /// Use free ports, show one outage, and exit
         #[arg(long)]
         once: bool,
     },
-    /// Serve the routes of configuration files, or guard one upstream
+    /// Run the routes and consumers of configuration files, or guard one upstream
     #[command(after_help = "Examples:\n  fusebox run application.yml routes.yml\n  \
                             fusebox run --upstream http://127.0.0.1:8080")]
     Run(RunArgs),
@@ -28,6 +30,14 @@ pub(crate) enum Command {
         after_help = "Examples:\n  fusebox check application.yml\n  fusebox check application.yml --profile prod --strict"
     )]
     Check(CheckArgs),
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum Story {
+    /// A home page keeps answering while its recommendation service dies and comes back
+    Page,
+    /// A queue of orders waits while its endpoint is down, and loses none
+    Queue,
 }
 
 #[derive(Debug, clap::Args)]

@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod consumers;
 mod demo;
 mod error;
 mod reload;
@@ -13,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::args::{Args, Command};
+use crate::args::{Args, Command, Story};
 use crate::error::Error;
 
 #[global_allocator]
@@ -22,7 +23,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let result = match Args::parse().command {
-        Command::Demo { once } => demo::run(once).await,
+        Command::Demo { story: Story::Page, once } => demo::run(once).await,
+        Command::Demo { story: Story::Queue, once } => demo::queue::run(once).await,
         Command::Run(args) => run::run(args).await,
         Command::Check(args) => check::run(&args),
     };

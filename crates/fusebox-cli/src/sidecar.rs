@@ -1,4 +1,4 @@
-//! The proxy and the admin port, put together from a configuration.
+//! The proxy, the consumers and the admin port, put together from a configuration.
 
 use std::io;
 use std::net::SocketAddr;
@@ -8,8 +8,10 @@ use std::thread::available_parallelism;
 use fusebox::Registry;
 use fusebox_config::Config;
 use fusebox_proxy::{Fallback, Proxy, Route};
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpSocket};
 
+use crate::consumers::Consumers;
 use crate::error::Error;
 use crate::signals;
 
@@ -21,6 +23,8 @@ pub(crate) struct Sidecar {
     pub(crate) address: SocketAddr,
     pub(crate) admin_address: SocketAddr,
     proxy: Proxy,
+    /// None once it is stopping.
+    consumers: Mutex<Option<Consumers>>,
 }
 
 /// The sockets that a [`Sidecar`] is to serve.
@@ -44,7 +48,10 @@ impl Sidecar {
             admin: listen(config.server.admin_listen, "`fusebox.admin.listen` or `--admin`")?,
         };
         let workers = config.server.workers.or(available_parallelism().ok());
+        let mut consumers = Consumers::default();
+        consumers.set(&config.consumers, &registry)?;
         let sidecar = Self {
+            consumers: Mutex::new(Some(consumers)),
             registry,
             address: ports.routes.local_addr()?,
             admin_address: ports.admin.local_addr()?,
@@ -53,10 +60,10 @@ impl Sidecar {
         Ok((sidecar, ports))
     }
 
-    /// Changes its policies and routes, without disturbing the requests in flight.
+    /// Changes its policies, routes and consumers, without disturbing the requests in flight.
     pub(crate) fn replace(&self, old: &Config, new: &Config) -> Result<(), Error> {
         self.proxy.set_routes(&routes(new, Some(old), &self.registry)?);
-        Ok(())
+        self.consumers.lock().as_mut().map_or(Ok(()), |it| it.set(&new.consumers, &self.registry))
     }
 
     /// Serves until `stop`, then finishes the requests in flight, unless told to stop again.
@@ -66,7 +73,17 @@ impl Sidecar {
         stop: impl Future<Output = ()>,
     ) -> Result<(), Error> {
         let admin = axum::serve(ports.admin, fusebox_observe::router(&self.registry));
-        let (drain, draining) = tokio::sync::oneshot::channel::<()>();
+        let (drain, draining) = tokio::sync::watch::channel(());
+        let drained = || {
+            let mut draining = draining.clone();
+            async move { draining.changed().await.unwrap_or_default() }
+        };
+        let consumers = async {
+            drained().await;
+            let consumers = self.consumers.lock().take();
+            consumers.unwrap_or_default().stop().await;
+        };
+        let finished = async { tokio::join!(self.proxy.serve(ports.routes, drained()), consumers) };
         let stopped_twice = async {
             stop.await;
             tracing::info!("stopping once the requests in flight have finished");
@@ -75,7 +92,7 @@ impl Sidecar {
             Ok(())
         };
         tokio::select! {
-            () = self.proxy.serve(ports.routes, async { draining.await.unwrap_or_default() }) => Ok(()),
+            _ = finished => Ok(()),
             served = admin => Ok(served?),
             stopped = stopped_twice => stopped,
         }
@@ -98,9 +115,10 @@ fn listen(address: SocketAddr, setting: &'static str) -> Result<TcpListener, Err
 
 /// Puts the policies in the registry, and gives the routes that they guard.
 fn routes(config: &Config, old: Option<&Config>, registry: &Registry) -> Result<Vec<Route>, Error> {
-    if config.routes.is_empty() {
+    if config.routes.is_empty() && config.consumers.is_empty() {
         return Err(Error::NothingToRun);
     }
+    Consumers::check(&config.consumers)?;
     let mut timed = config.clone();
     timed.breakers.values_mut().for_each(|breaker| breaker.latency = true);
     timed.replace(old.unwrap_or(config), registry)?;

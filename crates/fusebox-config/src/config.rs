@@ -11,9 +11,10 @@ use fusebox::{
 use http::uri::Authority;
 use http::{HeaderValue, Method, StatusCode};
 
-use crate::Diagnostic;
+use crate::{Consumer, Diagnostic};
 
-/// Validated configuration. The policies are those declared, and those that routes imply.
+/// Validated configuration. The policies are those declared, and those that routes and
+/// consumers imply.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
@@ -35,6 +36,8 @@ pub struct Config {
     pub server: Server,
     /// The sidecar's routes.
     pub routes: Vec<Route>,
+    /// The sidecar's queue consumers.
+    pub consumers: Vec<Consumer>,
     /// Every file that it was read from, fallbacks included.
     pub files: Vec<PathBuf>,
     /// What looks wrong, short of an error.
@@ -122,7 +125,7 @@ pub struct Route {
     pub fallback: Option<Fallback>,
 }
 
-/// The names of a route's policies.
+/// The names of a route's or a consumer's policies.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PolicyNames {

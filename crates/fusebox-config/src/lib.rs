@@ -13,6 +13,7 @@
 
 mod bind;
 mod config;
+mod consumer;
 mod diagnostic;
 mod loader;
 mod origin;
@@ -23,6 +24,7 @@ mod schema;
 mod value;
 
 pub use config::{Config, Fallback, PolicyNames, Route, Server, UpstreamUrl};
+pub use consumer::{Consumer, QueueSource, Secret};
 pub use diagnostic::{Diagnostic, InvalidConfig, Level};
 pub use loader::Loader;
 pub use origin::Origin;

@@ -33,7 +33,8 @@ pub fn judge_grpc(headers: &HeaderMap) -> Outcome {
     }
 }
 
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+/// The wait that a `Retry-After` asks for, in seconds or until a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
         return Some(Duration::from_secs(text.parse().unwrap_or(u64::MAX)));

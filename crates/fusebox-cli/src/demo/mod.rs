@@ -1,6 +1,7 @@
 //! `fusebox demo`: a real service behind the real proxy, and an outage.
 
 mod narrator;
+pub(crate) mod queue;
 mod service;
 mod visitor;
 
@@ -8,11 +9,14 @@ use std::io;
 use std::time::Duration;
 
 use anstyle::Style;
+use axum::Router;
+use axum::routing::get;
 use fusebox::breaker::State;
-use fusebox::events::{EventKind, Interest, Subscription};
+use fusebox::events::{Interest, Subscription};
 use fusebox::{Breaker, Pattern};
 use fusebox_config::Loader;
-use tokio::time::{sleep, timeout};
+use http::header::CONTENT_TYPE;
+use tokio::time::timeout;
 
 use self::narrator::{BAD, GOOD, Narrator, SO_SO, print};
 use self::service::{Service, Stopped};
@@ -22,12 +26,17 @@ use crate::sidecar::{Ports, Sidecar};
 use crate::signals;
 
 const CONFIG: &str = include_str!("../../demo/home-page.yml");
-const BETWEEN_VISITS: Duration = Duration::from_millis(500);
+const TITLES: &str = include_str!("../../demo/recommendations.json");
+const PATH: &str = "/api/recommendations";
 const ONCE_LIMIT: Duration = Duration::from_secs(28);
+
+fn app() -> Router {
+    Router::new().route(PATH, get(([(CONTENT_TYPE, "application/json")], TITLES)))
+}
 
 pub(crate) async fn run(once: bool) -> Result<(), Error> {
     let stop = signals::stop()?;
-    let mut service = Stopped::on_a_free_port()?.start()?;
+    let mut service = Stopped::on_a_free_port()?.start(app())?;
     let (sidecar, ports) = start_sidecar(&service, once)?;
     print(format_args!(
         "A home page asks a recommendation service for titles, through Fusebox.\n\
@@ -65,7 +74,7 @@ pub(crate) async fn run(once: bool) -> Result<(), Error> {
 
 /// On the usual ports if they are free and wanted, and otherwise on any.
 fn start_sidecar(service: &Service, any_ports: bool) -> Result<(Sidecar, Ports), Error> {
-    let upstream = format!("http://{}{}", service.address, service::PATH);
+    let upstream = format!("http://{}{PATH}", service.address);
     let usual = Loader::new().text("home-page.yml", CONFIG).environment::<&str, &str>([]);
     let usual = usual.set("demo", "fusebox.routes.recommendation.upstream", upstream);
     if !any_ports && let Ok(sidecar) = Sidecar::start(&usual.load()?) {
@@ -95,7 +104,7 @@ impl Story {
             self.visit_until(State::Open).await?;
         }
         self.visits(4).await?;
-        let service = stopped.start()?;
+        let service = stopped.start(app())?;
         self.narrator.say("service", GOOD.bold(), "started again");
         self.visit_until(State::Closed).await?;
         self.visits(2).await?;
@@ -145,19 +154,7 @@ impl Story {
             style,
             format_args!("{status} {titles} {title:<17} {why}{probe}"),
         );
-
-        let tell_events = async {
-            while let Some(event) = self.events.next().await {
-                if let EventKind::Transition(transition) = event.kind {
-                    self.narrator.transition(&transition);
-                    self.states.push(transition.to);
-                }
-            }
-        };
-        tokio::select! {
-            () = tell_events => {}
-            () = sleep(BETWEEN_VISITS) => {}
-        }
+        self.states.extend(self.narrator.follow(&mut self.events).await);
         Ok(())
     }
 }

@@ -1,9 +1,13 @@
 use std::fmt::Display;
 use std::io::Write;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anstyle::{AnsiColor, Style};
 use fusebox::breaker::{State, Transition};
+use fusebox::events::{EventKind, Subscription};
+use tokio::time::timeout;
+
+const BEAT: Duration = Duration::from_millis(500);
 
 pub(super) const GOOD: Style = AnsiColor::Green.on_default();
 pub(super) const SO_SO: Style = AnsiColor::Yellow.on_default();
@@ -24,7 +28,22 @@ impl Narrator {
         print(format_args!("{seconds:>5.1}s  {who:<8} {style}{what}{style:#}"));
     }
 
-    pub(super) fn transition(&self, transition: &Transition) {
+    /// Tells a breaker's transitions for one beat of a story, and gives the states that it entered.
+    pub(super) async fn follow(&self, events: &mut Subscription) -> Vec<State> {
+        let mut states = Vec::new();
+        let tell = async {
+            while let Some(event) = events.next().await {
+                if let EventKind::Transition(transition) = event.kind {
+                    self.transition(&transition);
+                    states.push(transition.to);
+                }
+            }
+        };
+        _ = timeout(BEAT, tell).await;
+        states
+    }
+
+    fn transition(&self, transition: &Transition) {
         let style = match transition.to {
             State::Closed => GOOD,
             State::HalfOpen => SO_SO,

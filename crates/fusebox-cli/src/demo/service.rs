@@ -2,19 +2,13 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use axum::Router;
-use axum::routing::get;
-use http::header::CONTENT_TYPE;
 use tokio::net::TcpSocket;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::sidecar::bind;
 
-pub(super) const PATH: &str = "/api/recommendations";
-
-const TITLES: &str = include_str!("../../demo/recommendations.json");
-
-/// The recommendation service, running.
+/// A service, running.
 pub(super) struct Service {
     pub(super) address: SocketAddr,
     running: oneshot::Sender<()>,
@@ -29,10 +23,9 @@ impl Stopped {
         bind((Ipv4Addr::LOCALHOST, 0).into()).map(Self)
     }
 
-    pub(super) fn start(self) -> io::Result<Service> {
+    pub(super) fn start(self, app: Router) -> io::Result<Service> {
         let listener = self.0.listen(1024)?;
         let address = listener.local_addr()?;
-        let app = Router::new().route(PATH, get(([(CONTENT_TYPE, "application/json")], TITLES)));
         let (running, stopped) = oneshot::channel();
         let stopped = async { stopped.await.unwrap_or_default() };
         let server =

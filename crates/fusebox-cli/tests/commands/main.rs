@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod check;
+mod consume;
 mod demo;
 mod reload;
 mod run;

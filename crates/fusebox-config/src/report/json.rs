@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::json;
 
@@ -19,15 +21,12 @@ impl Serialize for Report {
             map.serialize_entry(policies.module.key.name, policies)?;
         }
         map.serialize_entry("server", &self.effective.server)?;
-        map.serialize_entry(
-            "routes",
-            &self
-                .effective
-                .routes
-                .blocks()
-                .map(|it| (it.0, it.1))
-                .collect::<std::collections::BTreeMap<_, _>>(),
-        )?;
+        for (key, owners) in
+            [("routes", &self.effective.routes), ("consumers", &self.effective.consumers)]
+        {
+            let owners: BTreeMap<_, _> = owners.blocks().map(|it| (it.0, it.1)).collect();
+            map.serialize_entry(key, &owners)?;
+        }
         let diagnostics = self.diagnostics().iter().map(|it| {
             json!({"level": it.level.to_string(), "file": it.origin.file(), "line": it.origin.line(), "message": it.message})
         });

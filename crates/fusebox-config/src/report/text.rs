@@ -24,7 +24,10 @@ impl Display for Report {
         for (name, route, _) in self.effective.routes.blocks() {
             section(f, &format!("route {name}"), None, route)?;
         }
-        if self.effective.routes.0.is_empty() {
+        for (name, consumer, _) in self.effective.consumers.blocks() {
+            section(f, &format!("consumer {name}"), None, consumer)?;
+        }
+        if self.effective.routes.0.is_empty() && self.effective.consumers.0.is_empty() {
             Ok(())
         } else {
             section(f, "server", None, &self.effective.server)

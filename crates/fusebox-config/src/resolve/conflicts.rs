@@ -3,16 +3,19 @@
 use fusebox::{ErrorType, Outcome};
 
 use super::inherit::Policies;
-use crate::Config;
 use crate::diagnostic::Findings;
+use crate::{Config, PolicyNames};
+
+fn owners(config: &Config) -> impl Iterator<Item = (&str, &String, &PolicyNames)> {
+    let routes = config.routes.iter().map(|it| ("route", &it.name, &it.policies));
+    routes.chain(config.consumers.iter().map(|it| ("consumer", &it.name, &it.policies)))
+}
 
 pub(super) fn report(config: &Config, breakers: &Policies, findings: &mut Findings) {
-    let of_routes = config
-        .routes
-        .iter()
-        .filter_map(|it| it.policies.breaker.as_ref().zip(it.policies.time_limiter.as_ref()));
+    let of_owners =
+        owners(config).filter_map(|(_, _, it)| it.breaker.as_ref().zip(it.time_limiter.as_ref()));
     // Spring's annotations on one method usually share a name.
-    for (breaker, limiter) in of_routes.chain(config.breakers.keys().zip(config.breakers.keys())) {
+    for (breaker, limiter) in of_owners.chain(config.breakers.keys().zip(config.breakers.keys())) {
         let Some((breaker, limiter)) =
             breakers.instances.get(&**breaker).zip(config.time_limiters.get(limiter))
         else {
@@ -28,8 +31,8 @@ pub(super) fn report(config: &Config, breakers: &Policies, findings: &mut Findin
         }
     }
 
-    for route in &config.routes {
-        let Some(name) = &route.policies.breaker else { continue };
+    for (kind, owner, policies) in owners(config) {
+        let Some(name) = &policies.breaker else { continue };
         let Some((settings, policy)) =
             config.breakers.get(name).zip(breakers.instances.get(&**name))
         else {
@@ -45,9 +48,15 @@ pub(super) fn report(config: &Config, breakers: &Policies, findings: &mut Findin
             .into_iter()
             .chain((400..600).map(ErrorType::http))
             .chain((1..=16).map(ErrorType::grpc));
-        let has_retry = route.policies.retry.is_some()
+        let has_retry = policies.retry.is_some()
             && settings.errors.record.contains(&ErrorType::RETRY_EXHAUSTED);
-        if has_retry || raised.any(|error| settings.errors.is_failure(&Outcome::from(error))) {
+        // A consumer's endpoint can name a type of its own.
+        let is_named = kind == "consumer"
+            && settings.errors.record.iter().any(|it| !it.to_string().starts_with("JAVA:"));
+        if has_retry
+            || is_named
+            || raised.any(|error| settings.errors.is_failure(&Outcome::from(error)))
+        {
             continue;
         }
         let lists = ["recordExceptions", "onErrorTypes", "ignoreExceptions"];
@@ -65,7 +74,7 @@ pub(super) fn report(config: &Config, breakers: &Policies, findings: &mut Findin
                     .into()
             }
         };
-        findings.error(&first.origin, format!("the breaker `{name}` could never trip: it counts no failure of the route `{}`; {fix}", route.name));
+        findings.error(&first.origin, format!("the breaker `{name}` could never trip: it counts no failure of the {kind} `{owner}`; {fix}"));
     }
 }
 

@@ -3,8 +3,10 @@
 mod backoff;
 mod breaker;
 mod conflicts;
+mod consumer;
 mod error_types;
 mod fallback;
+mod guards;
 mod inherit;
 mod other_tools;
 mod policies;
@@ -37,6 +39,7 @@ use crate::{Config, Server};
 pub(crate) struct Effective {
     pub(crate) modules: Modules,
     pub(crate) routes: Block,
+    pub(crate) consumers: Block,
     pub(crate) server: Block,
 }
 
@@ -59,14 +62,14 @@ pub(crate) fn resolve(
     other_tools::hystrix_commands(&bound.hystrix_commands, &mut modules, findings);
     other_tools::hystrix_thread_pools(&bound.hystrix_thread_pools, &mut modules, findings);
     other_tools::sentinel_rules(&bound.sentinel_rules, &mut modules, findings);
-    let mut route_blocks = root.block("routes").clone();
-    let routes = route::routes(
-        &mut route_blocks,
-        &bound.hystrix_commands,
-        &mut modules,
-        &mut files,
-        findings,
-    );
+    let [mut route_blocks, mut consumer_blocks] =
+        ["routes", "consumers"].map(|key| root.block(key).clone());
+    let commands = &bound.hystrix_commands;
+    for owners in [&route_blocks, &consumer_blocks] {
+        guards::share_all(owners, commands, &mut modules, findings);
+    }
+    let routes = route::routes(&mut route_blocks, commands, &mut modules, &mut files, findings);
+    let consumers = consumer::consumers(&mut consumer_blocks, commands, &mut modules, findings);
     modules.complete(findings);
 
     let (server, server_block) = server(root, findings);
@@ -84,12 +87,21 @@ pub(crate) fn resolve(
         order: order(root),
         server,
         routes,
+        consumers,
         files,
         diagnostics: Vec::new(),
     };
     conflicts::report(&config, modules.of(PatternKind::Breaker), findings);
     conflicts::report_limitless(modules.of(PatternKind::RateLimiter), findings);
-    (config, Effective { modules, routes: route_blocks, server: server_block })
+    (
+        config,
+        Effective {
+            modules,
+            routes: route_blocks,
+            consumers: consumer_blocks,
+            server: server_block,
+        },
+    )
 }
 
 impl Modules {

@@ -2,6 +2,7 @@
 //! `check`, the JSON Schema and the reference page all follow from these tables.
 
 pub(crate) mod breaker;
+pub(crate) mod consumer;
 pub(crate) mod hystrix;
 pub(crate) mod policies;
 pub(crate) mod publish;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Map, Value, json};
 
-use super::{FUSEBOX, Key, Kind, MODULES, RESILIENCE4J, ROOTS, breaker, each, sidecar};
+use super::{FUSEBOX, Key, Kind, MODULES, RESILIENCE4J, ROOTS, breaker, consumer, each, sidecar};
 
 /// A JSON Schema of the configuration, for editors.
 ///
@@ -122,6 +122,8 @@ pub fn reference_page() -> String {
     section("`fusebox.admin`", sidecar::ADMIN);
     section("`fusebox.routes.NAME`", sidecar::ROUTE);
     section("`fusebox.routes.NAME.fallback`", sidecar::FALLBACK);
+    section("`fusebox.consumers.NAME`", consumer::KEYS);
+    section("`fusebox.consumers.NAME.source`", consumer::SOURCE);
     section("`circuitbreaker`", breaker::SHARED);
     for (rule, keys) in breaker::RULES {
         section(&format!("`circuitbreaker`, with the rule `{rule}`"), keys);

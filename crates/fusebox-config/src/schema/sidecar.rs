@@ -1,5 +1,5 @@
 use super::policies::{BULKHEAD, RATE_LIMITER, RETRY, TIME_LIMITER};
-use super::{Key, Keys, Kind, WORDS, breaker, key};
+use super::{Key, Keys, Kind, WORDS, breaker, consumer, key};
 
 #[rustfmt::skip]
 pub(crate) const KEYS: &[Key] = &[
@@ -7,6 +7,7 @@ pub(crate) const KEYS: &[Key] = &[
     key("workers", Kind::Whole(1, 1024), "Threads that serve the routes; by default, one for each core."),
     key("admin", Kind::Block(ADMIN), "The admin API."),
     key("routes", Kind::Named(&Kind::Block(ROUTE)), "The routes, by name."),
+    key("consumers", Kind::Named(&Kind::Block(consumer::KEYS)), "The queue consumers, by name."),
     key("errorTypes", Kind::Dotted(&WORDS), "The error types of a team's own Java classes."),
 ];
 

@@ -1,6 +1,7 @@
 //! Files in, settings and findings out.
 
 mod breakers;
+mod consumers;
 mod error_types;
 mod findings;
 mod forms;

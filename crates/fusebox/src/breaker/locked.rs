@@ -264,7 +264,9 @@ impl<'a> Locked<'a> {
         if due != core.alarm.as_ref().map(|(at, _)| *at) {
             core.alarm = due.map(|at| (at, shared.clock.alarm(at, core.on_alarm.clone())));
         }
-        let changed = previous.generation() != word.generation() || core.notice != notice;
+        let changed = core.machine.probes.take_all_back()
+            || previous.generation() != word.generation()
+            || core.notice != notice;
         core.notice = notice;
         drop(self);
         if changed {

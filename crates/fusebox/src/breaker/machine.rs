@@ -31,7 +31,7 @@ pub(super) struct Machine {
     latest: Time,
     /// A deadline that new settings put in the past falls due at this time instead.
     configured_at: Time,
-    probes: Probes,
+    pub(super) probes: Probes,
     /// Openings in a row, which pick the step of the wait.
     openings: u32,
     opened_because: Cause,
@@ -108,8 +108,12 @@ impl Machine {
         Transition { probe_at: Some(deadline), ..transition }
     }
 
+    pub(super) fn open_waits(&self) -> Backoff {
+        self.settings.open_wait.unwrap_or(Backoff::fixed(self.needs.open_wait))
+    }
+
     fn open_wait(&mut self) -> Duration {
-        let schedule = self.settings.open_wait.unwrap_or(Backoff::fixed(self.needs.open_wait));
+        let schedule = self.open_waits();
         // A shrinking schedule must not reach zero, or timed transitions would never settle.
         schedule.wait_with(self.openings, self.random.f64()).max(Duration::from_millis(1))
     }

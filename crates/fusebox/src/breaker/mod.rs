@@ -52,7 +52,7 @@ use self::future::Guarded;
 use self::shared::Shared;
 use crate::clock::Time;
 use crate::events::{Event, EventKind, Subscriber};
-use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind};
+use crate::{Backoff, Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind};
 
 /// A breaker that could have probed this long ago, and has not, gets no calls.
 const FORGET_AFTER: Duration = Duration::from_secs(600);
@@ -130,16 +130,32 @@ impl Breaker {
 
     /// Waits until the breaker admits a call. The waiting counts as no refusal.
     pub async fn acquire(&self) -> Permit<&Self> {
+        self.wait_for_permit(false).await
+    }
+
+    /// As [`acquire`](Self::acquire), but it also waits while any other probe is out.
+    pub async fn acquire_alone(&self) -> Permit<&Self> {
+        self.wait_for_permit(true).await
+    }
+
+    async fn wait_for_permit(&self, is_alone: bool) -> Permit<&Self> {
         loop {
             if let Some(ticket) = self.0.admit_unguarded() {
                 return Permit::new(self, ticket);
             }
             let mut changed = self.0.changed.listen();
-            let notice = match self.0.update(|locked, now| locked.admit(now)) {
+            let admitted = self.0.update(|locked, now| {
+                let probes = &mut locked.core.machine.probes;
+                probes.expire(now);
+                if is_alone && probes.is_any_out() {
+                    return Err(probes.next_overdue());
+                }
+                locked.admit(now).map_err(|notice| notice.until)
+            });
+            let mut expired = match admitted {
                 Ok(ticket) => return Permit::new(self, ticket),
-                Err(notice) => notice,
+                Err(until) => self.0.clock.sleep_until(until),
             };
-            let mut expired = self.0.clock.sleep_until(notice.until);
             poll_fn(|cx| match Pin::new(&mut changed).poll(cx) {
                 Poll::Pending => Pin::new(&mut expired).poll(cx),
                 ready @ Poll::Ready(()) => ready,
@@ -164,6 +180,11 @@ impl Breaker {
     /// A snapshot of its window and its totals.
     pub fn metrics(&self) -> Metrics {
         self.0.update(|locked, now| locked.metrics(now))
+    }
+
+    /// How long it stays open: by its settings, or else by its rule.
+    pub fn open_waits(&self) -> Backoff {
+        self.0.core.lock().machine.open_waits()
     }
 
     /// Follows its state from now on.

@@ -10,6 +10,7 @@ pub(super) struct Probes {
     out: VecDeque<Probe>,
     /// The slots that results have used up in this round.
     finished: u32,
+    was_any_out: bool,
     pub(super) results: Counts,
 }
 
@@ -24,6 +25,15 @@ impl Probes {
     pub(super) fn has_room(&self, permitted: u32) -> bool {
         // With none out, all have answered and the rule wants more: that starts a new round.
         self.out.is_empty() || self.finished as usize + self.out.len() < permitted as usize
+    }
+
+    pub(super) fn is_any_out(&self) -> bool {
+        !self.out.is_empty()
+    }
+
+    /// Whether the last probe that was out has come back, since this was last asked.
+    pub(super) fn take_all_back(&mut self) -> bool {
+        std::mem::replace(&mut self.was_any_out, !self.out.is_empty()) && self.out.is_empty()
     }
 
     pub(super) fn next_overdue(&self) -> Time {

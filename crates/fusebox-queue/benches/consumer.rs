@@ -1,0 +1,189 @@
+//! Messages per second with a handler that only yields, against each client's own best loop.
+
+#[path = "../tests/brokers/servers.rs"]
+mod servers;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use async_nats::jetstream::{self, consumer::pull, stream};
+use bytes::Bytes;
+use fusebox::Breaker;
+use fusebox::breaker::Consecutive;
+use fusebox_queue::{Source, Subscriber, nats, rabbitmq};
+use futures_util::StreamExt;
+use lapin::options::{
+    BasicAckOptions, BasicConsumeOptions, BasicPublishOptions, BasicQosOptions,
+    ConfirmSelectOptions, QueueDeclareOptions,
+};
+use lapin::types::FieldTable;
+use lapin::{BasicProperties, Connection, ConnectionProperties};
+use tokio::sync::Notify;
+
+use crate::servers::Server;
+
+const CONCURRENCY: usize = 16;
+const TURNS: usize = 5;
+
+/// Each size of message, with how many make a turn.
+const CASES: [(usize, usize); 2] = [(100, 50_000), (100_000, 2000)];
+
+/// The bare loop runs with each, and its best counts.
+const PREFETCHES: [u16; 3] = [50, 200, 1000];
+
+async fn handle(body: &[u8]) {
+    std::hint::black_box(body);
+    tokio::task::yield_now().await;
+}
+
+async fn guarded(source: impl Source, count: usize) -> Duration {
+    let breaker = Breaker::builder("bench").rule(Consecutive { failures: 3 }).build().unwrap();
+    let (left, done) = (&AtomicUsize::new(count), &Arc::new(Notify::new()));
+    let handler = |message: fusebox_queue::Message| async move {
+        handle(&message.body).await;
+        if left.fetch_sub(1, Relaxed) == 1 {
+            done.notify_one();
+        }
+        Ok(())
+    };
+    let (start, mut time) = (Instant::now(), Duration::ZERO);
+    let stop = async {
+        done.notified().await;
+        time = start.elapsed();
+    };
+    Subscriber::new(source, breaker).run(handler, stop).await;
+    time
+}
+
+/// With no `prefetch`, it is Fusebox's turn. Both times include connecting.
+async fn nats_turn(port: u16, (size, count): (usize, usize), prefetch: Option<u16>) -> Duration {
+    let url = format!("nats://127.0.0.1:{port}");
+    let context = jetstream::new(async_nats::connect(&url).await.unwrap());
+    _ = context.delete_stream("s").await;
+    let config = stream::Config {
+        name: "s".into(),
+        storage: stream::StorageType::Memory,
+        ..Default::default()
+    };
+    let stream = context.create_stream(config).await.unwrap();
+    let body = Bytes::from(vec![7; size]);
+    let publish = async |_| drop(context.publish("s", body.clone()).await.unwrap().await.unwrap());
+    futures_util::stream::iter(0..count).for_each_concurrent(100, publish).await;
+    stream
+        .create_consumer(pull::Config { durable_name: Some("c".into()), ..Default::default() })
+        .await
+        .unwrap();
+
+    let Some(prefetch) = prefetch else {
+        let [stream, consumer, dead_letter] = ["s", "c", "dead"].map(String::from);
+        let options = nats::Options { url, stream, consumer, dead_letter, credentials_file: None };
+        return guarded(nats::Nats::new(options), count).await;
+    };
+    let start = Instant::now();
+    let context = jetstream::new(async_nats::connect(&url).await.unwrap());
+    let consumer = context.get_consumer_from_stream::<pull::Config, _, _>("c", "s").await.unwrap();
+    let messages =
+        consumer.stream().max_messages_per_batch(prefetch.into()).messages().await.unwrap();
+    let each = async |message: Result<jetstream::Message, _>| {
+        let message = message.unwrap();
+        handle(&message.payload).await;
+        message.ack().await.unwrap();
+    };
+    // The server cuts off a client that falls 64 MB behind, and a turn that it stalls is lost.
+    _ = tokio::time::timeout(
+        Duration::from_secs(3),
+        messages.take(count).for_each_concurrent(CONCURRENCY, each),
+    )
+    .await;
+    start.elapsed()
+}
+
+async fn rabbitmq_turn(
+    port: u16,
+    (size, count): (usize, usize),
+    prefetch: Option<u16>,
+) -> Duration {
+    let (url, queue) = (format!("amqp://127.0.0.1:{port}"), format!("q{}", fastrand::u64(..)));
+    let connect = async || {
+        let connection = Connection::connect(&url, ConnectionProperties::default()).await.unwrap();
+        (connection.create_channel().await.unwrap(), connection)
+    };
+    let ((channel, _publisher), body, name) =
+        (connect().await, vec![7; size], || queue.as_str().into());
+    channel.confirm_select(ConfirmSelectOptions::default()).await.unwrap();
+    channel
+        .queue_declare(name(), QueueDeclareOptions::durable(), FieldTable::default())
+        .await
+        .unwrap();
+    let publish = async |_| {
+        let (options, properties) = (BasicPublishOptions::default(), BasicProperties::default());
+        channel
+            .basic_publish("".into(), name(), options, &body, properties)
+            .await
+            .unwrap()
+            .await
+            .unwrap();
+    };
+    futures_util::stream::iter(0..count).for_each_concurrent(100, publish).await;
+
+    let Some(prefetch) = prefetch else {
+        let options = rabbitmq::Options { url, queue, dead_letter: "dead".into() };
+        return guarded(rabbitmq::RabbitMq::new(options), count).await;
+    };
+    let start = Instant::now();
+    let (channel, connection) = connect().await;
+    channel.basic_qos(prefetch, BasicQosOptions::default()).await.unwrap();
+    let consumer = channel.basic_consume(
+        name(),
+        "".into(),
+        BasicConsumeOptions::default(),
+        FieldTable::default(),
+    );
+    let each = async |delivery: lapin::Result<lapin::message::Delivery>| {
+        let delivery = delivery.unwrap();
+        handle(&delivery.data).await;
+        delivery.ack(BasicAckOptions::default()).await.unwrap();
+    };
+    let mut consumer = consumer.await.unwrap();
+    consumer.by_ref().take(count).for_each_concurrent(CONCURRENCY, each).await;
+    let time = start.elapsed();
+    connection.close(200, "".into()).await.unwrap();
+    time
+}
+
+async fn compare(
+    name: &str,
+    mut server: Server,
+    turn: impl AsyncFn(u16, (usize, usize), Option<u16>) -> Duration,
+) {
+    if std::env::args().skip(1).any(|word| !word.starts_with('-') && !name.contains(&word)) {
+        return;
+    }
+    server.start().await;
+    for case @ (size, count) in CASES {
+        let mut times = [const { Vec::new() }; 1 + PREFETCHES.len()];
+        for _ in 0..TURNS {
+            for (times, prefetch) in
+                times.iter_mut().zip([None].into_iter().chain(PREFETCHES.map(Some)))
+            {
+                times.push(turn(server.port, case, prefetch).await);
+            }
+        }
+        let [ours, bare @ ..] = times.map(|mut times| {
+            times.sort();
+            count as f64 / times[TURNS / 2].as_secs_f64()
+        });
+        let best = bare.into_iter().fold(0.0, f64::max);
+        println!("| {name} | {size} | {ours:.0} | {best:.0} | {:.0}% |", 100.0 * ours / best);
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    println!(
+        "| broker | bytes | Fusebox, per second | bare client | share |\n|---|---|---|---|---|"
+    );
+    compare("NATS", Server::nats(&[]), nats_turn).await;
+    compare("RabbitMQ", Server::rabbitmq(""), rabbitmq_turn).await;
+}

@@ -1,0 +1,127 @@
+//! Delivers each message to an HTTP endpoint, so that a service in any language can consume.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use fusebox::ErrorType;
+use fusebox_upstream::Client;
+use http::header::{CONTENT_TYPE, HOST};
+use http::uri::{Authority, PathAndQuery};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
+use http_body::Body;
+use http_body_util::{BodyExt, Full, Limited};
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use crate::{Failure, Handler, Message};
+
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+const BLAMING_STATUSES: [u16; 4] = [400, 413, 415, 422];
+
+/// A body is read only so that its connection can be used again, and no further than this.
+const MAX_BODY_BYTES: usize = 64 * 1024;
+const MAX_BODY_WAIT: Duration = Duration::from_millis(250);
+
+/// These would change the request's framing or its target.
+const NOT_PASSED_ON: [&str; 17] = [
+    "connection",
+    "content-length",
+    "expect",
+    "forwarded",
+    "host",
+    "keep-alive",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "x-forwarded-host",
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
+];
+
+/// A [`Handler`] that POSTs each message. Any 2xx answer is a success.
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    client: Client<Full<Bytes>>,
+    authority: Authority,
+    path: PathAndQuery,
+    headers: HeaderMap,
+}
+
+impl Endpoint {
+    /// `headers` go with every request, and replace a message's own of the same names.
+    pub fn new(authority: Authority, path: PathAndQuery, mut headers: HeaderMap) -> Self {
+        headers.values_mut().for_each(|value| value.set_sensitive(true));
+        if let Ok(host) = authority.as_str().parse() {
+            headers.entry(HOST).or_insert(host);
+        }
+        Self { client: Client::new(authority.clone()), authority, path, headers }
+    }
+
+    /// Waits up to `limit` for it to accept a connection, and says whether it did.
+    pub async fn wait_until_up(&self, limit: Duration) -> bool {
+        let address =
+            format!("{}:{}", self.authority.host(), self.authority.port_u16().unwrap_or(80));
+        let up = async {
+            while TcpStream::connect(&address).await.is_err() {
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        timeout(limit, up).await.is_ok()
+    }
+
+    fn request(&self, message: Message) -> Request<Full<Bytes>> {
+        let mut request = Request::new(Full::new(message.body));
+        (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.path.clone().into());
+        let headers = request.headers_mut();
+        headers.clone_from(&self.headers);
+        let key = utf8_percent_encode(&message.id, CONTROLS).to_string();
+        let own = message.headers.into_iter().filter_map(|(name, value)| {
+            HeaderName::try_from(name).ok().zip(HeaderValue::from_maybe_shared(value).ok())
+        });
+        for (name, value) in own {
+            if !NOT_PASSED_ON.contains(&name.as_str()) && !self.headers.contains_key(&name) {
+                // It is full at some 24,000 names, far more than any server accepts.
+                _ = headers.try_append(name, value);
+            }
+        }
+        let bytes = HeaderValue::from_static("application/octet-stream");
+        for (name, value) in [(IDEMPOTENCY_KEY, key.try_into().ok()), (CONTENT_TYPE, Some(bytes))] {
+            if let Some((entry, value)) = headers.try_entry(name).ok().zip(value) {
+                _ = entry.or_try_insert(value);
+            }
+        }
+        request
+    }
+}
+
+impl Handler for Endpoint {
+    async fn handle(&self, message: Message) -> Result<(), Failure> {
+        let response = self.client.send(self.request(message)).await;
+        let (head, body) = response.map_err(|error| Failure::of(&error))?.into_parts();
+        if !body.is_end_stream() {
+            _ = timeout(MAX_BODY_WAIT, Limited::new(body, MAX_BODY_BYTES).collect()).await;
+        }
+        verdict(head.status, &head.headers)
+    }
+}
+
+fn verdict(status: StatusCode, headers: &HeaderMap) -> Result<(), Failure> {
+    let text = |name| headers.get(name).and_then(|it: &HeaderValue| it.to_str().ok());
+    let named = text("fusebox-error-type");
+    let is_blamed = text("fusebox-blame").is_some_and(|it| it.eq_ignore_ascii_case("message"));
+    if status.is_success() && named.is_none() && !is_blamed {
+        return Ok(());
+    }
+    let error_type =
+        named.and_then(|it| it.parse().ok()).unwrap_or(ErrorType::http(status.as_u16()));
+    let failure = Failure::new(error_type, format_args!("the endpoint answered {status}"))
+        .wait(fusebox::http::retry_after(headers));
+    let blames = is_blamed || BLAMING_STATUSES.contains(&status.as_u16());
+    Err(if blames { failure.blaming_message() } else { failure })
+}

@@ -1,0 +1,78 @@
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
+
+use parking_lot::Mutex;
+
+use crate::{Delivery, Message};
+
+/// Where a [`Source`](crate::Source) learns how many messages are wanted, and leaves them. It must be
+/// used from within the future of the fetch, and by one waiter at a time.
+#[derive(Debug)]
+pub struct Intake<R>(Mutex<Inner<R>>);
+
+#[derive(Debug)]
+struct Inner<R> {
+    demand: Option<Demand>,
+    arrived: Vec<Delivery<R>>,
+    waiter: Option<Waker>,
+}
+
+/// What a subscriber wants at the moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Demand {
+    /// How many more messages. Any beyond this are accepted too.
+    pub wanted: usize,
+    /// How many it likes to have at once, apart from those that it holds.
+    pub capacity: usize,
+    /// How many messages have ever been held. Each takes up a place in a broker's prefetch window.
+    pub ever_held: u64,
+}
+
+impl<R> Intake<R> {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::new(Inner { demand: None, arrived: Vec::new(), waiter: None }))
+    }
+
+    /// The demand once `is_enough` holds of it, or `None` once fetching is to stop.
+    pub async fn demand(&self, is_enough: impl Fn(Demand) -> bool) -> Option<Demand> {
+        poll_fn(|cx| {
+            let mut inner = self.0.lock();
+            if inner.demand.is_none_or(&is_enough) {
+                return Poll::Ready(inner.demand);
+            }
+            inner.waiter.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+            Poll::Pending
+        })
+        .await
+    }
+
+    /// Completes once fetching is to stop.
+    pub async fn stopped(&self) {
+        self.demand(|_| false).await;
+    }
+
+    /// Hands a message over.
+    pub fn deliver(&self, message: Message, receipt: R) {
+        let mut inner = self.0.lock();
+        inner.arrived.push(Delivery { message, receipt });
+        if let Some(demand) = &mut inner.demand {
+            demand.wanted = demand.wanted.saturating_sub(1);
+        }
+    }
+
+    pub(crate) fn take_arrived(&self) -> Vec<Delivery<R>> {
+        std::mem::take(&mut self.0.lock().arrived)
+    }
+
+    /// A rise of less than `batch` is not passed on, so that requests to the broker come in batches.
+    pub(crate) fn set_demand(&self, demand: Option<Demand>, batch: usize) {
+        let mut inner = self.0.lock();
+        let is_minor = inner.demand.zip(demand).is_some_and(|(old, new)| {
+            (old.wanted..old.wanted + batch).contains(&new.wanted) && old.ever_held == new.ever_held
+        });
+        if !is_minor && std::mem::replace(&mut inner.demand, demand) != demand {
+            inner.waiter.take().into_iter().for_each(Waker::wake);
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! A Kafka topic, read as a member of a consumer group.
+//!
+//! Each partition lends one message at a time. That keeps its order, and makes the offset after
+//! the last acknowledged message the one to commit.
+
+mod partitions;
+mod poller;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use futures_util::future::select;
+use rdkafka::error::KafkaError;
+use rdkafka::message::{Header, Headers, OwnedMessage};
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::{ClientConfig, Message as _};
+
+use self::poller::Shared;
+use crate::source::Done;
+use crate::{Delivery, Intake, Message, REASON, Source, SourceError};
+
+/// A user's properties override these.
+const DEFAULTS: [(&str, &str); 7] = [
+    // With librdkafka's own default, a new group would skip the backlog.
+    ("auto.offset.reset", "earliest"),
+    ("auto.commit.interval.ms", "1000"),
+    ("fetch.queue.backoff.ms", "10"),
+    ("fetch.wait.max.ms", "100"),
+    ("queued.max.messages.kbytes", "16384"),
+    // A dead letter is as large as its original, whatever the broker allows.
+    ("message.max.bytes", "16777216"),
+    ("enable.metrics.push", "false"),
+];
+
+/// These override a user's, since a message could otherwise be lost.
+const REQUIRED: [(&str, &str); 4] = [
+    ("enable.auto.commit", "true"),
+    ("enable.auto.offset.store", "false"),
+    ("acks", "all"),
+    ("message.timeout.ms", "8000"),
+];
+
+/// Where the messages are.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Options {
+    /// Each as `host:port`, with commas between.
+    pub brokers: String,
+    /// The topic.
+    pub topic: String,
+    /// The consumer group.
+    pub group: String,
+    /// The topic for dead letters.
+    pub dead_letter: String,
+    /// More of librdkafka's settings, such as `security.protocol` and `sasl.password`.
+    pub properties: BTreeMap<String, String>,
+}
+
+/// Without the properties, which may hold a password.
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Options").field(&self.topic).field(&self.group).finish_non_exhaustive()
+    }
+}
+
+/// The [`Source`]. It polls from a thread of its own, and so stays in its group however long it is
+/// paused.
+pub struct Kafka {
+    options: Options,
+    config: ClientConfig,
+    shared: Arc<Shared>,
+    producer: OnceLock<FutureProducer>,
+}
+
+impl fmt::Debug for Kafka {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Kafka").field(&self.options).finish_non_exhaustive()
+    }
+}
+
+/// Settles one record, for as long as its partition stays assigned.
+#[derive(Debug)]
+pub struct Receipt {
+    record: OwnedMessage,
+    assignment: u64,
+}
+
+impl Kafka {
+    /// It connects on first use.
+    pub fn new(options: Options) -> Result<Self, SourceError> {
+        let own = options.properties.iter().map(|(key, value)| (&**key, &**value));
+        let place = [("bootstrap.servers", &*options.brokers), ("group.id", &options.group)];
+        let mut config = ClientConfig::new();
+        for (key, value) in DEFAULTS.into_iter().chain(own).chain(REQUIRED).chain(place) {
+            config.set(key, value);
+        }
+        // The client's own message quotes the value.
+        if let Err(KafkaError::ClientConfig(_, _, key, _)) = config.create_native_config() {
+            let why = format!("librdkafka has no property `{key}`, or not with this value");
+            return Err(SourceError::new("use Kafka", why));
+        }
+        Ok(Self { options, config, shared: Arc::default(), producer: OnceLock::new() })
+    }
+
+    fn producer(&self) -> Result<&FutureProducer, KafkaError> {
+        if let Some(producer) = self.producer.get() {
+            return Ok(producer);
+        }
+        let producer = self.config.create()?;
+        Ok(self.producer.get_or_init(|| producer))
+    }
+}
+
+impl Drop for Kafka {
+    fn drop(&mut self) {
+        self.shared.state.lock().is_closing = true;
+    }
+}
+
+/// The record's time is in the id, since a topic that is made anew counts from 0 again.
+fn message(record: &OwnedMessage) -> Message {
+    let copy = |bytes: Option<&[u8]>| Bytes::copy_from_slice(bytes.unwrap_or_default());
+    let own = record.headers().into_iter().flat_map(Headers::iter);
+    let key = record.key().map(|key| ("Kafka-Key".into(), copy(Some(key))));
+    let time = record.timestamp().to_millis().unwrap_or_default();
+    Message {
+        id: format!("{}-{}-{}-{time}", record.topic(), record.partition(), record.offset()),
+        body: copy(record.payload()),
+        headers: own.map(|it| (it.key.into(), copy(it.value))).chain(key).collect(),
+    }
+}
+
+impl Source for Kafka {
+    type Receipt = Receipt;
+
+    async fn fetch(&self, intake: &Intake<Receipt>) -> Done {
+        self.shared
+            .start(&self.config, &self.options.topic)
+            .map_err(SourceError::of("use Kafka"))?;
+        let mut result = Ok(());
+        while let Some(demand) = intake.demand(|it| it.wanted > 0).await {
+            let changed = self.shared.changed.listen();
+            let (lent, error) = {
+                let mut state = self.shared.state.lock();
+                state.is_fetching = true;
+                (state.partitions.lend(demand.wanted), state.error.take())
+            };
+            let is_short = lent.len() < demand.wanted;
+            for receipt in lent {
+                intake.deliver(message(&receipt.record), receipt);
+            }
+            if let Some(error) = error {
+                result = Err(SourceError::new("read from Kafka", error));
+                break;
+            }
+            if is_short {
+                select(changed, pin!(intake.stopped())).await;
+            }
+        }
+        self.shared.state.lock().is_fetching = false;
+        result
+    }
+
+    async fn ack(&self, receipt: &Receipt) -> Done {
+        self.shared.state.lock().partitions.finish(receipt);
+        self.shared.changed.notify(usize::MAX);
+        Ok(())
+    }
+
+    /// Its offset is not committed, so whoever gets the partition next starts with it.
+    async fn hand_back(&self, _: &Receipt) -> Done {
+        Ok(())
+    }
+
+    async fn dead_letter(&self, delivery: &Delivery<Receipt>, reason: &str) -> Done {
+        const DOING: &str = "store a dead letter in Kafka";
+        let original = &delivery.receipt.record;
+        let headers = original.headers().cloned().unwrap_or_default();
+        let headers = headers.insert(Header { key: REASON, value: Some(reason) });
+        let (key, payload) = (original.key(), original.payload());
+        let letter = FutureRecord { key, payload, ..FutureRecord::to(&self.options.dead_letter) };
+        let sent = self
+            .producer()
+            .and_then(|it| it.send_result(letter.headers(headers)).map_err(|it| it.0));
+        let stored = sent.map_err(SourceError::of(DOING))?.await.map_err(SourceError::of(DOING))?;
+        stored.map(drop).map_err(|(error, _)| SourceError::new(DOING, error))
+    }
+
+    fn is_lost(&self, receipt: &Receipt) -> bool {
+        !self.shared.state.lock().partitions.is_assigned(receipt)
+    }
+
+    async fn close(&self) -> Done {
+        self.shared.close().await;
+        Ok(())
+    }
+}

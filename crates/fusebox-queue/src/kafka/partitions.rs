@@ -1,0 +1,102 @@
+//! The records at hand for each assigned partition.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use rdkafka::Message;
+use rdkafka::message::OwnedMessage;
+
+use super::Receipt;
+
+/// A partition is paused once it has this much at hand, and resumed at half of it.
+const MAX_WEIGHT: usize = 2 << 20;
+const RECORD_WEIGHT: usize = 512;
+
+#[derive(Debug, Default)]
+pub(super) struct Partitions {
+    by_number: BTreeMap<i32, Partition>,
+    /// Those with a record at hand and none lent, in the order in which they get their turns.
+    ready: VecDeque<i32>,
+    assignments: u64,
+}
+
+#[derive(Debug, Default)]
+struct Partition {
+    assignment: u64,
+    records: VecDeque<OwnedMessage>,
+    weight: usize,
+    is_lending: bool,
+    is_paused: bool,
+    /// The offset to commit, if the client has not been told it yet.
+    next_offset: Option<i64>,
+}
+
+fn weight(record: &OwnedMessage) -> usize {
+    RECORD_WEIGHT + record.payload().map_or(0, <[u8]>::len)
+}
+
+impl Partitions {
+    /// Says whether the partition is now full.
+    pub(super) fn add(&mut self, record: OwnedMessage) -> bool {
+        let partition = self.by_number.entry(record.partition()).or_insert_with(|| {
+            self.assignments += 1;
+            Partition { assignment: self.assignments, ..Partition::default() }
+        });
+        if partition.records.is_empty() && !partition.is_lending {
+            self.ready.push_back(record.partition());
+        }
+        partition.weight += weight(&record);
+        partition.records.push_back(record);
+        partition.weight >= MAX_WEIGHT
+    }
+
+    pub(super) fn lend(&mut self, count: usize) -> Vec<Receipt> {
+        let lend = |number| {
+            let partition = self.by_number.get_mut(&number)?;
+            let record = partition.records.pop_front()?;
+            partition.weight -= weight(&record);
+            partition.is_lending = true;
+            Some(Receipt { record, assignment: partition.assignment })
+        };
+        self.ready.drain(..count.min(self.ready.len())).filter_map(lend).collect()
+    }
+
+    pub(super) fn is_assigned(&self, receipt: &Receipt) -> bool {
+        self.by_number
+            .get(&receipt.record.partition())
+            .is_some_and(|it| it.assignment == receipt.assignment)
+    }
+
+    pub(super) fn finish(&mut self, receipt: &Receipt) {
+        let number = receipt.record.partition();
+        if let Some(partition) =
+            self.by_number.get_mut(&number).filter(|it| it.assignment == receipt.assignment)
+        {
+            (partition.is_lending, partition.next_offset) =
+                (false, Some(receipt.record.offset() + 1));
+            self.ready.extend(partition.records.front().map(|_| number));
+        }
+    }
+
+    pub(super) fn take_offsets(&mut self) -> Vec<(i32, i64)> {
+        self.by_number
+            .iter_mut()
+            .filter_map(|(number, it)| Some((*number, it.next_offset.take()?)))
+            .collect()
+    }
+
+    /// The partitions that must now be paused, with true, or resumed.
+    pub(super) fn take_pauses(&mut self, is_fetching: bool) -> Vec<(i32, bool)> {
+        let change = |(number, partition): (&i32, &mut Partition)| {
+            let limit = if partition.is_paused { MAX_WEIGHT / 2 } else { MAX_WEIGHT };
+            let pause = !is_fetching || partition.weight >= limit;
+            (std::mem::replace(&mut partition.is_paused, pause) != pause)
+                .then_some((*number, pause))
+        };
+        self.by_number.iter_mut().filter_map(change).collect()
+    }
+
+    pub(super) fn retain(&mut self, is_kept: impl Fn(i32) -> bool) {
+        self.by_number.retain(|number, _| is_kept(*number));
+        self.ready.retain(|number| is_kept(*number));
+    }
+}

@@ -1,0 +1,133 @@
+//! The thread that owns the client. A member that stops polling is put out of its group.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use event_listener::Event;
+use parking_lot::Mutex;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+
+use super::partitions::Partitions;
+
+/// How often the client is told what is finished, and what to pause.
+const SYNC_INTERVAL: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub(super) struct Shared {
+    pub(super) state: Mutex<State>,
+    pub(super) changed: Event,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) partitions: Partitions,
+    pub(super) error: Option<KafkaError>,
+    pub(super) is_fetching: bool,
+    pub(super) is_closing: bool,
+    has_thread: bool,
+}
+
+impl Shared {
+    /// Starts the thread, unless it runs. After a fatal error, that makes a new client.
+    pub(super) fn start(self: &Arc<Self>, config: &ClientConfig, topic: &str) -> io::Result<()> {
+        let mut state = self.state.lock();
+        if state.has_thread {
+            return Ok(());
+        }
+        let (shared, config) = (self.clone(), config.clone());
+        let member = Member { shared: self.clone(), topic: topic.into() };
+        thread::Builder::new().name("fusebox-kafka".into()).spawn(move || {
+            let error = config.create_with_context(member).and_then(|it| poll(&it)).err();
+            let mut state = shared.state.lock();
+            state.partitions.retain(|_| false);
+            (state.error, state.has_thread) = (error, false);
+            shared.changed.notify(usize::MAX);
+        })?;
+        state.has_thread = true;
+        Ok(())
+    }
+
+    /// Waits until the client has committed its offsets and left its group.
+    pub(super) async fn close(&self) {
+        self.state.lock().is_closing = true;
+        loop {
+            let changed = self.changed.listen();
+            if !self.state.lock().has_thread {
+                return;
+            }
+            changed.await;
+        }
+    }
+}
+
+struct Member {
+    shared: Arc<Shared>,
+    topic: String,
+}
+
+impl ClientContext for Member {}
+
+impl ConsumerContext for Member {
+    fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        let Rebalance::Revoke(revoked) = rebalance else { return };
+        sync(consumer);
+        self.shared
+            .state
+            .lock()
+            .partitions
+            .retain(|it| revoked.find_partition(&self.topic, it).is_none());
+        // The client would keep them paused when they come back.
+        _ = consumer.resume(revoked);
+    }
+}
+
+fn poll(consumer: &BaseConsumer<Member>) -> KafkaResult<()> {
+    let Member { shared, topic } = &**consumer.context();
+    consumer.subscribe(&[topic])?;
+    let mut synced = Instant::now();
+    loop {
+        let polled = consumer.poll(SYNC_INTERVAL).map(|it| it.map(|record| record.detach()));
+        let mut state = shared.state.lock();
+        let is_full = match polled {
+            Some(Ok(record)) => state.partitions.add(record),
+            Some(Err(error)) if consumer.client().fatal_error().is_some() => return Err(error),
+            Some(Err(error)) => {
+                state.error = Some(error);
+                false
+            }
+            None => false,
+        };
+        let is_closing = state.is_closing;
+        drop(state);
+        shared.changed.notify(usize::MAX);
+        if is_full || is_closing || synced.elapsed() >= SYNC_INTERVAL {
+            sync(consumer);
+            synced = Instant::now();
+        }
+        if is_closing {
+            return Ok(());
+        }
+    }
+}
+
+/// These calls fail only for a partition that has just been revoked, which is forgotten next.
+fn sync(consumer: &BaseConsumer<Member>) {
+    let Member { shared, topic } = &**consumer.context();
+    let (offsets, pauses) = {
+        let state = &mut *shared.state.lock();
+        (state.partitions.take_offsets(), state.partitions.take_pauses(state.is_fetching))
+    };
+    for (number, offset) in offsets {
+        let mut list = TopicPartitionList::new();
+        _ = list.add_partition_offset(topic, number, Offset::Offset(offset));
+        _ = consumer.store_offsets(&list);
+    }
+    for (number, pause) in pauses {
+        let mut list = TopicPartitionList::new();
+        list.add_partition(topic, number);
+        _ = if pause { consumer.pause(&list) } else { consumer.resume(&list) };
+    }
+}

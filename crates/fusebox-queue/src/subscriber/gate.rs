@@ -1,0 +1,69 @@
+//! What the breaker allows, and what it is told.
+
+use std::time::Duration;
+
+use fusebox::breaker::State;
+use fusebox::clock::Time;
+use fusebox::{Breaker, ErrorType, Outcome, Pattern};
+
+/// How long a probe waits for a new message, before a held one goes.
+const NEW_MESSAGE_WAIT: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Flowing,
+    Paused { until: Time },
+    Probing { held_from: Time },
+}
+
+#[derive(Debug)]
+pub(super) struct Gate {
+    pub(super) phase: Phase,
+    /// How long the breaker last stayed open, or will at first.
+    pub(super) trip_timeout: Duration,
+}
+
+impl Gate {
+    pub(super) fn new(breaker: &Breaker) -> Self {
+        Self { phase: Phase::Flowing, trip_timeout: breaker.open_waits().base }
+    }
+
+    pub(super) fn look(&mut self, breaker: &Breaker, now: Time) {
+        let status = (breaker.state() != State::Closed).then(|| breaker.status());
+        self.phase = match status.map(|it| (it.state, it.since, it.probe_at.unwrap_or(Time::NEVER)))
+        {
+            Some((State::ForcedOpen, ..)) => Phase::Paused { until: Time::NEVER },
+            Some((State::Open, since, until)) if now < until => {
+                self.trip_timeout = until - since;
+                Phase::Paused { until }
+            }
+            Some((State::Open | State::HalfOpen, ..)) => match self.phase {
+                probing @ Phase::Probing { .. } => probing,
+                _ => {
+                    Phase::Probing { held_from: now + NEW_MESSAGE_WAIT.min(self.trip_timeout / 4) }
+                }
+            },
+            _ => Phase::Flowing,
+        };
+    }
+
+    /// A probe failed, and the breaker was not told. The next must be a new message, or wait.
+    pub(super) fn learnt_nothing(&mut self, now: Time) {
+        if let Phase::Probing { held_from } = &mut self.phase {
+            *held_from = now + self.trip_timeout;
+        }
+    }
+}
+
+/// What to record for a failure, if it counts. With no list, every error does: a wrong URL or an
+/// expired token stops the queue as surely as a 500. One that does not count is no success either.
+pub(super) fn outcome(breaker: &Breaker, error: &ErrorType, is_exhausted: bool) -> Option<Outcome> {
+    let (filter, outcome) = (breaker.settings().errors, Outcome::from(error.clone()));
+    if filter.is_failure(&outcome) {
+        return Some(outcome);
+    }
+    let is_listed = filter.record.is_empty() && filter.judge.is_none()
+        || is_exhausted && filter.record.contains(&ErrorType::RETRY_EXHAUSTED);
+    let is_ignored = filter.ignore.iter().any(|it| it.covers(error));
+    (is_listed && !is_ignored).then_some(Outcome::Failure)
+}

@@ -1,0 +1,151 @@
+//! Everything that waits: for the handler, the broker or the breaker. Each ends in an event.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fusebox::breaker::{Permit, Watch};
+use fusebox::{Breaker, Error, ErrorType, HasErrorType, Outcome, Pattern, Pipeline};
+use futures_util::future::{Either, select};
+use futures_util::{FutureExt, StreamExt, stream};
+
+use super::schedule::{Key, Turn};
+use crate::source::Done;
+use crate::{Delivery, Failure, Handler, Intake, Source, SourceError};
+
+/// A broker that takes longer than this over one call is taken to have failed it.
+const BROKER_PATIENCE: Duration = Duration::from_secs(10);
+const CALLS_AT_ONCE: usize = 32;
+
+/// For a local refusal that does not say when to come back.
+const REFUSAL_WAIT: Duration = Duration::from_millis(10);
+
+pub(super) struct Parts<S: Source, H> {
+    pub(super) source: S,
+    pub(super) handler: H,
+    pub(super) breaker: Breaker,
+    pub(super) intake: Intake<S::Receipt>,
+}
+
+pub(super) enum Event<'a> {
+    Attempted(Turn, Permit<&'a Breaker>, Result<(), Failure>),
+    Admitted(Permit<&'a Breaker>),
+    BreakerChanged(Watch),
+    Fetched(Done),
+    Acknowledged,
+    DeadLettered(DeadLetter, Done),
+    Renewed,
+}
+
+pub(super) struct DeadLetter {
+    pub(super) key: Key,
+    pub(super) reason: String,
+    pub(super) failures: u32,
+}
+
+type Shared<S> = Arc<Delivery<<S as Source>::Receipt>>;
+
+impl<S: Source, H: Handler + Sync> Parts<S, H> {
+    pub(super) async fn attempt<'a>(
+        &'a self,
+        pipeline: Pipeline,
+        delivery: Shared<S>,
+        turn: Turn,
+        mut permit: Permit<&'a Breaker>,
+    ) -> Event<'a> {
+        let judge = |result: &Result<(), Failure>| match result {
+            Err(failure) if failure.blames_message => Outcome::Ignored,
+            other => Outcome::by_type(other),
+        };
+        let result = loop {
+            let call = || {
+                permit.restart_timer();
+                let handled = async { self.handler.handle(delivery.message.clone()).await };
+                let caught = AssertUnwindSafe(handled).catch_unwind();
+                caught.map(|result| result.unwrap_or_else(|_| Err(ErrorType::PANIC.into())))
+            };
+            match pipeline.call_async_with(judge, call).await {
+                Ok(()) => break Ok(()),
+                Err(Error::Inner(failure)) => break Err(failure),
+                Err(refusal @ (Error::RateLimited(_) | Error::BulkheadFull(_))) => {
+                    let wait = refusal.retry_after().unwrap_or_default().max(REFUSAL_WAIT);
+                    self.breaker.clock().sleep(wait).await;
+                }
+                Err(error) => break Err(Failure::of(&error)),
+            }
+        };
+        Event::Attempted(turn, permit, result)
+    }
+
+    pub(super) async fn admit_probe(&self) -> Event<'_> {
+        Event::Admitted(self.breaker.acquire_alone().await)
+    }
+
+    pub(super) async fn watch(&self, mut watch: Watch) -> Event<'_> {
+        watch.changed().await;
+        Event::BreakerChanged(watch)
+    }
+
+    pub(super) async fn fetch(&self) -> Event<'_> {
+        Event::Fetched(self.source.fetch(&self.intake).await)
+    }
+
+    pub(super) async fn ack(&self, delivery: Shared<S>) -> Event<'_> {
+        if let Err(error) = self.in_time(self.source.ack(&delivery.receipt)).await {
+            tracing::warn!(id = ?delivery.message.id, "{error}; the message will come again");
+        }
+        Event::Acknowledged
+    }
+
+    pub(super) async fn dead_letter(&self, delivery: Shared<S>, letter: DeadLetter) -> Event<'_> {
+        let stored = self.in_time(self.source.dead_letter(&delivery, &letter.reason)).await;
+        Event::DeadLettered(letter, stored)
+    }
+
+    pub(super) async fn renew(&self, deliveries: Vec<Shared<S>>) -> Event<'_> {
+        self.for_each(&deliveries, |receipt| self.source.renew(receipt)).await;
+        Event::Renewed
+    }
+
+    pub(super) async fn hand_back_and_close(&self, deliveries: Vec<Shared<S>>) {
+        self.for_each(&deliveries, |receipt| self.source.hand_back(receipt)).await;
+        if let Err(error) = self.in_time(self.source.close()).await {
+            tracing::warn!("{error}");
+        }
+    }
+
+    /// Logs the first failure, and gives up once the broker has stopped answering.
+    async fn for_each<'a, F: Future<Output = Done>>(
+        &self,
+        deliveries: &'a [Shared<S>],
+        call: impl Fn(&'a S::Receipt) -> F,
+    ) {
+        let calls: Vec<_> = deliveries.iter().map(|it| call(&it.receipt)).collect();
+        let mut results = stream::iter(calls).buffer_unordered(CALLS_AT_ONCE);
+        let mut first = None;
+        loop {
+            match self.in_time(results.next().map(Ok)).await {
+                Ok(Some(result)) => first = first.or(result.err()),
+                Ok(None) => break,
+                Err(silence) => break first = Some(silence),
+            }
+        }
+        if let Some(error) = first {
+            tracing::warn!("{error}");
+        }
+    }
+
+    async fn in_time<T>(
+        &self,
+        call: impl Future<Output = Result<T, SourceError>>,
+    ) -> Result<T, SourceError> {
+        // In a block, so that a call that is ready at once reads no clock.
+        let limit = async { self.breaker.clock().sleep(BROKER_PATIENCE).await };
+        match select(std::pin::pin!(call), std::pin::pin!(limit)).await {
+            Either::Left((result, _)) => result,
+            Either::Right(_) => {
+                Err(SourceError::new("reach the broker", "it did not answer in 10 s"))
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! How many messages run at once, and how many more wait at hand.
+
+use std::time::Duration;
+
+use fusebox::clock::Time;
+
+/// Messages are fetched ahead for about this much work, so that a slow handler hoards none.
+const PERIOD: Duration = Duration::from_millis(100);
+const MAX_AHEAD: usize = 1024;
+const MAX_BYTES_AHEAD: usize = 8 << 20;
+
+#[derive(Debug, Default)]
+pub(super) struct Pace {
+    /// After a probe, the concurrency so far and the successes at it.
+    ramp: Option<(usize, usize)>,
+    period_end: Time,
+    /// In this period, and in the one before.
+    successes: [usize; 2],
+    /// Follows a rise at once, and a fall slowly.
+    message_size: usize,
+}
+
+impl Pace {
+    pub(super) fn start_ramp(&mut self) {
+        (self.ramp, self.successes) = (Some((1, 0)), [0; 2]);
+    }
+
+    pub(super) fn concurrency(&self, limit: usize) -> usize {
+        self.ramp.map_or(limit, |(step, _)| step.min(limit))
+    }
+
+    pub(super) fn ahead(&self) -> usize {
+        let recent = self.successes[0].max(self.successes[1]) / 2;
+        recent.min(MAX_AHEAD).min(MAX_BYTES_AHEAD / self.message_size.max(1))
+    }
+
+    pub(super) fn pass_time(&mut self, now: Time) {
+        if now >= self.period_end {
+            let is_next = now < self.period_end + PERIOD;
+            self.successes = [0, if is_next { self.successes[0] } else { 0 }];
+            self.period_end = now + PERIOD;
+        }
+    }
+
+    pub(super) fn arrived(&mut self, size: usize) {
+        self.message_size = size.max(self.message_size - self.message_size / 64);
+    }
+
+    pub(super) fn succeeded(&mut self, limit: usize) {
+        self.successes[0] += 1;
+        self.ramp = match self.ramp {
+            Some((step, good)) if good + 1 < step => Some((step, good + 1)),
+            Some((step, _)) if step < limit => Some((step * 2, 0)),
+            _ => None,
+        };
+    }
+
+    pub(super) fn failed(&mut self) {
+        self.successes = [0; 2];
+        self.ramp = self.ramp.map(|(step, _)| (step.div_ceil(2), 0));
+    }
+}

@@ -1,0 +1,241 @@
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use fusebox::breaker::{Consecutive, State};
+use fusebox::{Breaker, ErrorType};
+use fusebox_queue::{Failure, Message, Monitor, REASON, Settings, Source, Subscriber};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::sleep;
+
+/// Where a broker's leases can be set.
+pub(crate) const LEASE: Duration = Duration::from_millis(1500);
+const TRIP_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// A queue whose broker gives up on a message after three deliveries.
+pub(crate) trait Queue {
+    type Source: Source + 'static;
+
+    fn source(&self) -> Self::Source;
+
+    /// Each with the header `Tenant: a`.
+    async fn publish(&self, bodies: Vec<String>);
+
+    /// It is asked once, at the end.
+    async fn dead_letters(&self) -> Vec<Message>;
+
+    async fn accept_dead_letters(&self, accepts: bool);
+}
+
+pub(crate) fn bodies(prefix: &str, count: usize) -> Vec<String> {
+    (0..count).map(|n| format!("{prefix}{n}")).collect()
+}
+
+#[derive(Default)]
+pub(crate) struct Service {
+    pub(crate) failing_percent: AtomicU32,
+    attempts: Mutex<Vec<Instant>>,
+    pub(crate) handled: Mutex<Vec<String>>,
+}
+
+/// A subscriber in a task of its own.
+pub(crate) struct Running {
+    pub(crate) breaker: Breaker,
+    pub(crate) monitor: Monitor,
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<()>,
+}
+
+impl Service {
+    pub(crate) fn failing(percent: u32) -> Arc<Self> {
+        Arc::new(Self { failing_percent: percent.into(), ..Self::default() })
+    }
+
+    pub(crate) fn subscribe(self: &Arc<Self>, queue: &impl Queue, concurrency: usize) -> Running {
+        let breaker =
+            Breaker::builder("b").rule(Consecutive { failures: 3 }).open_wait(TRIP_TIMEOUT);
+        let (breaker, concurrency) =
+            (breaker.build().unwrap(), NonZeroUsize::new(concurrency).unwrap());
+        let settings = Settings {
+            concurrency,
+            retry_interval: Duration::from_millis(10),
+            ..Settings::default()
+        };
+        let subscriber =
+            Subscriber::new(queue.source(), breaker.clone()).settings(settings).seed(1);
+        let (service, (stop, stopped), monitor) =
+            (self.clone(), oneshot::channel(), subscriber.monitor());
+        let handler = move |message| service.clone().handle(message);
+        let task =
+            tokio::spawn(subscriber.run(handler, async { stopped.await.unwrap_or_default() }));
+        Running { breaker, monitor, stop, task }
+    }
+
+    async fn handle(self: Arc<Self>, message: Message) -> Result<(), Failure> {
+        assert_eq!(message.header("tenant"), Some(&b"a"[..]));
+        let body = String::from_utf8(message.body.into()).unwrap();
+        let attempt = {
+            let mut attempts = self.attempts.lock();
+            attempts.push(Instant::now());
+            attempts.len() as u64
+        };
+        sleep(if body.starts_with("slow") { LEASE * 3 } else { Duration::from_millis(1) }).await;
+        if fastrand::Rng::with_seed(attempt).u32(..100) < self.failing_percent.load(Relaxed) {
+            return Err(ErrorType::HTTP_CONNECTIVITY.into());
+        }
+        match body.get(..4) {
+            Some("400-") => return Err(Failure::from(ErrorType::http(400)).blaming_message()),
+            Some("500-") => return Err(ErrorType::http(500).into()),
+            _ => self.handled.lock().push(body),
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn has_handled(&self, count: usize) {
+        let distinct = || self.handled.lock().iter().collect::<BTreeSet<_>>().len();
+        until(|| distinct() >= count, || format!("{} of {count} were handled", distinct())).await;
+    }
+}
+
+impl Running {
+    pub(crate) async fn stop(self) {
+        drop(self.stop);
+        self.task.await.unwrap();
+    }
+}
+
+pub(crate) async fn until(holds: impl Fn() -> bool, complaint: impl Fn() -> String) {
+    let deadline = Instant::now() + Duration::from_secs(90);
+    while !holds() {
+        assert!(Instant::now() < deadline, "{}", complaint());
+        sleep(Duration::from_millis(10)).await;
+    }
+}
+
+/// Each part gets a queue of its own, and they run at the same time.
+pub(crate) async fn holds<Q: Queue>(new: impl AsyncFn(&'static str) -> Q) {
+    tokio::join!(
+        Box::pin(async { pauses_and_probes(new("lone").await, 1).await }),
+        Box::pin(async { pauses_and_probes(new("backlog").await, 50).await }),
+        Box::pin(async { outlasts_an_outage(new("outage").await, 100).await }),
+        Box::pin(async { outlasts_an_outage(new("brownout").await, 30).await }),
+        Box::pin(async { buries_only_bad_messages(new("rejected").await, 400).await }),
+        Box::pin(async { buries_only_bad_messages(new("poison").await, 500).await }),
+        Box::pin(async { survives_a_stop_and_a_crash(new("crash").await).await }),
+        Box::pin(async { keeps_a_refused_dead_letter(new("refused").await).await }),
+        Box::pin(async { gives_a_slow_handler_no_duplicate(new("slow").await).await }),
+    );
+}
+
+async fn pauses_and_probes(queue: impl Queue, count: usize) {
+    queue.publish(bodies("good", count)).await;
+    let service = Service::failing(100);
+    let running = service.subscribe(&queue, 1);
+    until(|| service.attempts.lock().len() >= 6, || "it did not probe".into()).await;
+    let attempts = service.attempts.lock().clone();
+    assert!(attempts[2..6].windows(2).all(|pair| pair[1] - pair[0] >= TRIP_TIMEOUT));
+    service.failing_percent.store(0, Relaxed);
+    service.has_handled(count).await;
+    running.stop().await;
+}
+
+async fn outlasts_an_outage(queue: impl Queue, percent: u32) {
+    queue.publish(bodies("good", 1000)).await;
+    let service = Service::failing(0);
+    let running = service.subscribe(&queue, 16);
+    service.has_handled(100).await;
+    service.failing_percent.store(percent, Relaxed);
+    sleep(TRIP_TIMEOUT * 20).await;
+    service.failing_percent.store(0, Relaxed);
+    service.has_handled(1000).await;
+    running.stop().await;
+    assert_eq!((queue.dead_letters().await, service.handled.lock().len()), (vec![], 1000));
+}
+
+async fn buries_only_bad_messages(queue: impl Queue, status: u16) {
+    let bad = bodies(&format!("{status}-"), 5);
+    queue.publish([bad.clone(), bodies("good", 995)].concat()).await;
+    let service = Service::failing(0);
+    let running = service.subscribe(&queue, 4);
+    let (breaker, monitor, started) =
+        (running.breaker.clone(), running.monitor.clone(), running.breaker.status());
+    service.has_handled(995).await;
+    until(|| monitor.metrics().dead_lettered == 5, || format!("{:?}", monitor.metrics())).await;
+    running.stop().await;
+    assert!(
+        breaker.state() == State::Closed
+            && (status == 500 || breaker.status().since == started.since)
+    );
+
+    let mut dead = queue.dead_letters().await;
+    dead.sort_by_key(|it| it.body.clone());
+    assert_eq!(dead.iter().map(|it| it.body.clone()).collect::<Vec<_>>(), bad);
+    for letter in dead {
+        assert_eq!(letter.header("Tenant"), Some(&b"a"[..]));
+        assert_eq!(letter.header(REASON), Some(format!("HTTP:{status}").as_bytes()));
+    }
+}
+
+async fn survives_a_stop_and_a_crash(queue: impl Queue) {
+    queue.publish(bodies("good", 1500)).await;
+    let service = Service::failing(0);
+    let stopped = service.subscribe(&queue, 2);
+    service.has_handled(200).await;
+    stopped.stop().await;
+    let handled = service.handled.lock().len();
+    assert_eq!(service.attempts.lock().len(), handled);
+
+    let crashed = service.subscribe(&queue, 2);
+    service.has_handled(handled + 200).await;
+    crashed.task.abort();
+    let last = service.subscribe(&queue, 16);
+    service.has_handled(1500).await;
+    last.stop().await;
+    let all = service.handled.lock();
+    assert!(
+        all[handled..].iter().all(|it| !all[..handled].contains(it)),
+        "a stop caused a duplicate"
+    );
+}
+
+async fn keeps_a_refused_dead_letter(queue: impl Queue) {
+    queue.accept_dead_letters(false).await;
+    queue.publish(vec!["400-0".into(), "good".into()]).await;
+    let service = Service::failing(0);
+    let running = service.subscribe(&queue, 2);
+    service.has_handled(1).await;
+    sleep(LEASE * 2).await;
+    assert_eq!(running.monitor.metrics().dead_lettered, 0);
+    queue.accept_dead_letters(true).await;
+    until(|| running.monitor.metrics().dead_lettered == 1, || "it was not sent again".into()).await;
+    running.stop().await;
+    assert_eq!((queue.dead_letters().await.len(), service.attempts.lock().len()), (1, 2));
+}
+
+async fn gives_a_slow_handler_no_duplicate(queue: impl Queue) {
+    queue.publish(bodies("slow", 1)).await;
+    let service = Service::failing(0);
+    let running = service.subscribe(&queue, 4);
+    service.has_handled(1).await;
+    running.stop().await;
+    assert_eq!(service.attempts.lock().len(), 1);
+}
+
+/// The subscriber starts before the broker does, and the broker later restarts under held messages.
+pub(crate) async fn reconnects(server: &mut crate::servers::Server, queue: impl Queue) {
+    queue.publish(bodies("good", 300)).await;
+    server.stop().await;
+    let service = Service::failing(100);
+    let running = service.subscribe(&queue, 16);
+    until(|| running.monitor.metrics().is_disconnected, || "it did not notice".into()).await;
+    server.start().await;
+    until(|| running.monitor.metrics().held > 0, || "it did not connect".into()).await;
+    server.start().await;
+    service.failing_percent.store(0, Relaxed);
+    service.has_handled(300).await;
+    running.stop().await;
+}

@@ -1,0 +1,31 @@
+use fusebox::Clock;
+use fusebox_queue::{Message, memory};
+
+use crate::contract::{self, LEASE, Queue};
+
+impl Queue for memory::Queue {
+    type Source = Self;
+
+    fn source(&self) -> Self {
+        self.clone()
+    }
+
+    async fn publish(&self, bodies: Vec<String>) {
+        for body in bodies {
+            self.publish(body, &[("Tenant", "a")]).unwrap();
+        }
+    }
+
+    async fn dead_letters(&self) -> Vec<Message> {
+        self.dead_letters()
+    }
+
+    async fn accept_dead_letters(&self, accepts: bool) {
+        self.refuse_dead_letters(!accepts);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_contract_holds() {
+    contract::holds(async |_| memory::Queue::new(LEASE, 3, Clock::system())).await;
+}

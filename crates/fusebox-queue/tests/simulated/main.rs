@@ -1,0 +1,6 @@
+//! The subscriber's rules, on the in-memory broker and a manual clock.
+
+mod bad_messages;
+mod outages;
+mod seeded;
+mod world;
