@@ -154,7 +154,13 @@ impl Launch<'_> {
                 .run(endpoint, async move { stopped.changed().await.unwrap_or_default() })
                 .await;
         };
-        self.tasks.spawn(run.instrument(span));
+        let task = tokio::spawn(run.instrument(span));
+        // A process that looks healthy and consumes nothing is worse than one that is restarted.
+        self.tasks.spawn(async {
+            if task.await.is_err_and(|it| it.is_panic()) {
+                std::process::exit(1);
+            }
+        });
         Running { config: config.clone(), monitor, _stop: stop }
     }
 }

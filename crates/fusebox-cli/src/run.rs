@@ -25,7 +25,11 @@ pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
         eprintln!("{diagnostic}");
     }
 
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .with_target(false)
+        .init();
     let (stop, hangups) = (signals::stop()?, Hangups::catch()?);
     let (sidecar, ports) = Sidecar::start(config)?;
     tokio::spawn(fusebox_observe::log_transitions(&sidecar.registry));

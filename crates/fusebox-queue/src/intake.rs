@@ -69,7 +69,9 @@ impl<R> Intake<R> {
     pub(crate) fn set_demand(&self, demand: Option<Demand>, batch: usize) {
         let mut inner = self.0.lock();
         let is_minor = inner.demand.zip(demand).is_some_and(|(old, new)| {
-            (old.wanted..old.wanted + batch).contains(&new.wanted) && old.ever_held == new.ever_held
+            (old.wanted..old.wanted + batch).contains(&new.wanted)
+                && old.ever_held == new.ever_held
+                && old.capacity <= 2 * new.capacity
         });
         if !is_minor && std::mem::replace(&mut inner.demand, demand) != demand {
             inner.waiter.take().into_iter().for_each(Waker::wake);

@@ -206,21 +206,30 @@ impl Source for Nats {
 
     async fn dead_letter(&self, delivery: &Delivery<Subject>, reason: &str) -> Done {
         const DOING: &str = "store a dead letter in NATS";
+        let (client, Message { body, headers, .. }) = (self.client().await?, &delivery.message);
+        // The server acts on these: it would drop the copy as a duplicate, say.
+        let is_an_order =
+            |name: &str| name.get(..5).is_some_and(|it| it.eq_ignore_ascii_case("Nats-"));
+        let (orders, mut kept): (Vec<_>, Vec<_>) =
+            headers.iter().cloned().partition(|(name, _)| is_an_order(name));
+        let renamed = orders.into_iter().map(|(name, it)| (format!("Fusebox-Original-{name}"), it));
+        let added: Vec<_> = renamed.chain([(REASON.into(), reason.to_owned().into())]).collect();
+        let header_bytes =
+            kept.iter().chain(&added).map(|(name, it)| name.len() + it.len() + ": \r\n".len());
+        if body.len() + header_bytes.sum::<usize>() + "NATS/1.0\r\n\r\n".len()
+            <= client.max_payload()
+        {
+            kept.extend(added);
+        }
         let mut headers = HeaderMap::new();
-        for (name, value) in &delivery.message.headers {
-            // The server acts on these: it would drop the copy as a duplicate, say.
-            let is_an_order = name.get(..5).is_some_and(|it| it.eq_ignore_ascii_case("Nats-"));
-            let name = if is_an_order { format!("Fusebox-Original-{name}") } else { name.clone() };
+        for (name, value) in kept {
             let name: async_nats::HeaderName = name.parse().map_err(SourceError::of(DOING))?;
             let value: async_nats::HeaderValue =
-                String::from_utf8_lossy(value).parse().map_err(SourceError::of(DOING))?;
+                String::from_utf8_lossy(&value).parse().map_err(SourceError::of(DOING))?;
             headers.append(name, value);
         }
-        headers.insert(REASON, reason);
-        let (context, body) =
-            (jetstream::new(self.client().await?.clone()), &delivery.message.body);
-        let sent =
-            context.publish_with_headers(self.options.dead_letter.clone(), headers, body.clone());
+        let (context, subject) = (jetstream::new(client.clone()), self.options.dead_letter.clone());
+        let sent = context.publish_with_headers(subject, headers, body.clone());
         sent.await.map_err(SourceError::of(DOING))?.await.map_err(SourceError::of(DOING))?;
         Ok(())
     }

@@ -117,7 +117,7 @@ impl Link {
         let window = usize::from(window);
         let needs_another = |now: Demand| {
             let fits = (window / 4..=window).contains(&now.capacity.min(u16::MAX.into()));
-            now.wanted > 0 && (!fits || 2 * (now.ever_held - first.ever_held) >= window as u64)
+            !fits || now.wanted > 0 && 2 * (now.ever_held - first.ever_held) >= window as u64
         };
         loop {
             tokio::select! {
@@ -207,7 +207,14 @@ fn text(value: &AMQPValue) -> Option<Bytes> {
 
 /// The original's, without an expiry, which would lose the copy, or a user, which the broker checks.
 fn for_dead_letter(original: &BasicProperties, reason: &str) -> BasicProperties {
-    let mut headers = original.headers().clone().unwrap_or_default();
+    let mut headers = FieldTable::default();
+    for (name, value) in original.headers().iter().flat_map(FieldTable::inner) {
+        // The broker would send a copy to each queue that these name.
+        let is_an_order = matches!(name.as_str(), "CC" | "BCC");
+        let name =
+            if is_an_order { format!("Fusebox-Original-{name}").into() } else { name.clone() };
+        headers.insert(name, value.clone());
+    }
     headers.insert(REASON.into(), AMQPValue::LongString(reason.into()));
     let mut copy = BasicProperties::default().with_headers(headers).with_delivery_mode(PERSISTENT);
     macro_rules! keep {

@@ -8,13 +8,15 @@ mod poller;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::select;
-use rdkafka::error::KafkaError;
-use rdkafka::message::{Header, Headers, OwnedMessage};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, Message as _};
 
@@ -104,6 +106,17 @@ impl Kafka {
         Ok(Self { options, config, shared: Arc::default(), producer: OnceLock::new() })
     }
 
+    async fn store(
+        &self,
+        original: &OwnedMessage,
+        headers: OwnedHeaders,
+    ) -> Result<(), KafkaError> {
+        let (key, payload) = (original.key(), original.payload());
+        let letter = FutureRecord { key, payload, ..FutureRecord::to(&self.options.dead_letter) };
+        let stored = self.producer()?.send(letter.headers(headers), Duration::ZERO).await;
+        stored.map(drop).map_err(|(error, _)| error)
+    }
+
     fn producer(&self) -> Result<&FutureProducer, KafkaError> {
         if let Some(producer) = self.producer.get() {
             return Ok(producer);
@@ -119,16 +132,23 @@ impl Drop for Kafka {
     }
 }
 
+/// Without those whose name is not UTF-8, on which the client panics. A dead letter keeps them.
+fn headers(record: &OwnedMessage) -> impl Iterator<Item = Header<'_, &[u8]>> {
+    record.headers().into_iter().flat_map(|all| {
+        (0..all.count())
+            .filter_map(|index| catch_unwind(AssertUnwindSafe(|| all.try_get(index))).ok()?)
+    })
+}
+
 /// The record's time is in the id, since a topic that is made anew counts from 0 again.
 fn message(record: &OwnedMessage) -> Message {
     let copy = |bytes: Option<&[u8]>| Bytes::copy_from_slice(bytes.unwrap_or_default());
-    let own = record.headers().into_iter().flat_map(Headers::iter);
     let key = record.key().map(|key| ("Kafka-Key".into(), copy(Some(key))));
     let time = record.timestamp().to_millis().unwrap_or_default();
     Message {
         id: format!("{}-{}-{}-{time}", record.topic(), record.partition(), record.offset()),
         body: copy(record.payload()),
-        headers: own.map(|it| (it.key.into(), copy(it.value))).chain(key).collect(),
+        headers: headers(record).map(|it| (it.key.into(), copy(it.value))).chain(key).collect(),
     }
 }
 
@@ -175,17 +195,16 @@ impl Source for Kafka {
     }
 
     async fn dead_letter(&self, delivery: &Delivery<Receipt>, reason: &str) -> Done {
-        const DOING: &str = "store a dead letter in Kafka";
         let original = &delivery.receipt.record;
-        let headers = original.headers().cloned().unwrap_or_default();
-        let headers = headers.insert(Header { key: REASON, value: Some(reason) });
-        let (key, payload) = (original.key(), original.payload());
-        let letter = FutureRecord { key, payload, ..FutureRecord::to(&self.options.dead_letter) };
-        let sent = self
-            .producer()
-            .and_then(|it| it.send_result(letter.headers(headers)).map_err(|it| it.0));
-        let stored = sent.map_err(SourceError::of(DOING))?.await.map_err(SourceError::of(DOING))?;
-        stored.map(drop).map_err(|(error, _)| SourceError::new(DOING, error))
+        let headers = || original.headers().cloned().unwrap_or_default();
+        let with_reason = headers().insert(Header { key: REASON, value: Some(reason) });
+        let stored = match self.store(original, with_reason).await {
+            Err(KafkaError::MessageProduction(RDKafkaErrorCode::MessageSizeTooLarge)) => {
+                self.store(original, headers()).await
+            }
+            stored => stored,
+        };
+        stored.map_err(SourceError::of("store a dead letter in Kafka"))
     }
 
     fn is_lost(&self, receipt: &Receipt) -> bool {

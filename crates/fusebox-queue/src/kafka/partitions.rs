@@ -31,7 +31,9 @@ struct Partition {
 }
 
 fn weight(record: &OwnedMessage) -> usize {
-    RECORD_WEIGHT + record.payload().map_or(0, <[u8]>::len)
+    let headers = super::headers(record).flat_map(|it| [Some(it.key.as_bytes()), it.value]);
+    let parts = headers.chain([record.key(), record.payload()]).flatten();
+    RECORD_WEIGHT + parts.map(<[u8]>::len).sum::<usize>()
 }
 
 impl Partitions {

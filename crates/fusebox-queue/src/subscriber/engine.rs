@@ -279,7 +279,9 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
                 self.spawn(self.parts.renew(self.stock.all()));
             }
         }
-        while let Some(due) = self.dead_letters.first_entry().filter(|it| it.key().0 <= self.now) {
+        while !self.is_stopping()
+            && let Some(due) = self.dead_letters.first_entry().filter(|it| it.key().0 <= self.now)
+        {
             let letter = due.remove();
             self.start_dead_letter(letter);
         }
@@ -326,6 +328,10 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         match event {
             Event::Attempted(turn, permit, Ok(())) => self.succeeded(turn, permit),
             Event::Attempted(turn, permit, Err(failure)) => self.failed(turn, permit, &failure),
+            Event::NotAttempted(turn) => {
+                self.busy.attempts -= 1;
+                self.schedule.put_back(turn);
+            }
             Event::Admitted(permit) => self.admitted(permit),
             Event::BreakerChanged(watch) => self.spawn(self.parts.watch(watch)),
             Event::Fetched(result) => self.fetched(result),

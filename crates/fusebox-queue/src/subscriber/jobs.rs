@@ -8,6 +8,7 @@ use fusebox::breaker::{Permit, Watch};
 use fusebox::{Breaker, Error, ErrorType, HasErrorType, Outcome, Pattern, Pipeline};
 use futures_util::future::{Either, select};
 use futures_util::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
 
 use super::schedule::{Key, Turn};
 use crate::source::Done;
@@ -17,8 +18,9 @@ use crate::{Delivery, Failure, Handler, Intake, Source, SourceError};
 const BROKER_PATIENCE: Duration = Duration::from_secs(10);
 const CALLS_AT_ONCE: usize = 32;
 
-/// For a local refusal that does not say when to come back.
-const REFUSAL_WAIT: Duration = Duration::from_millis(10);
+/// The wait after a local refusal. It is short, so that a trip or a stop is soon heeded.
+const MIN_REFUSAL_WAIT: Duration = Duration::from_millis(10);
+const MAX_REFUSAL_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Parts<S: Source, H> {
     pub(super) source: S,
@@ -29,6 +31,8 @@ pub(super) struct Parts<S: Source, H> {
 
 pub(super) enum Event<'a> {
     Attempted(Turn, Permit<&'a Breaker>, Result<(), Failure>),
+    /// A rate limiter or a bulkhead refused it.
+    NotAttempted(Turn),
     Admitted(Permit<&'a Breaker>),
     BreakerChanged(Watch),
     Fetched(Done),
@@ -53,26 +57,34 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
         turn: Turn,
         mut permit: Permit<&'a Breaker>,
     ) -> Event<'a> {
-        let judge = |result: &Result<(), Failure>| match result {
-            Err(failure) if failure.blames_message => Outcome::Ignored,
-            other => Outcome::by_type(other),
+        // A retry that is refused must not hide the failure before it.
+        let latest = Mutex::new(None);
+        let judge = |result: &Result<(), Failure>| {
+            let Err(failure) = result else { return Outcome::Success };
+            *latest.lock() = Some(failure.clone());
+            if failure.blames_message { Outcome::Ignored } else { Outcome::of_error(failure) }
         };
-        let result = loop {
-            let call = || {
-                permit.restart_timer();
-                let handled = async { self.handler.handle(delivery.message.clone()).await };
-                let caught = AssertUnwindSafe(handled).catch_unwind();
-                caught.map(|result| result.unwrap_or_else(|_| Err(ErrorType::PANIC.into())))
-            };
-            match pipeline.call_async_with(judge, call).await {
-                Ok(()) => break Ok(()),
-                Err(Error::Inner(failure)) => break Err(failure),
-                Err(refusal @ (Error::RateLimited(_) | Error::BulkheadFull(_))) => {
-                    let wait = refusal.retry_after().unwrap_or_default().max(REFUSAL_WAIT);
-                    self.breaker.clock().sleep(wait).await;
-                }
-                Err(error) => break Err(Failure::of(&error)),
+        let mut was_called = false;
+        let call = || {
+            was_called = true;
+            permit.restart_timer();
+            let handled = async { self.handler.handle(delivery.message.clone()).await };
+            let caught = AssertUnwindSafe(handled).catch_unwind();
+            caught.map(|result| result.unwrap_or_else(|_| Err(ErrorType::PANIC.into())))
+        };
+        let result = match pipeline.call_async_with(judge, call).await {
+            Ok(()) => Ok(()),
+            Err(Error::Inner(failure)) => Err(failure),
+            Err(refusal) if !was_called => {
+                permit.release();
+                let wait = refusal.retry_after().unwrap_or_default();
+                self.breaker.clock().sleep(wait.clamp(MIN_REFUSAL_WAIT, MAX_REFUSAL_WAIT)).await;
+                return Event::NotAttempted(turn);
             }
+            Err(Error::RateLimited(_) | Error::BulkheadFull(_)) => {
+                Err(latest.into_inner().unwrap_or(ErrorType::TIMEOUT.into()))
+            }
+            Err(error) => Err(Failure::of(&error)),
         };
         Event::Attempted(turn, permit, result)
     }

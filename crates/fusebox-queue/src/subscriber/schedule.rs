@@ -153,7 +153,15 @@ impl Schedule {
         }
     }
 
-    /// For a turn that was never made.
+    /// For a turn that must wait.
+    pub(super) fn put_back(&mut self, turn: Turn) {
+        match self.held.get(&turn.key) {
+            Some(held) => self.list(turn.key, *held),
+            None => self.fresh.push_front(turn.key),
+        }
+    }
+
+    /// For a turn that will never be made.
     pub(super) fn forget(&mut self, turn: Turn) {
         self.held.remove(&turn.key);
     }
@@ -207,10 +215,7 @@ impl Schedule {
         held.retry_at =
             now + Backoff::exponential(interval, 2.0).max(longest_wait).wait(held.failures);
         held.last_turn = turn.number;
-        self.by_trial.insert((held.trial_at, turn.key));
-        self.by_retry.insert((held.retry_at, turn.key));
-        self.by_last_turn.insert((held.last_turn, turn.key));
-        self.held.insert(turn.key, held);
+        self.list(turn.key, held);
         Fate::Held { counts_against_breaker }
     }
 
@@ -220,6 +225,13 @@ impl Schedule {
             self.first_successes_in_a_row =
                 if is_success { self.first_successes_in_a_row.saturating_add(1) } else { 0 };
         }
+    }
+
+    fn list(&mut self, key: Key, held: Held) {
+        self.by_trial.insert((held.trial_at, key));
+        self.by_retry.insert((held.retry_at, key));
+        self.by_last_turn.insert((held.last_turn, key));
+        self.held.insert(key, held);
     }
 
     fn unlist(&mut self, key: Key) -> Option<Held> {

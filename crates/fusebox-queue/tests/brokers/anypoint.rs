@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::contract::{self, Queue};
+use crate::contract::{self, Queue, Service, bodies, until};
 
 /// Far shorter than the real hour, so that every test renews its token.
 const TOKEN_LIFE: Duration = Duration::from_secs(1);
@@ -26,6 +26,7 @@ struct Broker {
     messages: Vec<Stored>,
     dead: Vec<Value>,
     has_no_dead_queue: bool,
+    is_down: bool,
     tokens: HashMap<String, Instant>,
 }
 
@@ -79,6 +80,9 @@ async fn authorize(State(broker): Shared, Form(form): Form<HashMap<String, Strin
 }
 
 async fn check_token(State(broker): Shared, request: Request, next: Next) -> Response {
+    if broker.lock().is_down {
+        return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    }
     let expiry =
         broker.lock().tokens.get(request.headers()["authorization"].to_str().unwrap()).copied();
     if expiry > Some(Instant::now()) {
@@ -208,4 +212,17 @@ impl Queue for StandIn {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_contract_holds() {
     contract::holds(async |_| StandIn::start().await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_goes_on_once_the_broker_is_back() {
+    let (queue, service) = (StandIn::start().await, Service::failing(0));
+    queue.publish(bodies("good", 600)).await;
+    let running = service.subscribe(&queue, 2);
+    for handled in [100, 600] {
+        queue.0.lock().is_down = true;
+        until(|| running.monitor.metrics().is_disconnected, || "it did not notice".into()).await;
+        queue.0.lock().is_down = false;
+        service.has_handled(handled).await;
+    }
 }

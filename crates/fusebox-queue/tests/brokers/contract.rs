@@ -125,6 +125,7 @@ pub(crate) async fn holds<Q: Queue>(new: impl AsyncFn(&'static str) -> Q) {
         Box::pin(async { outlasts_an_outage(new("brownout").await, 30).await }),
         Box::pin(async { buries_only_bad_messages(new("rejected").await, 400).await }),
         Box::pin(async { buries_only_bad_messages(new("poison").await, 500).await }),
+        Box::pin(async { is_not_drained_by_a_bad_deploy(new("deploy").await).await }),
         Box::pin(async { survives_a_stop_and_a_crash(new("crash").await).await }),
         Box::pin(async { keeps_a_refused_dead_letter(new("refused").await).await }),
         Box::pin(async { gives_a_slow_handler_no_duplicate(new("slow").await).await }),
@@ -178,6 +179,15 @@ async fn buries_only_bad_messages(queue: impl Queue, status: u16) {
         assert_eq!(letter.header("Tenant"), Some(&b"a"[..]));
         assert_eq!(letter.header(REASON), Some(format!("HTTP:{status}").as_bytes()));
     }
+}
+
+async fn is_not_drained_by_a_bad_deploy(queue: impl Queue) {
+    queue.publish(bodies("400-", 500)).await;
+    let running = Service::failing(0).subscribe(&queue, 16);
+    until(|| running.breaker.state() == State::Open, || "it did not open".into()).await;
+    sleep(TRIP_TIMEOUT * 8).await;
+    running.stop().await;
+    assert_eq!(queue.dead_letters().await.len(), 10);
 }
 
 async fn survives_a_stop_and_a_crash(queue: impl Queue) {

@@ -120,3 +120,15 @@ async fn a_consumer_that_would_lose_or_loop_messages_is_not_used() {
         assert_eq!(running.monitor.metrics().handled, 0);
     }
 }
+
+#[tokio::test]
+async fn a_dead_letter_with_no_room_for_its_reason_is_stored_without() {
+    let server = start().await;
+    let stream = Stream::new(server.port, "large").await;
+    let body = format!("400-{}", "x".repeat((1 << 20) - 70));
+    stream.publish(vec![body.clone()]).await;
+    let running = Service::failing(0).subscribe(&stream, 1);
+    until(|| running.monitor.metrics().dead_lettered == 1, || "it was not stored".into()).await;
+    let stored = stream.context.get_stream("large-dead").await.unwrap();
+    assert!(stored.cached_info().state.bytes >= body.len() as u64);
+}

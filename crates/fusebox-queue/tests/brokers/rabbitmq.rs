@@ -62,6 +62,9 @@ impl Queue for Declared {
     async fn publish(&self, bodies: Vec<String>) {
         let mut headers = FieldTable::default();
         headers.insert("Tenant".into(), text("a"));
+        // On a dead letter, this would send it straight back.
+        let own_queue = vec![text(&self.options.queue)];
+        headers.insert("CC".into(), AMQPValue::FieldArray(own_queue.into()));
         let properties = BasicProperties::default().with_headers(headers).with_delivery_mode(2);
         let mut confirms = Vec::new();
         for body in bodies {

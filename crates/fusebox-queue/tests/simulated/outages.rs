@@ -179,3 +179,24 @@ fn a_stop_finishes_what_is_running_and_hands_back_the_rest() {
     world.pass(secs(2));
     assert_eq!((world.handled(), world.queue.backlog()), (500, 0));
 }
+
+#[test]
+fn a_rate_limiter_hides_no_failure_and_delays_no_stop() {
+    let mut world = World::new(2);
+    let limiter = RateLimiter::builder("l").limit(3, secs(60)).clock(&world.clock).build().unwrap();
+    let retry = Retry::builder("r").clock(&world.clock).build().unwrap();
+    let breaker = world.breaker().open_wait(secs(600)).build().unwrap();
+    let pipeline = Pipeline::builder().retry(retry).rate_limiter(limiter).build();
+    world.start(Subscriber::new(world.queue.clone(), breaker.clone()).pipeline(pipeline));
+    world.publish("good", 20);
+    world.go_down();
+    world.pass(secs(200));
+    assert_eq!((world.attempts(), breaker.state()), (3, State::Open));
+
+    breaker.reset();
+    world.come_back();
+    world.pass(secs(1));
+    world.service.lock().latency = secs(1);
+    world.stop();
+    assert_eq!(world.handled(), 3);
+}
