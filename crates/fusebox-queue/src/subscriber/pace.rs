@@ -7,7 +7,8 @@ use fusebox::clock::Time;
 /// Messages are fetched ahead for about this much work, so that a slow handler hoards none.
 const PERIOD: Duration = Duration::from_millis(100);
 const MAX_AHEAD: usize = 1024;
-const MAX_BYTES_AHEAD: usize = 16 << 20;
+/// More than this was slower with messages of 100 KB.
+const MAX_BYTES_AHEAD: usize = 4 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Pace {
