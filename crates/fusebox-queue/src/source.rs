@@ -63,10 +63,17 @@ pub struct Delivery<R> {
 
 /// A call to a broker failed.
 #[derive(Debug, thiserror::Error)]
-#[error("could not {doing}: {cause}")]
+#[error("could not {doing}: {}", with_root(&**cause))]
 pub struct SourceError {
     doing: &'static str,
     cause: Box<dyn Error + Send + Sync>,
+}
+
+/// An HTTP client's own message says only that the request failed.
+fn with_root(error: &(dyn Error + 'static)) -> String {
+    let root = std::iter::successors(Some(error), |it| (*it).source()).last().unwrap_or(error);
+    let (text, root) = (error.to_string(), root.to_string());
+    if text.contains(&root) { text } else { format!("{text}: {root}") }
 }
 
 impl SourceError {

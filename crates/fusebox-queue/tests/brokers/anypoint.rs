@@ -10,8 +10,8 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, patch, post, put};
 use axum::{Json, Router};
-use fusebox_queue::Message;
 use fusebox_queue::anypoint::{Anypoint, Options};
+use fusebox_queue::{Message, Source};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -225,4 +225,16 @@ async fn it_goes_on_once_the_broker_is_back() {
         queue.0.lock().is_down = false;
         service.has_handled(handled).await;
     }
+}
+
+#[tokio::test]
+async fn an_error_names_its_root_cause() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    let source = Anypoint::new(Options { url, ..Options::default() }).unwrap();
+    let receipt =
+        serde_json::from_value(json!({"headers": {"messageId": "m", "lockId": "l"}})).unwrap();
+    let error = source.ack(&receipt).await.unwrap_err().to_string();
+    assert!(error.contains("Connection refused"), "{error}");
 }
