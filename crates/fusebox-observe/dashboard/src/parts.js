@@ -1,0 +1,74 @@
+// Everything but the breakers, in a list for each kind. A kind that is new to the page gets one too.
+
+import { find, fromTemplate, setTerms, setText } from './dom.js';
+import { capitalised, milliseconds, number, words } from './format.js';
+import { showGauges } from './gauges.js';
+import { List } from './list.js';
+import { HEALTHS, setLook, worstFirst } from './states.js';
+
+/** @typedef {Partial<Component> & {kind: string, name: string, figures: Figures, gauges?: Gauge[]}} Part */
+
+const PAGE_SIZE = 6;
+const FIRST_KINDS = ['consumer', 'fleet', 'replica', 'route', 'rate_limiter', 'bulkhead'];
+
+/** @type {Map<string, List<Part>>} */
+const lists = new Map();
+FIRST_KINDS.forEach(addList);
+
+/** @type {(status: Status) => Part[]} */
+export const partsOf = ({ components, rateLimiters, bulkheads }) => [
+  ...components,
+  ...rateLimiters.map(({ name, limit, periodMs, available, waiting, granted, refusals }) => ({
+    kind: 'rate_limiter',
+    name,
+    gauges: [{ label: `taken per ${milliseconds(periodMs)}`, value: Math.max(0, limit - available), limit, unit: '' }],
+    figures: { granted, waiting, refusals },
+  })),
+  ...bulkheads.map(({ name, limit, inFlight, waiting, refusals }) => ({
+    kind: 'bulkhead',
+    name,
+    gauges: [{ label: 'in flight', value: inFlight, limit, unit: '' }],
+    figures: { waiting, refusals },
+  })),
+];
+
+/** @param {Part[]} parts */
+export function showParts(parts) {
+  for (const { kind } of parts) if (!lists.has(kind)) addList(kind);
+  for (const [kind, list] of lists) {
+    list.show(worstFirst(parts.filter((part) => part.kind === kind), ({ health = 'UP' }) => HEALTHS[health].rank));
+  }
+}
+
+/** @param {string} kind */
+function addList(kind) {
+  const list = new List(`${capitalised(words(kind))}${kind === 'fleet' ? '' : 's'}`, PAGE_SIZE, tile);
+  list.items.classList.add('panel');
+  find(document, '#parts').append(list.root);
+  lists.set(kind, list);
+}
+
+/** @returns {import('./list.js').View<Part>} */
+function tile() {
+  const root = fromTemplate('part');
+  return {
+    root,
+    update({ name, health, summary = '', breaker, gauges = [], figures }) {
+      setText(find(root, 'h3'), name);
+      if (health) setLook(find(root, '.badge'), HEALTHS[health]);
+      const guard = breaker && breaker !== name ? `Breaker: ${breaker}` : '';
+      setText(find(root, '.note'), [capitalised(summary), guard].filter(Boolean).join('\n'));
+      showGauges(find(root, '.gauges'), gauges);
+      setTerms(find(root, 'dl'), terms(figures));
+    },
+  };
+}
+
+/** @param {Figures} figures */
+function terms(figures) {
+  return Object.entries(figures).flatMap(([name, figure]) =>
+    typeof figure === 'number'
+      ? [{ label: words(name), value: number(figure) }]
+      : Object.entries(figure).map(([label, value]) => ({ label: `${words(label)} ${words(name)}`, value: number(value) })),
+  );
+}
