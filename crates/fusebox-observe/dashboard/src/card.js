@@ -16,7 +16,7 @@ const OUTLOOKS = {
   OPEN: 'The next call is a probe',
   FORCED_OPEN: 'No probes until it is closed',
   HALF_OPEN: 'Probing now',
-  DISABLED: 'Every call passes',
+  DISABLED: 'Every call passes, uncounted',
   METRICS_ONLY: 'Every call passes',
   CLOSED: '',
 };

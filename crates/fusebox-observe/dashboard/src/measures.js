@@ -9,11 +9,12 @@ import { bucketOf } from './latency.js';
  * @param {HTMLElement} card
  * @param {Breaker} breaker
  */
-export function showWindow(card, { gauges, window: { calls, failed, slow, minimum } }) {
+export function showWindow(card, { state, gauges, window: { calls, failed, slow, minimum } }) {
   showGauges(find(card, '.gauges'), gauges);
   let text = calls > 0 ? `${number(failed)} of ${counted(calls, 'call')} failed` : '';
   if (slow > 0) text += `, ${number(slow)} slow`;
   if (gauges.some(({ value }) => value === null)) text = `Too few calls to judge: ${number(calls)} of ${number(minimum)}`;
+  if (state === 'DISABLED' || state === 'FORCED_OPEN') text = 'No calls are judged in this state';
   setText(find(card, '.window'), text);
 }
 

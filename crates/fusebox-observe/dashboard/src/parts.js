@@ -9,7 +9,7 @@ import { HEALTHS, setLook, worstFirst } from './states.js';
 /** @typedef {Partial<Component> & {kind: string, name: string, figures: Figures, gauges?: Gauge[]}} Part */
 
 const PAGE_SIZE = 6;
-const FIRST_KINDS = ['consumer', 'fleet', 'replica', 'route', 'rate_limiter', 'bulkhead'];
+const FIRST_KINDS = ['consumer', 'fleet', 'replica', 'rate_limiter', 'route', 'bulkhead'];
 
 /** @type {Map<string, List<Part>>} */
 const lists = new Map();
@@ -53,9 +53,11 @@ function tile() {
   const root = fromTemplate('part');
   return {
     root,
-    update({ name, health, summary = '', breaker, gauges = [], figures }) {
+    update({ name, health = 'UP', summary = '', breaker, gauges = [], figures }) {
       setText(find(root, 'h3'), name);
-      if (health) setLook(find(root, '.badge'), HEALTHS[health]);
+      // What has no health of its own is always up, which would mislead beside its open breaker.
+      find(root, '.badge').hidden = health === 'UP' && !summary;
+      setLook(find(root, '.badge'), HEALTHS[health]);
       const guard = breaker && breaker !== name ? `Breaker: ${breaker}` : '';
       setText(find(root, '.note'), [capitalised(summary), guard].filter(Boolean).join('\n'));
       showGauges(find(root, '.gauges'), gauges);
@@ -64,11 +66,15 @@ function tile() {
   };
 }
 
-/** @param {Figures} figures */
+/**
+ * A figure with labels has a term for each that is not zero.
+ * @param {Figures} figures
+ */
 function terms(figures) {
-  return Object.entries(figures).flatMap(([name, figure]) =>
-    typeof figure === 'number'
-      ? [{ label: words(name), value: number(figure) }]
-      : Object.entries(figure).map(([label, value]) => ({ label: `${words(label)} ${words(name)}`, value: number(value) })),
-  );
+  /** @type {(label: string, value: number) => {label: string, value: string}} */
+  const term = (label, value) => ({ label: capitalised(words(label)), value: number(value) });
+  return Object.entries(figures).flatMap(([name, figure]) => {
+    if (typeof figure === 'number') return [term(name, figure)];
+    return Object.entries(figure).flatMap(([label, value]) => (value === 0 ? [] : [term(`${name}: ${label}`, value)]));
+  });
 }

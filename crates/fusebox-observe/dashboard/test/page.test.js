@@ -42,10 +42,10 @@ describe('the page', { concurrency: 3 }, () => {
     await fusebox.call('/inventory', 3);
     await visit(fusebox.url, async (page) => {
       const list = (name) => page.getByRole('region', { name });
-      await expectText(list('Consumers'), /orders.*held/s);
+      await expectText(list('Consumers'), /orders.*Held/s);
       await expectText(list('Rate limiters'), /search.*Taken per 1 s0 \/ limit 7/s);
       await expectText(list('Bulkheads'), /reports.*In flight0 \/ limit 9/s);
-      await expectText(list('Routes'), /inventory.*2xx responses3/s);
+      await expectText(list('Routes'), /inventory.*Responses: 2xx3/s);
       assert.ok(await page.locator('#actions').isHidden());
     });
   });
