@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Parser, Subcommand};
 use fusebox_config::Loader;
+use reqwest::Url;
 
 /// Circuit breakers for any service: fail fast, keep answering, recover by itself.
 #[derive(Debug, Parser)]
@@ -30,6 +31,15 @@ pub(crate) enum Command {
         after_help = "Examples:\n  fusebox check application.yml\n  fusebox check application.yml --profile prod --strict"
     )]
     Check(CheckArgs),
+    /// Show the breakers and consumers of a running Fusebox
+    #[command(after_help = "Examples:\n  fusebox status --watch\n  \
+                            FUSEBOX_ADMIN_TOKEN=… fusebox status --admin 10.0.0.7:8099 --json")]
+    Status(StatusArgs),
+    /// Override a breaker of a running Fusebox
+    #[command(
+        after_help = "Examples:\n  fusebox breaker inventory open\n  fusebox breaker inventory close"
+    )]
+    Breaker(BreakerArgs),
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -85,4 +95,58 @@ pub(crate) struct RunArgs {
     /// Where to serve the admin API [default: 127.0.0.1:8099]
     #[arg(long, value_name = "ADDR")]
     pub(crate) admin: Option<String>,
+    /// The form of the log [default: text]
+    #[arg(long, value_name = "FORMAT", value_parser = ["text", "json"])]
+    pub(crate) log_format: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Remote {
+    /// Its admin port, as an address or a URL; a token is read from `FUSEBOX_ADMIN_TOKEN`
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8099", value_parser = admin_url)]
+    pub(crate) admin: Url,
+}
+
+fn admin_url(text: &str) -> Result<Url, &'static str> {
+    let url = if text.contains("://") { text.parse() } else { format!("http://{text}").parse() };
+    // A bare port would be read as an IP address.
+    url.ok()
+        .filter(|url: &Url| {
+            matches!(url.scheme(), "http" | "https") && text.parse::<u32>().is_err()
+        })
+        .ok_or("expected an address such as `127.0.0.1:8099`, or a URL")
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct StatusArgs {
+    #[command(flatten)]
+    pub(crate) remote: Remote,
+    /// Print everything as JSON, on one line
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// Look again each second
+    #[arg(long)]
+    pub(crate) watch: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct BreakerArgs {
+    /// The breaker's name
+    pub(crate) name: String,
+    #[arg(value_enum, value_name = "ACTION")]
+    pub(crate) order: Order,
+    #[command(flatten)]
+    pub(crate) remote: Remote,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum Order {
+    /// Refuse every call, until `close` or `reset`
+    Open,
+    /// Pass calls, and judge them afresh
+    Close,
+    /// Pass every call and record none, until `close` or `reset`
+    Disable,
+    /// As `close`, and report a reset event
+    Reset,
 }

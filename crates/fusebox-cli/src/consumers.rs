@@ -14,6 +14,8 @@ use tracing::Instrument;
 
 use crate::error::Error;
 
+const KIND: &str = "consumer";
+
 /// How long a consumer waits for its endpoint at first, so that a deploy does not begin with a trip.
 const START_WAIT: Duration = Duration::from_secs(10);
 
@@ -32,27 +34,33 @@ struct Running {
 }
 
 impl Consumers {
-    /// Refuses what [`set`](Self::set) could not start, before anything is changed.
-    pub(crate) fn check(consumers: &[Consumer]) -> Result<(), Error> {
-        consumers.iter().try_for_each(|consumer| with_source(consumer, None).map(drop))
-    }
-
     /// One that keeps its source, endpoint and breaker keeps its messages too, since handing them
     /// back would cost each a delivery.
-    pub(crate) fn set(&mut self, consumers: &[Consumer], registry: &Registry) -> Result<(), Error> {
+    pub(crate) fn set(
+        &mut self,
+        launches: Vec<Launch<'_>>,
+        registry: &Registry,
+    ) -> Result<(), Error> {
         while self.tasks.try_join_next().is_some() {}
-        self.running.retain(|_, old| consumers.iter().any(|new| is_same_link(&old.config, new)));
-        for config in consumers {
-            let names = Names { breaker: None, ..config.policies.as_names() };
-            let pipeline = registry.pipeline_of(&names)?;
-            if let Some(running) = self.running.get(&config.name) {
+        let mut old = std::mem::take(&mut self.running);
+        for Launch { config, start } in launches {
+            let pipeline =
+                registry.pipeline_of(&Names { breaker: None, ..config.policies.as_names() })?;
+            let running = if let Some(running) =
+                old.remove(&config.name).filter(|it| is_same_link(&it.config, config))
+            {
                 running.monitor.reconfigure(settings(config), pipeline);
-                continue;
-            }
-            let breaker = registry.get(config.policies.breaker.as_deref().unwrap_or_default())?;
-            let launch = Launch { breaker, pipeline, tasks: &mut self.tasks };
-            self.running
-                .extend(with_source(config, Some(launch))?.map(|it| (config.name.clone(), it)));
+                running
+            } else {
+                let breaker =
+                    registry.get(config.policies.breaker.as_deref().unwrap_or_default())?;
+                start(breaker, pipeline, &mut self.tasks)
+            };
+            registry.publish(KIND, &config.name, running.monitor.clone());
+            self.running.insert(config.name.clone(), running);
+        }
+        for name in old.keys() {
+            registry.withdraw(KIND, name);
         }
         Ok(())
     }
@@ -65,7 +73,7 @@ impl Consumers {
 }
 
 fn is_same_link(old: &Consumer, new: &Consumer) -> bool {
-    (&old.name, &old.source, &old.dead_letter) == (&new.name, &new.source, &new.dead_letter)
+    (&old.source, &old.dead_letter) == (&new.source, &new.dead_letter)
         && (&old.deliver_to, &old.request_headers) == (&new.deliver_to, &new.request_headers)
         && old.policies.breaker == new.policies.breaker
 }
@@ -82,57 +90,67 @@ fn settings(config: &Consumer) -> Settings {
     }
 }
 
-/// Makes the source, which connects to nothing yet, and starts it if there is a `launch`.
-fn with_source(config: &Consumer, launch: Option<Launch<'_>>) -> Result<Option<Running>, Error> {
-    let dead_letter = config.dead_letter.clone();
-    let invalid = |error| Error::Source { consumer: config.name.clone(), error };
-    Ok(match config.source.clone() {
-        QueueSource::Nats { url, stream, consumer, credentials_file } => {
-            let options =
-                nats::Options { url: url.0, stream, consumer, dead_letter, credentials_file };
-            launch.map(|it| it.start(config, nats::Nats::new(options)))
-        }
-        QueueSource::RabbitMq { url, queue } => {
-            let options = rabbitmq::Options { url: url.0, queue, dead_letter };
-            launch.map(|it| it.start(config, rabbitmq::RabbitMq::new(options)))
-        }
-        QueueSource::Anypoint { url, client_id, client_secret, queue } => {
-            let (client_id, client_secret) = (client_id.0, client_secret.0);
-            let options = anypoint::Options {
-                url,
-                client_id,
-                client_secret,
-                queue,
-                dead_letter,
-                ..Default::default()
-            };
-            let source = anypoint::Anypoint::new(options).map_err(invalid)?;
-            launch.map(|it| it.start(config, source))
-        }
-        #[cfg(feature = "kafka")]
-        QueueSource::Kafka { brokers, topic, group, properties } => {
-            use fusebox_queue::kafka::{Kafka, Options};
-            let properties = properties.into_iter().map(|(key, it)| (key, it.0)).collect();
-            let source = Kafka::new(Options { brokers, topic, group, dead_letter, properties })
-                .map_err(invalid)?;
-            launch.map(|it| it.start(config, source))
-        }
-        #[cfg(not(feature = "kafka"))]
-        QueueSource::Kafka { .. } => return Err(Error::NoKafka),
-    })
+/// A consumer whose source is made, and has connected to nothing yet.
+pub(crate) struct Launch<'c> {
+    config: &'c Consumer,
+    start: Start<'c>,
 }
 
-struct Launch<'a> {
-    breaker: Breaker,
-    pipeline: Pipeline,
-    tasks: &'a mut JoinSet<()>,
+type Start<'c> = Box<dyn FnOnce(Breaker, Pipeline, &mut JoinSet<()>) -> Running + 'c>;
+
+impl<'c> Launch<'c> {
+    pub(crate) fn new(config: &'c Consumer) -> Result<Self, Error> {
+        let dead_letter = config.dead_letter.clone();
+        let invalid = |error| Error::Source { consumer: config.name.clone(), error };
+        Ok(match config.source.clone() {
+            QueueSource::Nats { url, stream, consumer, credentials_file } => {
+                let options =
+                    nats::Options { url: url.0, stream, consumer, dead_letter, credentials_file };
+                Self::of(config, nats::Nats::new(options))
+            }
+            QueueSource::RabbitMq { url, queue } => Self::of(
+                config,
+                rabbitmq::RabbitMq::new(rabbitmq::Options { url: url.0, queue, dead_letter }),
+            ),
+            QueueSource::Anypoint { url, client_id, client_secret, queue } => {
+                let (client_id, client_secret) = (client_id.0, client_secret.0);
+                let options = anypoint::Options {
+                    url,
+                    client_id,
+                    client_secret,
+                    queue,
+                    dead_letter,
+                    ..Default::default()
+                };
+                Self::of(config, anypoint::Anypoint::new(options).map_err(invalid)?)
+            }
+            #[cfg(feature = "kafka")]
+            QueueSource::Kafka { brokers, topic, group, properties } => {
+                use fusebox_queue::kafka::{Kafka, Options};
+                let properties = properties.into_iter().map(|(key, it)| (key, it.0)).collect();
+                let options = Options { brokers, topic, group, dead_letter, properties };
+                Self::of(config, Kafka::new(options).map_err(invalid)?)
+            }
+            #[cfg(not(feature = "kafka"))]
+            QueueSource::Kafka { .. } => return Err(Error::NoKafka),
+        })
+    }
+
+    fn of(config: &'c Consumer, source: impl Source + 'static) -> Self {
+        let start: Start<'c> = Box::new(|breaker, pipeline, tasks| {
+            let subscriber = Subscriber::new(source, breaker).settings(settings(config));
+            Running::start(config, subscriber.pipeline(pipeline), tasks)
+        });
+        Self { config, start }
+    }
 }
 
-impl Launch<'_> {
-    fn start(self, config: &Consumer, source: impl Source + 'static) -> Running {
-        let subscriber = Subscriber::new(source, self.breaker)
-            .settings(settings(config))
-            .pipeline(self.pipeline);
+impl Running {
+    fn start(
+        config: &Consumer,
+        subscriber: Subscriber<impl Source + 'static>,
+        tasks: &mut JoinSet<()>,
+    ) -> Self {
         let url = &config.deliver_to;
         let path = url
             .path
@@ -141,7 +159,7 @@ impl Launch<'_> {
             .unwrap_or(PathAndQuery::from_static("/"));
         let endpoint = Endpoint::new(url.authority.clone(), path, config.request_headers.clone());
         let ((stop, mut stopped), monitor) = (watch::channel(()), subscriber.monitor());
-        let span = tracing::info_span!("consumer", name = ?config.name);
+        let span = tracing::info_span!("queue", consumer = config.name);
         span.in_scope(|| tracing::info!("delivering to {url}"));
         let run = async move {
             tokio::select! {
@@ -156,11 +174,11 @@ impl Launch<'_> {
         };
         let task = tokio::spawn(run.instrument(span));
         // A process that looks healthy and consumes nothing is worse than one that is restarted.
-        self.tasks.spawn(async {
+        tasks.spawn(async {
             if task.await.is_err_and(|it| it.is_panic()) {
                 std::process::exit(1);
             }
         });
-        Running { config: config.clone(), monitor, _stop: stop }
+        Self { config: config.clone(), monitor, _stop: stop }
     }
 }

@@ -27,6 +27,20 @@ pub(crate) enum Error {
     NoKafka,
     #[error("the demo's breaker did not open, probe and close again in time")]
     DemoIncomplete,
+    #[error(
+        "cannot reach {address}: {cause}; start Fusebox, or give its admin port with `--admin`"
+    )]
+    Unreachable { address: String, cause: String },
+    #[error(
+        "{address} answered {status}, and is no admin port of Fusebox; give that with `--admin`"
+    )]
+    NotAdmin { address: String, status: http::StatusCode },
+    #[error("the admin port wants its token; set FUSEBOX_ADMIN_TOKEN to it")]
+    NeedsToken,
+    #[error("{0}")]
+    Declined(String),
+    #[error(transparent)]
+    Sink(#[from] fusebox_observe::push::InvalidSink),
     #[error(transparent)]
     Registry(#[from] RegistryError),
     #[error(transparent)]

@@ -1,14 +1,18 @@
 //! The `fusebox` command. It wires the other crates together, and holds no policy of its own.
 
+mod admin_port;
 mod args;
 mod check;
 mod consumers;
 mod demo;
 mod error;
 mod reload;
+mod remote;
+mod routes;
 mod run;
 mod sidecar;
 mod signals;
+mod telemetry;
 
 use std::process::ExitCode;
 
@@ -27,6 +31,8 @@ async fn main() -> ExitCode {
         Command::Demo { story: Story::Queue, once } => demo::queue::run(once).await,
         Command::Run(args) => run::run(args).await,
         Command::Check(args) => check::run(&args),
+        Command::Status(args) => remote::status(&args).await,
+        Command::Breaker(args) => remote::steer(&args).await,
     };
     match result {
         Ok(()) => return ExitCode::SUCCESS,

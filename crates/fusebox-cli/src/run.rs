@@ -1,12 +1,15 @@
 //! `fusebox run`.
 
 use fusebox_config::Level;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
 
 use crate::args::RunArgs;
 use crate::error::Error;
-use crate::reload::Reloader;
+use crate::reload::{self, Reloader};
 use crate::sidecar::Sidecar;
 use crate::signals::{self, Hangups};
+use crate::telemetry;
 
 pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
     let mut loader = args.sources.loader();
@@ -14,6 +17,7 @@ pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
         ("--upstream", "fusebox.routes.upstream.upstream", args.upstream),
         ("--listen", "fusebox.listen", args.listen),
         ("--admin", "fusebox.admin.listen", args.admin),
+        ("--log-format", "fusebox.log.format", args.log_format),
     ] {
         if let Some(value) = value {
             loader = loader.set(option, key, value);
@@ -21,29 +25,35 @@ pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
     }
     let reloader = Reloader::load(loader, args.sources.files)?;
     let config = &reloader.config;
+    telemetry::start_log(&config.server);
     for diagnostic in config.diagnostics.iter().filter(|it| it.level > Level::Note) {
-        eprintln!("{diagnostic}");
+        if config.server.logs_json { reload::log(diagnostic) } else { eprintln!("{diagnostic}") }
     }
 
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_ansi(false)
-        .with_target(false)
-        .init();
+    let sinks = telemetry::sinks(&config.server)?;
     let (stop, hangups) = (signals::stop()?, Hangups::catch()?);
     let (sidecar, ports) = Sidecar::start(config)?;
     tokio::spawn(fusebox_observe::log_transitions(&sidecar.registry));
     for route in &config.routes {
         let path = if route.path.is_empty() { "/" } else { &route.path };
-        tracing::info!(route = ?route.name, "{path} -> {}", route.upstream);
+        tracing::info!(route = route.name, "{path} -> {}", route.upstream);
     }
     tracing::info!(
         "listening on http://{}, admin on http://{}",
         sidecar.address,
         sidecar.admin_address
     );
-    tokio::select! {
+    let (serving, mut pushers) = (watch::Sender::new(()), JoinSet::new());
+    for sink in sinks {
+        let mut served = serving.subscribe();
+        pushers
+            .spawn(sink.run(sidecar.registry.clone(), async move { _ = served.changed().await }));
+    }
+    let served = tokio::select! {
         served = sidecar.serve(ports, stop) => served,
         never = reloader.run(&sidecar, hangups) => match never {},
-    }
+    };
+    drop(serving);
+    pushers.join_all().await;
+    served
 }

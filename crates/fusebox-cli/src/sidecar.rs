@@ -7,13 +7,15 @@ use std::thread::available_parallelism;
 
 use fusebox::Registry;
 use fusebox_config::Config;
-use fusebox_proxy::{Fallback, Proxy, Route};
+use fusebox_observe::Admin;
+use fusebox_proxy::Proxy;
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpSocket};
 
-use crate::consumers::Consumers;
+use crate::consumers::{Consumers, Launch};
 use crate::error::Error;
-use crate::signals;
+use crate::routes::Routes;
+use crate::{admin_port, signals};
 
 const BACKLOG: u32 = 4096;
 
@@ -23,6 +25,7 @@ pub(crate) struct Sidecar {
     pub(crate) address: SocketAddr,
     pub(crate) admin_address: SocketAddr,
     proxy: Proxy,
+    routes: Mutex<Routes>,
     /// None once it is stopping.
     consumers: Mutex<Option<Consumers>>,
 }
@@ -32,38 +35,44 @@ pub(crate) struct Sidecar {
 pub(crate) struct Ports {
     routes: TcpListener,
     admin: TcpListener,
+    pub(crate) admin_api: Admin,
 }
 
 impl Sidecar {
     /// Takes its ports, so that clients can connect as soon as this returns.
     pub(crate) fn start(config: &Config) -> Result<(Self, Ports), Error> {
         let registry = Registry::new();
-        let routes = routes(config, None, &registry)?;
+        let (mut routes, launches) = (Routes::default(), prepare(config, config, &registry)?);
+        let served = routes.set(&config.routes, &registry)?;
         // The usual soft limit of 1,024 descriptors is less than one route may need.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "could not raise the limit on open files");
         }
+        let token = config.server.admin_token.as_ref().map_or("", |token| &token.0);
         let ports = Ports {
             routes: listen(config.server.listen, "`fusebox.listen` or `--listen`")?,
             admin: listen(config.server.admin_listen, "`fusebox.admin.listen` or `--admin`")?,
+            admin_api: Admin::new(&registry).token(token).dashboard_at_root(),
         };
         let workers = config.server.workers.or(available_parallelism().ok());
         let mut consumers = Consumers::default();
-        consumers.set(&config.consumers, &registry)?;
+        consumers.set(launches, &registry)?;
         let sidecar = Self {
             consumers: Mutex::new(Some(consumers)),
             registry,
             address: ports.routes.local_addr()?,
             admin_address: ports.admin.local_addr()?,
-            proxy: Proxy::start(&routes, workers.unwrap_or(NonZeroUsize::MIN))?,
+            proxy: Proxy::start(&served, workers.unwrap_or(NonZeroUsize::MIN))?,
+            routes: Mutex::new(routes),
         };
         Ok((sidecar, ports))
     }
 
     /// Changes its policies, routes and consumers, without disturbing the requests in flight.
     pub(crate) fn replace(&self, old: &Config, new: &Config) -> Result<(), Error> {
-        self.proxy.set_routes(&routes(new, Some(old), &self.registry)?);
-        self.consumers.lock().as_mut().map_or(Ok(()), |it| it.set(&new.consumers, &self.registry))
+        let launches = prepare(new, old, &self.registry)?;
+        self.proxy.set_routes(&self.routes.lock().set(&new.routes, &self.registry)?);
+        self.consumers.lock().as_mut().map_or(Ok(()), |it| it.set(launches, &self.registry))
     }
 
     /// Serves until `stop`, then finishes the requests in flight, unless told to stop again.
@@ -72,7 +81,8 @@ impl Sidecar {
         ports: Ports,
         stop: impl Future<Output = ()>,
     ) -> Result<(), Error> {
-        let admin = axum::serve(ports.admin, fusebox_observe::router(&self.registry));
+        let readiness = ports.admin_api.readiness();
+        let admin = admin_port::serve(ports.admin, ports.admin_api.router());
         let (drain, draining) = tokio::sync::watch::channel(());
         let drained = || {
             let mut draining = draining.clone();
@@ -86,6 +96,7 @@ impl Sidecar {
         let finished = async { tokio::join!(self.proxy.serve(ports.routes, drained()), consumers) };
         let stopped_twice = async {
             stop.await;
+            readiness.drain();
             tracing::info!("stopping once the requests in flight have finished");
             drop(drain);
             signals::stop()?.await;
@@ -93,7 +104,7 @@ impl Sidecar {
         };
         tokio::select! {
             _ = finished => Ok(()),
-            served = admin => Ok(served?),
+            never = admin => match never {},
             stopped = stopped_twice => stopped,
         }
     }
@@ -113,27 +124,16 @@ fn listen(address: SocketAddr, setting: &'static str) -> Result<TcpListener, Err
     listener.map_err(|error| Error::Listen { address, setting, error })
 }
 
-/// Puts the policies in the registry, and gives the routes that they guard.
-fn routes(config: &Config, old: Option<&Config>, registry: &Registry) -> Result<Vec<Route>, Error> {
+/// Refuses what cannot run before anything is changed, and then puts the policies in the registry.
+fn prepare<'c>(
+    config: &'c Config,
+    old: &Config,
+    registry: &Registry,
+) -> Result<Vec<Launch<'c>>, Error> {
     if config.routes.is_empty() && config.consumers.is_empty() {
         return Err(Error::NothingToRun);
     }
-    Consumers::check(&config.consumers)?;
-    let mut timed = config.clone();
-    timed.breakers.values_mut().for_each(|breaker| breaker.latency = true);
-    timed.replace(old.unwrap_or(config), registry)?;
-    timed.routes.into_iter().map(|it| route(it, registry)).collect()
-}
-
-fn route(config: fusebox_config::Route, registry: &Registry) -> Result<Route, Error> {
-    let pipeline = registry.pipeline_of(&config.policies.as_names())?;
-    let mut route = Route::new(config.path, config.upstream.authority, pipeline);
-    route.upstream_path = config.upstream.path;
-    route.fallback = config.fallback.map(|fallback| Fallback {
-        status: fallback.status,
-        content_type: fallback.content_type,
-        body: fallback.body.into(),
-        methods: fallback.methods,
-    });
-    Ok(route)
+    let launches = config.consumers.iter().map(Launch::new).collect::<Result<_, _>>()?;
+    config.replace(old, registry)?;
+    Ok(launches)
 }

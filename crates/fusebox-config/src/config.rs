@@ -1,17 +1,16 @@
 use std::collections::BTreeMap;
 use std::fmt;
-use std::net::SocketAddr;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use fusebox::{
     Breaker, Bulkhead, Names, Pattern, PatternKind, RateLimiter, Registry, RegistryError, Retry,
-    ThreadPool, TimeLimiter, breaker, bulkhead, rate_limiter, retry, thread_pool, time_limiter,
+    Tags, ThreadPool, TimeLimiter, breaker, bulkhead, rate_limiter, retry, thread_pool,
+    time_limiter,
 };
 use http::uri::Authority;
 use http::{HeaderValue, Method, StatusCode};
 
-use crate::{Consumer, Diagnostic};
+use crate::{Consumer, Diagnostic, Server};
 
 /// Validated configuration. The policies are those declared, and those that routes and
 /// consumers imply.
@@ -32,7 +31,9 @@ pub struct Config {
     pub time_limiters: BTreeMap<String, time_limiter::Settings>,
     /// The order of a pipeline's stages, outermost first.
     pub order: Vec<PatternKind>,
-    /// Where the sidecar listens, and on how many threads.
+    /// The labels of each pattern's metrics and, under `None`, of all metrics.
+    pub tags: BTreeMap<Option<PatternKind>, Tags>,
+    /// The sidecar's own settings.
     pub server: Server,
     /// The sidecar's routes.
     pub routes: Vec<Route>,
@@ -63,6 +64,7 @@ impl Config {
             }
         }
         registry.set_order(self.order.iter().copied());
+        self.tags.iter().for_each(|(pattern, tags)| registry.set_tags(*pattern, tags.clone()));
         configure::<Breaker>(registry, &self.breakers)?;
         configure::<Retry>(registry, &self.retries)?;
         configure::<RateLimiter>(registry, &self.rate_limiters)?;
@@ -95,18 +97,6 @@ fn retire<P: Pattern>(registry: &Registry, old: &ByName<P>, new: &ByName<P>) {
     for name in old.keys().filter(|name| !new.contains_key(*name)) {
         registry.remove::<P>(name);
     }
-}
-
-/// The sidecar's own settings.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Server {
-    /// Where the routes are served.
-    pub listen: SocketAddr,
-    /// Where the admin API is served.
-    pub admin_listen: SocketAddr,
-    /// How many threads serve the routes; by default, one for each core.
-    pub workers: Option<NonZeroUsize>,
 }
 
 /// Requests under one path, and where they go.

@@ -21,15 +21,17 @@ mod read;
 mod report;
 mod resolve;
 mod schema;
+mod server;
 mod value;
 
-pub use config::{Config, Fallback, PolicyNames, Route, Server, UpstreamUrl};
+pub use config::{Config, Fallback, PolicyNames, Route, UpstreamUrl};
 pub use consumer::{Consumer, QueueSource, Secret};
 pub use diagnostic::{Diagnostic, InvalidConfig, Level};
 pub use loader::Loader;
 pub use origin::Origin;
 pub use report::Report;
 pub use schema::publish::{json_schema, reference_page};
+pub use server::{InfluxDb, Server};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/configuration.md")]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use smol_str::SmolStr;
 
-use crate::{Origin, UpstreamUrl};
+use crate::{Origin, Secret, UpstreamUrl};
 
 /// A typed value, and where it came from.
 #[derive(Clone, Debug)]
@@ -81,6 +81,11 @@ impl Block {
 
     pub(crate) fn text(&self, key: &str) -> Option<&str> {
         self.get(key)?.text()
+    }
+
+    /// Without the white space around it, such as the newline that ends a mounted secret.
+    pub(crate) fn secret(&self, key: &str) -> Option<Secret> {
+        self.text(key).map(str::trim).filter(|it| !it.is_empty()).map(|it| Secret(it.into()))
     }
 
     pub(crate) fn list(&self, key: &str) -> &[Setting] {

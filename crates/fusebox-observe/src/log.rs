@@ -6,12 +6,19 @@ use fusebox::events::{EventKind, Interest};
 pub fn log_transitions(registry: &Registry) -> impl Future<Output = ()> + use<> {
     let events = registry.subscribe(Interest::Changes);
     async move {
+        let mut missed = 0;
         while let Some(event) = events.next().await {
+            let skipped = events.missed() - missed;
+            if skipped > 0 {
+                missed += skipped;
+                tracing::warn!(skipped, "breakers changed faster than it could be logged");
+            }
             let EventKind::Transition(transition) = &event.kind else { continue };
+            let (breaker, state) = (event.name(), transition.to.as_str());
             if matches!(transition.to, State::Open | State::ForcedOpen) {
-                tracing::warn!(breaker = ?event.name(), "{transition}");
+                tracing::warn!(breaker, state, "{transition}");
             } else {
-                tracing::info!(breaker = ?event.name(), "{transition}");
+                tracing::info!(breaker, state, "{transition}");
             }
         }
     }

@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 
 use crate::answer::Answer;
 use crate::attempt::{attempt, judge};
+use crate::meter::{Count, Tallies};
 use crate::problem::Problem;
 use crate::upload::{ClientBody, Upload};
 use crate::{Route, headers};
@@ -31,6 +32,7 @@ pub(crate) struct Lane {
     pub(crate) route: Route,
     pub(crate) host: HeaderValue,
     pub(crate) client: Client<Upload>,
+    pub(crate) tallies: Tallies,
 }
 
 /// Why the client's answer is not simply the upstream's.
@@ -39,21 +41,42 @@ enum Failure {
     Unanswered(Problem),
 }
 
+/// Counts how a request ended, even if it is dropped.
+struct Ending<'a>(&'a Tallies, Count);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        self.0.add(self.1);
+    }
+}
+
 impl Lane {
     pub(crate) async fn serve(&self, request: Request<Incoming>) -> Response<Answer> {
         let fallback =
             self.route.fallback.as_ref().filter(|it| it.methods.contains(request.method()));
-        match (self.exchange(request).await, fallback) {
+        let mut ending = Ending(&self.tallies, Count::Hangup);
+        let exchanged = self.exchange(request).await;
+        match &exchanged {
+            Ok(_) => {}
+            Err(Failure::Answered(..)) => self.tallies.add(Count::BadAnswer),
+            Err(Failure::Unanswered(problem)) => self.tallies.add(problem.count()),
+        }
+        let response = match (exchanged, fallback) {
             (Ok(response), _) => response,
             (Err(Failure::Unanswered(problem)), _) if problem.is_clients_fault() => {
                 problem.response()
             }
-            (Err(_), Some(fallback)) => fallback.response(),
+            (Err(_), Some(fallback)) => {
+                self.tallies.add(Count::StaticFallback);
+                fallback.response()
+            }
             (Err(Failure::Unanswered(problem)), None) => problem.response(),
             (Err(Failure::Answered(response, body, limit)), None) => {
                 pass_on(response, body, limit).map(Answer::Settled)
             }
-        }
+        };
+        ending.1 = response.status().into();
+        response
     }
 
     async fn exchange(&self, request: Request<Incoming>) -> Result<Response<Answer>, Failure> {

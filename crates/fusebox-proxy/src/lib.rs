@@ -8,6 +8,7 @@ mod attempt;
 mod downstream;
 mod exchange;
 mod headers;
+mod meter;
 mod problem;
 mod route;
 mod router;
@@ -15,5 +16,6 @@ mod server;
 mod upload;
 mod worker;
 
+pub use meter::Meter;
 pub use route::{Fallback, Route};
 pub use server::Proxy;

@@ -7,6 +7,7 @@ use fusebox_upstream::UpstreamError;
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
 use crate::answer::Answer;
+use crate::meter::Count;
 
 /// Why a request got no answer from an upstream, or not the whole of one.
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +35,18 @@ impl Problem {
         match self {
             Self::UpstreamStalled => ErrorType::TIMEOUT.into(),
             _ => ErrorType::HTTP_CONNECTIVITY.into(),
+        }
+    }
+
+    pub(crate) fn count(&self) -> Count {
+        match self {
+            Self::Rejected(Error::BreakerOpen(_)) => Count::BreakerOpen,
+            Self::Rejected(Error::RateLimited(_)) => Count::RateLimited,
+            Self::Rejected(Error::BulkheadFull(_)) => Count::BulkheadFull,
+            Self::Rejected(Error::TimedOut(_)) | Self::UpstreamStalled => Count::Timeout,
+            Self::Rejected(_) => Count::BadAnswer,
+            Self::Upstream(_) if !self.is_clients_fault() => Count::Unreachable,
+            _ => Count::BadRequest,
         }
     }
 

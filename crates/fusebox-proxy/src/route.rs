@@ -4,6 +4,7 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::uri::Authority;
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
 
+use crate::Meter;
 use crate::answer::Answer;
 
 /// Requests under one path, where they go, and what guards them.
@@ -20,12 +21,21 @@ pub struct Route {
     pub pipeline: Pipeline,
     /// Its answer when the upstream fails or the call is refused.
     pub fallback: Option<Fallback>,
+    /// What it counts.
+    pub meter: Meter,
 }
 
 impl Route {
     /// A route that passes paths on as they are, and has no fallback.
     pub fn new(path: impl Into<String>, upstream: Authority, pipeline: Pipeline) -> Self {
-        Self { path: path.into(), upstream, upstream_path: None, pipeline, fallback: None }
+        Self {
+            path: path.into(),
+            upstream,
+            upstream_path: None,
+            pipeline,
+            fallback: None,
+            meter: Meter::default(),
+        }
     }
 }
 

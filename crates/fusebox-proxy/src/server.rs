@@ -34,7 +34,10 @@ impl Proxy {
 
     /// Replaces the routes. Requests in flight finish on the old ones, and connections stay open.
     pub fn set_routes(&self, routes: &[Route]) {
-        self.workers.iter().for_each(|worker| worker.set_routes(routes));
+        self.workers
+            .iter()
+            .enumerate()
+            .for_each(|(index, worker)| worker.set_routes(index, routes));
     }
 
     /// Deals the listener's connections to the workers in turn, until `stop` completes. It then

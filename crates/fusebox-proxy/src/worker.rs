@@ -56,7 +56,7 @@ impl Worker {
     }
 
     /// Routes with the same upstream share its connections, with each other and with the old ones.
-    pub(crate) fn set_routes(&self, routes: &[Route]) {
+    pub(crate) fn set_routes(&self, index: usize, routes: &[Route]) {
         let old = self.routes.lock().clone();
         let mut clients: HashMap<_, _> =
             old.values().map(|lane| (&lane.route.upstream, lane.client.clone())).collect();
@@ -69,7 +69,12 @@ impl Worker {
             let own = Route { pipeline: route.pipeline.to_builder().build(), ..route.clone() };
             Some((
                 route.path.clone(),
-                Lane { route: own, host: route.upstream.as_str().parse().ok()?, client },
+                Lane {
+                    route: own,
+                    host: route.upstream.as_str().parse().ok()?,
+                    client,
+                    tallies: route.meter.of_worker(index),
+                },
             ))
         });
         *self.routes.lock() = Arc::new(lanes.collect());

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::base::{Base, delegate_to_base};
+use crate::component::{Component, Metric, Snapshot};
 use crate::counter::Counter;
 use crate::events::{CallReport, EventKind, EventSettings};
 use crate::{Builder, Clock, InvalidSetting, Pattern, PatternKind};
@@ -129,5 +130,18 @@ impl Pattern for Fallback {
         Ok(())
     }
 
+    fn as_component(&self) -> Option<(&'static str, Arc<dyn Component>)> {
+        Some(("fallback", Arc::new(self.clone())))
+    }
+
     delegate_to_base!();
+}
+
+impl Component for Fallback {
+    fn snapshot(&self) -> Snapshot {
+        const CALLS: Metric =
+            Metric::counter("calls", "Errors, by whether it had a value for them.");
+        let Metrics { served, failures } = self.metrics();
+        Snapshot::default().with_kinds(&CALLS, [("served", served), ("failed", failures)])
+    }
 }

@@ -33,6 +33,7 @@ pub mod bulkhead;
 #[cfg(feature = "cache")]
 pub mod cache;
 pub mod clock;
+pub mod component;
 mod counter;
 mod error;
 mod error_filter;
@@ -79,7 +80,7 @@ pub use outcome::{Fault, Outcome};
 pub use pattern::{Builder, Pattern, PatternKind};
 pub use pipeline::Pipeline;
 pub use rate_limiter::RateLimiter;
-pub use registry::{Names, Registry, RegistryError};
+pub use registry::{Names, Registry, RegistryError, Tags};
 pub use retry::Retry;
 pub use thread_pool::ThreadPool;
 pub use time_limiter::TimeLimiter;

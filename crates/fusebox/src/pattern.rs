@@ -1,5 +1,7 @@
 use std::fmt::{self, Debug};
+use std::sync::Arc;
 
+use crate::component::Component;
 use crate::events::{Event, EventSettings, Interest, Subscriber, Subscription};
 use crate::{Clock, InvalidSetting};
 
@@ -43,6 +45,12 @@ pub trait Pattern: Clone + Debug + Send + Sync + 'static {
     /// Sends its events to `subscriber`, whose type only this crate can make.
     #[doc(hidden)]
     fn attach(&self, subscriber: Subscriber);
+
+    /// Itself and its kind, if monitoring knows it only as a component.
+    #[doc(hidden)]
+    fn as_component(&self) -> Option<(&'static str, Arc<dyn Component>)> {
+        None
+    }
 }
 
 /// The kinds of [`Pattern`], in their usual order around a call, outermost first.
@@ -69,6 +77,21 @@ pub enum PatternKind {
     Bulkhead,
     /// A [`ThreadPool`](crate::ThreadPool).
     ThreadPool,
+}
+
+impl PatternKind {
+    pub(crate) const ALL: [Self; 10] = [
+        Self::Fallback,
+        Self::Cache,
+        Self::Retry,
+        Self::Breaker,
+        Self::KeyedBreaker,
+        Self::RateLimiter,
+        Self::KeyedRateLimiter,
+        Self::TimeLimiter,
+        Self::Bulkhead,
+        Self::ThreadPool,
+    ];
 }
 
 impl fmt::Display for PatternKind {

@@ -3,6 +3,7 @@
 //! It needs Linux, two cores, `nginx` and `wrk`. The proxy under test has core 0 to itself; wrk and
 //! the upstream share core 1. Requests a second would mislead, since core 1 fills up first.
 
+mod monitoring;
 mod servers;
 
 use std::process::Command;
@@ -35,21 +36,27 @@ fn main() {
     let filter = env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
     let bench = Bench::new();
     let upstream = bench.upstream();
-    let proxies = [bench.fusebox(&upstream), bench.nginx(&upstream)];
+    if filter == "monitoring" {
+        monitoring::scrapes(&bench, &upstream);
+        return monitoring::overhead(&bench, &upstream);
+    }
+    let proxies = [bench.fusebox(&upstream, ""), bench.nginx(&upstream)];
 
     println!("| case | Fusebox, µs | nginx, µs | CPU against nginx |\n|---|---|---|---|");
     for case in CASES.iter().filter(|case| case.name.contains(&filter)) {
         let rounds =
             [(); ROUNDS].map(|()| proxies.each_ref().map(|proxy| micros_each(&bench, proxy, case)));
-        let median = |figure: fn([f64; 2]) -> f64| {
-            *rounds.map(figure).select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
-        };
+        let median = |figure: fn([f64; 2]) -> f64| median(rounds.map(figure));
         let (ours, theirs) = (median(|round| round[0]), median(|round| round[1]));
         let ratio = median(|[ours, theirs]| ours / theirs);
         println!("| {} | {ours:.1} | {theirs:.1} | {ratio:.2}x |", case.name);
     }
     let [ours, theirs] = proxies.each_ref().map(Server::resident_mb);
     println!("\nResident afterwards: Fusebox {ours:.0} MB, nginx {theirs:.0} MB.");
+}
+
+fn median<const N: usize>(mut figures: [f64; N]) -> f64 {
+    *figures.select_nth_unstable_by(N / 2, f64::total_cmp).1
 }
 
 fn micros_each(bench: &Bench, proxy: &Server, case: &Case) -> f64 {

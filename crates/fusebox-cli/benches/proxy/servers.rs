@@ -13,6 +13,7 @@ pub(crate) struct Bench(TempDir);
 /// One process, stopped when dropped.
 pub(crate) struct Server {
     pub(crate) address: SocketAddr,
+    pub(crate) admin: SocketAddr,
     process: Child,
 }
 
@@ -53,12 +54,13 @@ impl Bench {
         self.start_nginx("0", &pool, &locations)
     }
 
-    pub(crate) fn fusebox(&self, upstream: &Server) -> Server {
+    pub(crate) fn fusebox(&self, upstream: &Server, more: &str) -> Server {
+        let admin = free_address();
         let (address, upstream, small) = (free_address(), upstream.address, "x".repeat(500));
         let config = format!(
             "fusebox:
                listen: {address}
-               admin.listen: 127.0.0.1:0
+               admin.listen: {admin}
                workers: 1
                routes:
                  app:
@@ -70,7 +72,14 @@ impl Bench {
                    fallback.body: {small}"
         );
         fs::write(self.path("fusebox.yml"), config).unwrap();
-        self.start("0", address, &[env!("CARGO_BIN_EXE_fusebox"), "run", "fusebox.yml"])
+        fs::write(self.path("more.yml"), more).unwrap();
+        let mut server = self.start(
+            "0",
+            address,
+            &[env!("CARGO_BIN_EXE_fusebox"), "run", "fusebox.yml", "more.yml"],
+        );
+        server.admin = admin;
+        server
     }
 
     fn start_nginx(&self, core: &str, upstreams: &str, locations: &str) -> Server {
@@ -92,7 +101,7 @@ impl Bench {
     fn start(&self, core: &str, address: SocketAddr, command: &[&str]) -> Server {
         let mut taskset = Command::new("taskset");
         taskset.current_dir(self.0.path()).args(["-c", core]).args(command).stderr(Stdio::null());
-        let server = Server { address, process: taskset.spawn().unwrap() };
+        let server = Server { address, admin: address, process: taskset.spawn().unwrap() };
         let is_up = |_| {
             sleep(Duration::from_millis(50));
             TcpStream::connect(address).is_ok()

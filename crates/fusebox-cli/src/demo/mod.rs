@@ -1,10 +1,12 @@
 //! `fusebox demo`: a real service behind the real proxy, and an outage.
 
+mod buttons;
 mod narrator;
 pub(crate) mod queue;
 mod service;
 mod visitor;
 
+use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
@@ -16,10 +18,12 @@ use fusebox::events::{Interest, Subscription};
 use fusebox::{Breaker, Pattern};
 use fusebox_config::Loader;
 use http::header::CONTENT_TYPE;
-use tokio::time::timeout;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 
+use self::buttons::{Buttons, Condition};
 use self::narrator::{BAD, GOOD, Narrator, SO_SO, print};
-use self::service::{Service, Stopped};
+use self::service::Service;
 use self::visitor::Visitor;
 use crate::error::Error;
 use crate::sidecar::{Ports, Sidecar};
@@ -30,20 +34,33 @@ const TITLES: &str = include_str!("../../demo/recommendations.json");
 const PATH: &str = "/api/recommendations";
 const ONCE_LIMIT: Duration = Duration::from_secs(28);
 
-fn app() -> Router {
-    Router::new().route(PATH, get(([(CONTENT_TYPE, "application/json")], TITLES)))
+/// How long the service takes once it is slowed, and above what the demo's breaker calls that slow.
+const SLOWED: Duration = Duration::from_millis(700);
+const SLOW_ABOVE: &str = "500ms";
+
+fn app(buttons: Buttons) -> Router {
+    let titles = move || async move {
+        if *buttons.borrow() == Some(Condition::Slow) {
+            sleep(SLOWED).await;
+        }
+        ([(CONTENT_TYPE, "application/json")], TITLES)
+    };
+    Router::new().route(PATH, get(titles))
 }
 
 pub(crate) async fn run(once: bool) -> Result<(), Error> {
-    let stop = signals::stop()?;
-    let mut service = Stopped::on_a_free_port()?.start(app())?;
-    let (sidecar, ports) = start_sidecar(&service, once)?;
+    let (stop, buttons) = (signals::stop()?, Buttons::default());
+    let mut service = Service::on_a_free_port(app(buttons.clone())).await?;
+    let (sidecar, mut ports) = start_sidecar(&service, once)?;
+    ports.admin_api = buttons::add_to(ports.admin_api, &buttons);
     print(format_args!(
         "A home page asks a recommendation service for titles, through Fusebox.\n\
          The service is about to fail. In another terminal, try:\n\n  \
          curl -i http://{}/api/home\n  \
-         curl http://{}/actuator/circuitbreakers\n",
-        sidecar.address, sidecar.admin_address
+         fusebox status --admin {admin}\n\n\
+         Or watch it, and break the service yourself, on the dashboard: http://{admin}/\n",
+        sidecar.address,
+        admin = sidecar.admin_address
     ));
 
     let breaker: Breaker = sidecar.registry.get("recommendation")?;
@@ -56,15 +73,17 @@ pub(crate) async fn run(once: bool) -> Result<(), Error> {
     };
     let told = async {
         if once {
-            timeout(ONCE_LIMIT, story.outage(service, 0))
+            timeout(ONCE_LIMIT, story.outage(&mut service, 0))
                 .await
                 .map_err(|_| Error::DemoIncomplete)??;
             return story.conclude();
         }
-        loop {
-            service = story.outage(service, 1).await?;
-            print("\nThat was one outage. Here it comes again; Ctrl-C stops the demo.\n");
+        let mut presses = buttons.subscribe();
+        tokio::select! {
+            Err(error) = story.outages(&mut service) => return Err(error),
+            _ = presses.changed() => presses.mark_changed(),
         }
+        story.obey(&mut service, presses).await.map(|never| match never {})
     };
     tokio::select! {
         told = told => told,
@@ -76,7 +95,14 @@ pub(crate) async fn run(once: bool) -> Result<(), Error> {
 fn start_sidecar(service: &Service, any_ports: bool) -> Result<(Sidecar, Ports), Error> {
     let upstream = format!("http://{}{PATH}", service.address);
     let usual = Loader::new().text("home-page.yml", CONFIG).environment::<&str, &str>([]);
-    let usual = usual.set("demo", "fusebox.routes.recommendation.upstream", upstream);
+    let usual = usual
+        .set("demo", "fusebox.routes.recommendation.upstream", upstream)
+        .set(
+            "demo",
+            "resilience4j.circuitbreaker.configs.default.slowCallDurationThreshold",
+            SLOW_ABOVE,
+        )
+        .set("demo", "resilience4j.circuitbreaker.configs.default.slowCallRateThreshold", "50");
     if !any_ports && let Ok(sidecar) = Sidecar::start(&usual.load()?) {
         return Ok(sidecar);
     }
@@ -94,21 +120,53 @@ struct Story {
 }
 
 impl Story {
+    async fn outages(&mut self, service: &mut Service) -> Result<Infallible, Error> {
+        loop {
+            self.outage(service, 1).await?;
+            print("\nThat was one outage. Here it comes again; Ctrl-C stops the demo.\n");
+        }
+    }
+
+    /// Goes on visiting, and leaves the service as the dashboard's buttons say.
+    async fn obey(
+        &mut self,
+        service: &mut Service,
+        mut presses: watch::Receiver<Option<Condition>>,
+    ) -> Result<Infallible, Error> {
+        loop {
+            if presses.has_changed().unwrap_or_default() {
+                let condition = *presses.borrow_and_update();
+                let (done, style, what) = match condition {
+                    Some(Condition::Broken) => (service.stop().await, BAD, "stopped"),
+                    Some(Condition::Slow) => (service.start().await, SO_SO, "slowed"),
+                    _ => (service.start().await, GOOD, "healed"),
+                };
+                done?;
+                self.narrator.say(
+                    "service",
+                    style.bold(),
+                    format_args!("{what} from the dashboard"),
+                );
+            }
+            self.visit().await?;
+            self.states.clear();
+        }
+    }
+
     /// Stops the service, and starts it again once the probes have failed `bad_rounds` times.
-    async fn outage(&mut self, service: Service, bad_rounds: usize) -> Result<Service, Error> {
+    async fn outage(&mut self, service: &mut Service, bad_rounds: usize) -> Result<(), Error> {
         self.states.drain(..self.states.len() - 1);
         self.visits(4).await?;
-        let stopped = service.stop().await?;
+        service.stop().await?;
         self.narrator.say("service", BAD.bold(), "stopped");
         for _ in 0..=bad_rounds {
             self.visit_until(State::Open).await?;
         }
         self.visits(4).await?;
-        let service = stopped.start(app())?;
+        service.start().await?;
         self.narrator.say("service", GOOD.bold(), "started again");
         self.visit_until(State::Closed).await?;
-        self.visits(2).await?;
-        Ok(service)
+        Ok(self.visits(2).await?)
     }
 
     fn conclude(&self) -> Result<(), Error> {

@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 use super::ONCE_LIMIT;
 use super::narrator::{BAD, GOOD, Narrator, SO_SO, print};
-use super::service::{Service, Stopped};
+use super::service::Service;
 use crate::error::Error;
 use crate::signals;
 
@@ -34,7 +34,7 @@ fn app() -> Router {
 
 pub(crate) async fn run(once: bool) -> Result<(), Error> {
     let stop = signals::stop()?;
-    let mut service = Stopped::on_a_free_port()?.start(app())?;
+    let mut service = Service::on_a_free_port(app()).await?;
     print(
         "Orders arrive on a queue, and Fusebox POSTs each to an endpoint that is about to fail.\n\
          The broker lends a message for 2 s, and gives up on it after 3 deliveries.\n",
@@ -57,13 +57,13 @@ pub(crate) async fn run(once: bool) -> Result<(), Error> {
     };
     let told = async {
         if once {
-            timeout(ONCE_LIMIT, story.outage(service))
+            timeout(ONCE_LIMIT, story.outage(&mut service))
                 .await
                 .map_err(|_| Error::DemoIncomplete)??;
             return Ok(());
         }
         loop {
-            service = story.outage(service).await?;
+            story.outage(&mut service).await?;
             print("\nHere it comes again; Ctrl-C stops the demo.\n");
         }
     };
@@ -82,7 +82,7 @@ struct Story {
 }
 
 impl Story {
-    async fn outage(&mut self, service: Service) -> Result<Service, Error> {
+    async fn outage(&mut self, service: &mut Service) -> Result<(), Error> {
         self.beat("an order").await?;
         self.beat(BAD_ORDER).await?;
         if let Some(letter) = self.queue.dead_letters().last() {
@@ -94,12 +94,12 @@ impl Story {
             );
         }
         self.beat("an order").await?;
-        let stopped = service.stop().await?;
+        service.stop().await?;
         self.narrator.say("endpoint", BAD.bold(), "stopped");
         for _ in 0..2 {
             while !self.beat("an order").await?.contains(&State::Open) {}
         }
-        let service = stopped.start(app())?;
+        service.start().await?;
         self.narrator.say("endpoint", GOOD.bold(), "started again");
         while !self.beat("an order").await?.contains(&State::Closed) {}
         while self.queue.backlog() > 0 {
@@ -115,7 +115,7 @@ impl Story {
             "\nEach of {} orders was delivered once: {} were handled, and {} dead-lettered as bad.",
             self.published, metrics.handled, metrics.dead_lettered
         ));
-        Ok(service)
+        Ok(())
     }
 
     /// Publishes one order, tells what happens until the next is due, and gives the states entered.

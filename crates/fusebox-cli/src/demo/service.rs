@@ -8,36 +8,43 @@ use tokio::task::JoinHandle;
 
 use crate::sidecar::bind;
 
-/// A service, running.
+/// A service that can be stopped and started again on one port.
 pub(super) struct Service {
     pub(super) address: SocketAddr,
-    running: oneshot::Sender<()>,
-    server: JoinHandle<io::Result<()>>,
-}
-
-/// The service, stopped. It keeps its port, where connections are refused.
-pub(super) struct Stopped(TcpSocket);
-
-impl Stopped {
-    pub(super) fn on_a_free_port() -> io::Result<Self> {
-        bind((Ipv4Addr::LOCALHOST, 0).into()).map(Self)
-    }
-
-    pub(super) fn start(self, app: Router) -> io::Result<Service> {
-        let listener = self.0.listen(1024)?;
-        let address = listener.local_addr()?;
-        let (running, stopped) = oneshot::channel();
-        let stopped = async { stopped.await.unwrap_or_default() };
-        let server =
-            tokio::spawn(axum::serve(listener, app).with_graceful_shutdown(stopped).into_future());
-        Ok(Service { address, running, server })
-    }
+    app: Router,
+    running: Option<oneshot::Sender<()>>,
+    server: Option<JoinHandle<io::Result<()>>>,
+    /// Keeps the port while it is stopped. Connections to it are refused.
+    socket: Option<TcpSocket>,
 }
 
 impl Service {
-    pub(super) async fn stop(self) -> io::Result<Stopped> {
-        drop(self.running);
-        self.server.await??;
-        bind(self.address).map(Stopped)
+    pub(super) async fn on_a_free_port(app: Router) -> io::Result<Self> {
+        let socket = bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        let address = socket.local_addr()?;
+        let mut service = Self { address, app, running: None, server: None, socket: Some(socket) };
+        service.start().await.map(|()| service)
+    }
+
+    pub(super) async fn start(&mut self) -> io::Result<()> {
+        if self.running.is_none() {
+            // A stop that was cancelled has yet to finish.
+            self.stop().await?;
+        }
+        let Some(socket) = self.socket.take() else { return Ok(()) };
+        let (running, stopped) = oneshot::channel();
+        let server = axum::serve(socket.listen(1024)?, self.app.clone())
+            .with_graceful_shutdown(async { stopped.await.unwrap_or_default() });
+        (self.running, self.server) = (Some(running), Some(tokio::spawn(server.into_future())));
+        Ok(())
+    }
+
+    pub(super) async fn stop(&mut self) -> io::Result<()> {
+        self.running = None;
+        if let Some(server) = &mut self.server {
+            server.await??;
+            (self.server, self.socket) = (None, Some(bind(self.address)?));
+        }
+        Ok(())
     }
 }

@@ -58,7 +58,7 @@ impl Reloader {
             };
             if self.reload(sidecar, is_forced).await && self.config.server != started_with {
                 tracing::warn!(
-                    "`listen`, `admin` or `workers` has changed; that needs a restart, and until then the old value holds"
+                    "`listen`, `admin`, `workers`, `log` or `metrics` has changed; that needs a restart, and until then the old value holds"
                 );
             }
         }
@@ -118,6 +118,6 @@ fn stamps(paths: &[PathBuf]) -> Vec<Stamp> {
     paths.iter().map(|path| Stamp::of(path)).collect()
 }
 
-fn log(diagnostic: &Diagnostic) {
+pub(crate) fn log(diagnostic: &Diagnostic) {
     tracing::warn!("{}", diagnostic.to_string().lines().next().unwrap_or_default());
 }

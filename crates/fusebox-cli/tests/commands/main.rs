@@ -4,6 +4,8 @@
 mod check;
 mod consume;
 mod demo;
+mod monitoring;
 mod reload;
+mod remote;
 mod run;
 mod support;

@@ -14,13 +14,23 @@ use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::net::TcpListener;
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::RwLock;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 pub(crate) const ANY_PORTS: [&str; 4] = ["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"];
 
 /// Only a failing test ever waits this long.
+const PATIENCE: Duration = Duration::from_secs(40);
+
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
-    timeout(Duration::from_secs(40), future).await.expect("timed out")
+    timeout(PATIENCE, future).await.expect("timed out")
+}
+
+pub(crate) fn client() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+}
+
+pub(crate) fn free_address() -> SocketAddr {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
 }
 
 pub(crate) fn folder_with(files: &[(&str, &str)]) -> TempDir {
@@ -62,13 +72,23 @@ pub(crate) struct Sidecar {
 
 impl Sidecar {
     pub(crate) async fn start(folder: &Path, args: &[&str]) -> Self {
+        Self::start_with(folder, args, &[]).await
+    }
+
+    pub(crate) async fn start_with(
+        folder: &Path,
+        args: &[&str],
+        variables: &[(&str, &str)],
+    ) -> Self {
         let mut command = fusebox(folder, &[&["run"], args, &ANY_PORTS].concat());
-        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let mut child =
+            command.envs(variables.iter().copied()).stderr(Stdio::piped()).spawn().unwrap();
         let log = BufReader::new(child.stderr.take().unwrap()).lines();
-        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let client = client();
         let mut sidecar = Self { address: String::new(), admin: String::new(), child, log, client };
         let line = sidecar.logged("listening on").await;
-        let mut addresses = line.split("http://").skip(1).map(|it| it.split(',').next().unwrap());
+        let mut addresses =
+            line.split("http://").skip(1).map(|it| it.split([',', '"']).next().unwrap());
         [sidecar.address, sidecar.admin] = [(); 2].map(|()| addresses.next().unwrap().into());
         sidecar
     }
@@ -76,13 +96,14 @@ impl Sidecar {
     /// The next line of its log that holds `text`.
     pub(crate) async fn logged(&mut self, text: &str) -> String {
         let mut skipped = Vec::new();
-        while let Some(line) = soon(self.log.next_line()).await.unwrap() {
+        let deadline = Instant::now() + PATIENCE;
+        while let Ok(Ok(Some(line))) = timeout_at(deadline, self.log.next_line()).await {
             if line.contains(text) {
                 return line;
             }
             skipped.push(line);
         }
-        panic!("it ended without logging {text:?}: {skipped:#?}");
+        panic!("it did not log {text:?}: {skipped:#?}");
     }
 
     pub(crate) fn get(&self, path: &str) -> impl Future<Output = reqwest::Response> + use<> {
@@ -90,9 +111,14 @@ impl Sidecar {
         async { soon(request).await.unwrap() }
     }
 
+    pub(crate) async fn admin_get(&self, path: &str) -> reqwest::Response {
+        soon(self.client.get(format!("http://{}{path}", self.admin)).send()).await.unwrap()
+    }
+
     pub(crate) async fn breaker(&self, name: &str) -> Value {
-        let request = self.client.get(format!("http://{}/actuator/circuitbreakers", self.admin));
-        request.send().await.unwrap().json::<Value>().await.unwrap()["circuitBreakers"][name].take()
+        let mut all: Value =
+            self.admin_get("/actuator/circuitbreakers").await.json().await.unwrap();
+        all["circuitBreakers"][name].take()
     }
 
     pub(crate) fn signal(&self, signal: Signal) {

@@ -8,7 +8,7 @@ use fusebox::breaker::{HalfOpenLimit, Settings, State};
 use super::backoff::Schedule;
 use super::error_types::FilterKeys;
 use super::inherit::Policy;
-use super::{Context, events, rules};
+use super::{Context, events, health, rules};
 use crate::bind;
 use crate::diagnostic::Findings;
 use crate::schema::{self, breaker};
@@ -82,7 +82,8 @@ pub(super) fn settings(
         initial_state: state(block.text("initialState")?)?,
         errors,
         events: events(block)?,
-        latency: false,
+        latency: true,
+        health: health(block),
     })
 }
 

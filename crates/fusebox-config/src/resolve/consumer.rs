@@ -10,7 +10,12 @@ use crate::value::{Block, Setting, Value};
 use crate::{Consumer, Origin, QueueSource, Secret, bind};
 
 const DEFAULTS: Defaults = Defaults {
-    breaker: &[("rule", "consecutive"), ("errorsThreshold", "3"), ("tripTimeout", "30s")],
+    breaker: &[
+        ("rule", "consecutive"),
+        ("errorsThreshold", "3"),
+        ("tripTimeout", "30s"),
+        ("registerHealthIndicator", "true"),
+    ],
     bulkhead: None,
 };
 

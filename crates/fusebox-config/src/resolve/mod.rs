@@ -12,12 +12,13 @@ mod other_tools;
 mod policies;
 mod route;
 mod rules;
+mod server;
+mod tags;
 
 use std::collections::{BTreeMap, HashSet};
-use std::net::{Ipv4Addr, SocketAddr};
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use fusebox::component::HealthIndicator;
 use fusebox::events::EventSettings;
 use fusebox::{
     Breaker, Bulkhead, Pattern, PatternKind, RateLimiter, Retry, ThreadPool, TimeLimiter,
@@ -28,11 +29,11 @@ pub(crate) use error_types::Predicates;
 pub(crate) use inherit::{Policies, Policy};
 
 use self::error_types::ErrorTypes;
+use crate::Config;
 use crate::bind::{self, Bound};
 use crate::diagnostic::Findings;
-use crate::schema::{self, Kind, MODULES, sidecar};
-use crate::value::{Block, Value};
-use crate::{Config, Server};
+use crate::schema::{self, Kind, MODULES};
+use crate::value::Block;
 
 /// Every value that is in effect, with its origin.
 #[derive(Debug)]
@@ -72,7 +73,7 @@ pub(crate) fn resolve(
     let consumers = consumer::consumers(&mut consumer_blocks, commands, &mut modules, findings);
     modules.complete(findings);
 
-    let (server, server_block) = server(root, findings);
+    let (server, server_block) = server::server(root, findings);
     let mut context = Context {
         error_types: ErrorTypes::new(root.block("errorTypes"), predicates, findings),
         findings,
@@ -85,6 +86,7 @@ pub(crate) fn resolve(
         thread_pools: modules.settings::<ThreadPool>(policies::thread_pool, &mut context),
         time_limiters: modules.settings::<TimeLimiter>(policies::time_limiter, &mut context),
         order: order(root),
+        tags: tags::tags(root, findings),
         server,
         routes,
         consumers,
@@ -165,7 +167,18 @@ impl Modules {
 }
 
 fn events(block: &Block) -> Option<EventSettings> {
-    Some(EventSettings { buffer: block.count("eventConsumerBufferSize")?, routine: false })
+    Some(EventSettings {
+        buffer: block.count("eventConsumerBufferSize")?,
+        routine: block.flag("subscribeForEvents"),
+    })
+}
+
+fn health(block: &Block) -> HealthIndicator {
+    match (block.flag("registerHealthIndicator"), block.flag("allowHealthIndicatorToFail")) {
+        (false, _) => HealthIndicator::Off,
+        (true, false) => HealthIndicator::Shown,
+        (true, true) => HealthIndicator::MayFail,
+    }
 }
 
 /// The stages by their `…AspectOrder`, outermost first.
@@ -180,31 +193,4 @@ fn order(root: &Block) -> Vec<PatternKind> {
     let mut places: Vec<_> = MODULES.iter().filter_map(place).collect();
     places.sort_unstable();
     places.into_iter().map(|(_, pattern)| pattern).collect()
-}
-
-fn server(root: &Block, findings: &mut Findings) -> (Server, Block) {
-    let mut block = bind::defaults(&[sidecar::KEYS]);
-    block.0.extend(
-        ["listen", "workers"]
-            .into_iter()
-            .filter_map(|key| Some((key.into(), root.get(key)?.clone()))),
-    );
-    let mut admin = root.block("admin").clone();
-    admin.inherit(&bind::defaults(sidecar::ADMIN));
-    block
-        .0
-        .extend(admin.0.into_iter().map(|(key, setting)| (format!("admin.{key}").into(), setting)));
-
-    let address = |key| match block.value(key) {
-        Some(Value::Address(address)) => *address,
-        _ => SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
-    };
-    if !address("admin.listen").ip().is_loopback() {
-        findings.error(
-            &block.origin("admin.listen"),
-            "the admin port listens only on a loopback address",
-        );
-    }
-    let workers = block.count("workers").and_then(|workers| NonZeroUsize::new(workers as usize));
-    (Server { listen: address("listen"), admin_listen: address("admin.listen"), workers }, block)
 }

@@ -1,7 +1,6 @@
 //! The blocks of the modules other than the breaker, to their settings. There are none if a value
 //! is invalid, which has been reported.
 
-use fusebox::events::EventSettings;
 use fusebox::rate_limiter::Mode;
 use fusebox::retry::{Budget, Waits};
 use fusebox::{bulkhead, rate_limiter, retry, thread_pool, time_limiter};
@@ -9,7 +8,7 @@ use fusebox::{bulkhead, rate_limiter, retry, thread_pool, time_limiter};
 use super::backoff::Schedule;
 use super::error_types::FilterKeys;
 use super::inherit::Policy;
-use super::{Context, events};
+use super::{Context, events, health};
 use crate::Origin;
 use crate::value::{Block, Value};
 
@@ -57,7 +56,8 @@ pub(super) fn rate_limiter(
         period: block.duration("limitRefreshPeriod")?,
         max_wait: block.duration("timeoutDuration")?,
         mode: if block.text("mode")? == "SMOOTH" { Mode::Smooth } else { Mode::Fixed },
-        events: EventSettings { routine: block.flag("subscribeForEvents"), ..events(block)? },
+        events: events(block)?,
+        health: health(block),
     })
 }
 

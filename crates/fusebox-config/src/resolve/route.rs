@@ -18,6 +18,7 @@ const DEFAULTS: Defaults = Defaults {
         ("minimumNumberOfCalls", "10"),
         ("waitDurationInOpenState", "10s"),
         ("permittedNumberOfCallsInHalfOpenState", "3"),
+        ("registerHealthIndicator", "true"),
     ],
     bulkhead: Some(&[("maxConcurrentCalls", "1024")]),
 };

@@ -123,7 +123,7 @@ macro_rules! module {
         const OWN_KEYS: $crate::schema::Keys = &[&[
             key("configs", Kind::Named(&Kind::Block($block)), "Settings for instances to inherit."),
             key("instances", Kind::Named(&Kind::Block($block)), "The instances, by name.").alias($instances),
-            key("tags", Kind::Unused("Fusebox exports no metrics to put them on"), ""),
+            key("tags", Kind::Dotted(&Kind::Word), "Labels for the metrics of its instances."),
             key("metrics", $crate::schema::JVM_ONLY, ""),
             $($key),*
         ]];
@@ -142,19 +142,16 @@ pub(crate) const EVERY_POLICY: &[Key] = &[
         "How many events of each sort to keep.",
     )
     .or("100"),
+    key("subscribeForEvents", Kind::Flag, "Report successes, refusals and the like as events too.")
+        .or("false"),
 ];
 
 pub(crate) const HEALTH: &[Key] = &[
-    key(
-        "registerHealthIndicator",
-        Kind::Flag,
-        "Accepted; there is no health endpoint for it to affect.",
-    )
-    .or("false"),
+    key("registerHealthIndicator", Kind::Flag, "Show it in `/actuator/health`.").or("false"),
     key(
         "allowHealthIndicatorToFail",
         Kind::Flag,
-        "Accepted; there is no health endpoint for it to affect.",
+        "Make `/actuator/health` fail while it is open, or at its limit.",
     )
     .or("false"),
 ];

@@ -120,6 +120,10 @@ pub fn reference_page() -> String {
     };
     section("`fusebox`", &[sidecar::KEYS]);
     section("`fusebox.admin`", sidecar::ADMIN);
+    section("`fusebox.log`", sidecar::LOG);
+    section("`fusebox.metrics`", sidecar::METRICS);
+    section("`fusebox.metrics.influxdb`", sidecar::INFLUXDB);
+    section("`fusebox.metrics.applicationInsights`", sidecar::APPLICATION_INSIGHTS);
     section("`fusebox.routes.NAME`", sidecar::ROUTE);
     section("`fusebox.routes.NAME.fallback`", sidecar::FALLBACK);
     section("`fusebox.consumers.NAME`", consumer::KEYS);

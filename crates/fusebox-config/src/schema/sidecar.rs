@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::policies::{BULKHEAD, RATE_LIMITER, RETRY, TIME_LIMITER};
 use super::{Key, Keys, Kind, WORDS, breaker, consumer, key};
 
@@ -6,13 +8,48 @@ pub(crate) const KEYS: &[Key] = &[
     key("listen", Kind::Address, "Where the routes are served.").or("127.0.0.1:8090"),
     key("workers", Kind::Whole(1, 1024), "Threads that serve the routes; by default, one for each core."),
     key("admin", Kind::Block(ADMIN), "The admin API."),
+    key("log", Kind::Block(LOG), "What is written to standard error."),
+    key("metrics", Kind::Block(METRICS), "Labels for the metrics, and where they are pushed."),
     key("routes", Kind::Named(&Kind::Block(ROUTE)), "The routes, by name."),
     key("consumers", Kind::Named(&Kind::Block(consumer::KEYS)), "The queue consumers, by name."),
     key("errorTypes", Kind::Dotted(&WORDS), "The error types of a team's own Java classes."),
 ];
 
-pub(crate) const ADMIN: Keys =
-    &[&[key("listen", Kind::Address, "Where it is served; loopback only.").or("127.0.0.1:8099")]];
+#[rustfmt::skip]
+pub(crate) const ADMIN: Keys = &[&[
+    key("listen", Kind::Address, "Where it is served. Off loopback, it needs a token.").or("127.0.0.1:8099"),
+    key("token", Kind::Verbatim, "Guards all but liveness, readiness and metrics. Also read from `FUSEBOX_ADMIN_TOKEN`."),
+]];
+
+#[rustfmt::skip]
+pub(crate) const LOG: Keys = &[&[
+    key("format", Kind::Choice(&["text", "json"]), "The form of each line.").or("text"),
+    key("level", Kind::Choice(&["error", "warn", "info", "debug"]), "The least that is logged.").or("info"),
+]];
+
+#[rustfmt::skip]
+pub(crate) const METRICS: Keys = &[&[
+    key("tags", Kind::Dotted(&Kind::Word), "Labels for every metric, such as `application`."),
+    key("interval", Kind::Duration(Duration::from_millis(100)), "How often they are pushed; by default, each minute.").too_few_millis(600),
+    key("influxdb", Kind::Block(INFLUXDB), "An InfluxDB to push them to."),
+    key("applicationInsights", Kind::Block(APPLICATION_INSIGHTS), "An Azure Application Insights resource to push them to."),
+]];
+
+#[rustfmt::skip]
+pub(crate) const INFLUXDB: Keys = &[&[
+    key("url", Kind::Verbatim, "Its URL, without `/write`. Required."),
+    key("database", Kind::Word, "For 1.x, the database, which must exist."),
+    key("username", Kind::Word, "For 1.x, an optional user."),
+    key("password", Kind::Verbatim, "That user's password."),
+    key("org", Kind::Word, "For 2.x, the organization."),
+    key("bucket", Kind::Word, "For 2.x, the bucket."),
+    key("token", Kind::Verbatim, "For 2.x, the API token."),
+]];
+
+#[rustfmt::skip]
+pub(crate) const APPLICATION_INSIGHTS: Keys = &[&[
+    key("connectionString", Kind::Verbatim, "Its connection string; by default, `APPLICATIONINSIGHTS_CONNECTION_STRING`."),
+]];
 
 #[rustfmt::skip]
 pub(crate) const ROUTE: Keys = &[&[

@@ -13,7 +13,10 @@ fn an_empty_instance_has_resilience4js_defaults() {
     let slow_calls = Some(SlowCalls { over: secs(60), rate: 100.0 });
     let rule = Rate { slow_calls, ..Rate::default() }.into();
     let open_wait = Some(secs(60).into());
-    assert_eq!(config.breakers["a"], Settings { rule, open_wait, ..Settings::default() });
+    assert_eq!(
+        config.breakers["a"],
+        Settings { rule, open_wait, latency: true, ..Settings::default() }
+    );
 }
 
 #[test]
@@ -60,7 +63,8 @@ fn every_key_applies() {
             ..ErrorFilter::default()
         },
         events: EventSettings { buffer: 10, routine: false },
-        latency: false,
+        latency: true,
+        health: fusebox::component::HealthIndicator::Off,
     };
     assert_eq!(config.breakers["a"], expected);
 }

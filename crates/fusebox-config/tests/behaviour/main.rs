@@ -6,6 +6,7 @@ mod error_types;
 mod findings;
 mod forms;
 mod limits;
+mod monitoring;
 mod other_tools;
 mod placeholders;
 mod policies;

@@ -25,7 +25,9 @@ fn the_json_schema_and_the_reference_page_are_current() {
 fn every_yaml_snippet_in_the_manual_passes() {
     let pages = fs::read_dir("../../docs")
         .unwrap()
-        .map(|page| fs::read_to_string(page.unwrap().path()).unwrap());
+        .map(|page| page.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+        .map(|path| fs::read_to_string(path).unwrap());
     let manual: String = pages.collect();
     let snippets: Vec<_> =
         manual.split("```yaml\n").skip(1).map(|it| it.split_once("```").unwrap().0).collect();

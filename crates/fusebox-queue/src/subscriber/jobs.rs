@@ -104,7 +104,7 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
 
     pub(super) async fn ack(&self, delivery: Shared<S>) -> Event<'_> {
         if let Err(error) = self.in_time(self.source.ack(&delivery.receipt)).await {
-            tracing::warn!(id = ?delivery.message.id, "{error}; the message will come again");
+            tracing::warn!(id = ?delivery.message.id, error = error.to_string(), "cannot acknowledge; the message will come again");
         }
         Event::Acknowledged
     }
@@ -122,7 +122,7 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
     pub(super) async fn hand_back_and_close(&self, deliveries: Vec<Shared<S>>) {
         self.for_each(&deliveries, |receipt| self.source.hand_back(receipt)).await;
         if let Err(error) = self.in_time(self.source.close()).await {
-            tracing::warn!("{error}");
+            tracing::warn!(error = error.to_string(), "a call to the broker failed");
         }
     }
 
@@ -143,7 +143,7 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
             }
         }
         if let Some(error) = first {
-            tracing::warn!("{error}");
+            tracing::warn!(error = error.to_string(), "a call to the broker failed");
         }
     }
 

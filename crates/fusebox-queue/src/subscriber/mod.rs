@@ -8,6 +8,7 @@ mod pace;
 mod schedule;
 mod stock;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fusebox::{Breaker, Pattern, Pipeline, TimeLimiter};
@@ -39,10 +40,10 @@ impl<S: Source> Subscriber<S> {
         let limiter = limiter.clock(breaker.clock()).build();
         Self {
             source,
+            monitor: Monitor { exchange: Arc::default(), breaker: breaker.clone() },
             breaker,
             pipeline: limiter.map_or_else(|_| Pipeline::builder().build(), Pipeline::from),
             settings: Settings::default(),
-            monitor: Monitor::default(),
             random: fastrand::Rng::new(),
         }
     }

@@ -37,9 +37,9 @@ enum Kind {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Fate {
-    Held { counts_against_breaker: bool },
-    DeadLetter { counts_against_breaker: bool },
+pub(super) struct Fate {
+    pub(super) is_dead_letter: bool,
+    pub(super) counts_against_breaker: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -183,7 +183,7 @@ impl Schedule {
         let earlier = self.held.remove(&turn.key);
         if blames_message && self.rejected_in_a_row < self.settings.max_rejected_in_a_row {
             self.rejected_in_a_row += 1;
-            return Fate::DeadLetter { counts_against_breaker: false };
+            return Fate { is_dead_letter: true, counts_against_breaker: false };
         }
         self.finish(turn, false);
         let mut held = earlier.unwrap_or(Held {
@@ -202,7 +202,7 @@ impl Schedule {
         held.strikes += u32::from(is_healthy && turn.kind == Kind::SecondTry);
         let is_overdue = self.settings.give_up_after.is_some_and(|limit| now - held.since >= limit);
         if held.strikes >= self.settings.max_strikes.get() || is_overdue {
-            return Fate::DeadLetter { counts_against_breaker };
+            return Fate { is_dead_letter: true, counts_against_breaker };
         }
 
         let owed_second_try = held.owes_second_try;
@@ -216,7 +216,7 @@ impl Schedule {
             now + Backoff::exponential(interval, 2.0).max(longest_wait).wait(held.failures);
         held.last_turn = turn.number;
         self.list(turn.key, held);
-        Fate::Held { counts_against_breaker }
+        Fate { is_dead_letter: false, counts_against_breaker }
     }
 
     fn finish(&mut self, turn: Turn, is_success: bool) {

@@ -220,6 +220,7 @@ impl<'a> Locked<'a> {
         let refusals = roster.refusals();
         Metrics {
             status: machine.status,
+            opened_because: machine.status.state.may_refuse().then_some(machine.opened_because),
             window: machine.window(now),
             window_refusals: refusals - refusals_before_window,
             totals: Totals {
@@ -227,7 +228,7 @@ impl<'a> Locked<'a> {
                 refusals,
                 ..*totals
             },
-            latency: machine.settings.latency.then(|| roster.latency()),
+            latency: machine.settings.latency.then(|| roster.latency(now)),
         }
     }
 
@@ -280,10 +281,10 @@ impl<'a> Locked<'a> {
 
     fn word_of(&self, generation: u64) -> Word {
         let Machine { status, batch_until, needs, settings, .. } = &self.core.machine;
-        let guarded = matches!(status.state, State::Open | State::HalfOpen | State::ForcedOpen);
+
         let batched = *batch_until != Time::ZERO && !settings.events.routine;
         Word::new(generation, status.state)
-            .with(Word::GUARDED, guarded)
+            .with(Word::GUARDED, status.state.may_refuse())
             .with(Word::TIMED, needs.slow_after.is_some() || settings.latency)
             .with(Word::LATENCY, settings.latency)
             .with(Word::BATCHED, batched)

@@ -34,7 +34,7 @@ pub(super) struct Machine {
     pub(super) probes: Probes,
     /// Openings in a row, which pick the step of the wait.
     openings: u32,
-    opened_because: Cause,
+    pub(super) opened_because: Cause,
     /// The window as it was at the opening.
     tripped_on: Counts,
     random: fastrand::Rng,

@@ -1,7 +1,9 @@
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::{Counts, Status};
-use crate::sync::Tally;
+use super::{Cause, Counts, Status};
+use crate::clock::Time;
+use crate::sync::{AtomicU64, Tally};
 
 /// A snapshot of a breaker.
 #[derive(Clone, Debug, PartialEq)]
@@ -9,6 +11,8 @@ use crate::sync::Tally;
 pub struct Metrics {
     /// Its state, and why.
     pub status: Status,
+    /// Why it last opened, while it is open, forced open or half-open.
+    pub opened_because: Option<Cause>,
     /// The calls that its rule is judging by: the probes when half-open, and when open, the calls
     /// that tripped it.
     pub window: Counts,
@@ -59,6 +63,7 @@ const BUCKETS: usize = BOUNDS_IN_MICROS.len() + 1;
 pub struct Histogram {
     counts: [u64; BUCKETS],
     sum: Duration,
+    max: Duration,
 }
 
 impl Histogram {
@@ -70,6 +75,11 @@ impl Histogram {
     /// Their sum, with each rounded to a microsecond.
     pub fn sum(&self) -> Duration {
         self.sum
+    }
+
+    /// The longest of the last one to two minutes or, if that is longer, since the last snapshot.
+    pub fn max(&self) -> Duration {
+        self.max
     }
 
     /// Each bucket's inclusive upper bound and its own count. The last bound is `Duration::MAX`.
@@ -85,6 +95,11 @@ pub(super) struct HistogramTally {
     counts: [Tally; BUCKETS],
     /// Nanoseconds would overflow within months on a thread that has thousands of calls in flight.
     micros: Tally,
+    /// The longest since the last snapshot, which takes it.
+    longest: AtomicU64,
+    /// The longest that snapshots took in the minute before `minute`, and in that one.
+    peaks: [AtomicU64; 2],
+    minute: AtomicU64,
 }
 
 impl HistogramTally {
@@ -92,12 +107,27 @@ impl HistogramTally {
         let bucket = BOUNDS_IN_MICROS.iter().take_while(|bound| nanos > *bound * 1000).count();
         self.counts[bucket].add(1);
         self.micros.add(nanos.saturating_add(500) / 1000);
+        if nanos > self.longest.load(Relaxed) {
+            self.longest.fetch_max(nanos, Relaxed);
+        }
     }
 
-    pub(super) fn add_to(&self, histogram: &mut Histogram) {
+    /// Needs the breaker's lock.
+    pub(super) fn add_to(&self, histogram: &mut Histogram, now: Time) {
         for (total, count) in histogram.counts.iter_mut().zip(&self.counts) {
             *total += count.get();
         }
         histogram.sum += Duration::from_micros(self.micros.get());
+        histogram.max = histogram.max.max(Duration::from_nanos(self.recent_peak(now)));
+    }
+
+    fn recent_peak(&self, now: Time) -> u64 {
+        let minute = (now - Time::ZERO).as_secs() / 60;
+        let [earlier, latest] = &self.peaks;
+        for _ in 0..minute.saturating_sub(self.minute.swap(minute, Relaxed)).min(2) {
+            earlier.store(latest.swap(0, Relaxed), Relaxed);
+        }
+        latest.fetch_max(self.longest.swap(0, Relaxed), Relaxed);
+        earlier.load(Relaxed).max(latest.load(Relaxed))
     }
 }

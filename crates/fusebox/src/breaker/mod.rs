@@ -43,7 +43,7 @@ pub use permit::{OwnedPermit, Permit};
 pub use refusal::Refusal;
 pub use rule::*;
 pub use settings::{HalfOpenLimit, Settings};
-pub use state::{Cause, State, Status, Transition};
+pub use state::{Cause, Override, State, Status, Transition};
 pub(crate) use ticket::Ticket;
 pub use watch::Watch;
 pub use window::Counts;
@@ -222,6 +222,16 @@ impl Breaker {
             locked.enter((State::Closed, Cause::Manual), now);
             locked.core.journal.write(now, EventKind::Reset);
         });
+    }
+
+    /// Does as an operator says.
+    pub fn obey(&self, order: Override) {
+        match order {
+            Override::ForceOpen => self.transition_to(State::ForcedOpen),
+            Override::Disable => self.transition_to(State::Disabled),
+            Override::Close => self.transition_to(State::Closed),
+            Override::Reset => self.reset(),
+        }
     }
 
     /// Opens it until `deadline` on another replica's word, and returns whether it did.

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::{Breaker, RuleSettings, State};
+use crate::component::HealthIndicator;
 use crate::events::EventSettings;
 use crate::invalid_setting::{require, require_millis};
 use crate::{Backoff, Builder, ErrorFilter, ErrorType, InvalidSetting};
@@ -27,6 +28,8 @@ pub struct Settings {
     pub events: EventSettings,
     /// Time every call, for [`Metrics::latency`](super::Metrics::latency). Default off.
     pub latency: bool,
+    /// What it contributes to the health endpoint. Default: nothing.
+    pub health: HealthIndicator,
 }
 
 /// A time limit on the half-open state.
@@ -50,6 +53,7 @@ impl Default for Settings {
             errors: ErrorFilter::default(),
             events: EventSettings::default(),
             latency: false,
+            health: HealthIndicator::Off,
         }
     }
 }

@@ -44,6 +44,11 @@ impl State {
         }
     }
 
+    /// Whether calls may be refused in it: open, half-open or forced open.
+    pub fn may_refuse(self) -> bool {
+        matches!(self, Self::Open | Self::HalfOpen | Self::ForcedOpen)
+    }
+
     /// Whether it is one that only an operator leaves.
     pub fn is_override(self) -> bool {
         matches!(self, Self::ForcedOpen | Self::Disabled | Self::MetricsOnly)
@@ -54,6 +59,19 @@ impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
     }
+}
+
+/// What an operator can tell a breaker to do. See [`Registry::steer`](crate::Registry::steer).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Override {
+    /// Refuse every call until told otherwise.
+    ForceOpen,
+    /// Pass every call, and record none, until told otherwise.
+    Disable,
+    /// Close, with an empty window.
+    Close,
+    /// The same, and report a reset.
+    Reset,
 }
 
 /// Why a breaker entered a state.

@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 use super::Latency;
 use super::metrics::HistogramTally;
 use super::word::Word;
+use crate::clock::Time;
 use crate::error_filter::Judged;
 use crate::per_thread::{PerThread, Slot};
 use crate::sync::{AtomicU64, Tally};
@@ -92,12 +93,12 @@ impl Roster {
         self.iter().map(|tallies| tallies.refusals.get()).sum()
     }
 
-    pub(super) fn latency(&self) -> Box<Latency> {
+    pub(super) fn latency(&self, now: Time) -> Box<Latency> {
         let mut latency = Box::<Latency>::default();
         for tallies in self.iter().filter_map(|tallies| tallies.latency.get()) {
-            tallies[Judged::Success as usize].add_to(&mut latency.successes);
-            tallies[Judged::Failure as usize].add_to(&mut latency.failures);
-            tallies[Judged::Ignored as usize].add_to(&mut latency.ignored);
+            tallies[Judged::Success as usize].add_to(&mut latency.successes, now);
+            tallies[Judged::Failure as usize].add_to(&mut latency.failures, now);
+            tallies[Judged::Ignored as usize].add_to(&mut latency.ignored, now);
         }
         latency
     }

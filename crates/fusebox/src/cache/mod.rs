@@ -1,5 +1,6 @@
 //! Remembering answers, and serving an old one when a new one cannot be had.
 
+mod component;
 mod flights;
 mod settings;
 
@@ -15,6 +16,7 @@ use self::flights::{Flights, Seat};
 use crate::base::{Base, delegate_to_base};
 use crate::blocking::block_on;
 use crate::clock::{Time, nanos};
+use crate::component::Component;
 use crate::counter::Counter;
 use crate::events::{CallReport, EventKind};
 use crate::{Builder, Clock, InvalidSetting, Pattern, PatternKind};
@@ -224,6 +226,10 @@ where
         self.0.expiry_nanos.store(nanos(settings.expiry), Relaxed);
         self.0.values.set_capacity(settings.capacity.into());
         Ok(())
+    }
+
+    fn as_component(&self) -> Option<(&'static str, Arc<dyn Component>)> {
+        Some(("cache", Arc::new(self.clone())))
     }
 
     delegate_to_base!();

@@ -137,6 +137,11 @@ enum Lane {
 }
 
 impl EventKind {
+    /// Whether it is a change of state: a transition, a limit reached or a reset.
+    pub fn is_change(&self) -> bool {
+        self.lane() == Lane::Changes
+    }
+
     #[inline]
     fn lane(&self) -> Lane {
         match self {

@@ -1,7 +1,8 @@
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use async_channel::{Receiver, Sender};
+use parking_lot::Mutex;
 
 use super::{Event, Lane};
 
@@ -18,33 +19,67 @@ pub enum Interest {
 
 /// Events as they happen, in each instance's order.
 ///
-/// It holds up to 1,024 unread events. Past that the oldest are dropped and counted, so a slow
-/// reader never slows a call.
+/// It holds the latest 1,024 unread events, and as many older changes of state. Past that the oldest
+/// are dropped and counted, so a slow reader never slows a call.
 #[derive(Debug)]
 pub struct Subscription {
-    events: Receiver<Event>,
-    missed: Arc<AtomicU64>,
+    backlog: Arc<Mutex<Backlog>>,
+    /// Rung for each event, and closed once the senders are gone.
+    bell: Receiver<()>,
+}
+
+#[derive(Debug, Default)]
+struct Backlog {
+    /// The changes of state that have been pushed out of `latest`.
+    older: VecDeque<Event>,
+    latest: VecDeque<Event>,
+    missed: u64,
+}
+
+impl Backlog {
+    fn push(&mut self, event: Event) {
+        self.latest.push_back(event);
+        if self.latest.len() <= BACKLOG {
+            return;
+        }
+        match self.latest.pop_front().filter(|oldest| oldest.kind.is_change()) {
+            Some(change) => self.older.push_back(change),
+            None => self.missed += 1,
+        }
+        if self.older.len() > BACKLOG {
+            self.older.pop_front();
+            self.missed += 1;
+        }
+    }
 }
 
 impl Subscription {
     /// The next event, or `None` once everything that it listens to is gone.
     pub async fn next(&self) -> Option<Event> {
-        self.events.recv().await.ok()
+        loop {
+            if let event @ Some(_) = self.try_next() {
+                return event;
+            }
+            if self.bell.recv().await.is_err() {
+                return self.try_next();
+            }
+        }
     }
 
     /// As [`next`](Self::next), blocking the thread.
     pub fn next_blocking(&self) -> Option<Event> {
-        self.events.recv_blocking().ok()
+        crate::blocking::block_on(self.next())
     }
 
     /// The next event, if one is waiting.
     pub fn try_next(&self) -> Option<Event> {
-        self.events.try_recv().ok()
+        let mut backlog = self.backlog.lock();
+        backlog.older.pop_front().or_else(|| backlog.latest.pop_front())
     }
 
     /// How many events were dropped because the reader fell behind.
     pub fn missed(&self) -> u64 {
-        self.missed.load(Relaxed)
+        self.backlog.lock().missed
     }
 }
 
@@ -52,30 +87,29 @@ impl Subscription {
 #[derive(Clone, Debug)]
 pub struct Subscriber {
     interest: Interest,
-    events: Sender<Event>,
-    missed: Arc<AtomicU64>,
+    backlog: Arc<Mutex<Backlog>>,
+    bell: Sender<()>,
 }
 
 impl Subscriber {
     pub(crate) fn new(interest: Interest) -> (Self, Subscription) {
-        let (sender, events) = async_channel::bounded(BACKLOG);
-        let subscription = Subscription { events, missed: Arc::default() };
-        (Self { interest, events: sender, missed: subscription.missed.clone() }, subscription)
+        let ((bell, listener), backlog) = (async_channel::bounded(1), Arc::default());
+        let subscription = Subscription { backlog: Arc::clone(&backlog), bell: listener };
+        (Self { interest, backlog, bell }, subscription)
     }
 
     /// Adds itself to `subscribers`, once, in place of any whose readers have gone.
     pub(crate) fn join(self, subscribers: &mut Vec<Self>) {
-        subscribers.retain(|it| !it.events.is_closed() && !it.events.same_channel(&self.events));
+        subscribers.retain(|it| !it.bell.is_closed() && !it.bell.same_channel(&self.bell));
         subscribers.push(self);
     }
 
     pub(super) fn wants(&self, lane: Lane) -> bool {
-        (self.interest == Interest::Everything || lane == Lane::Changes) && !self.events.is_closed()
+        (self.interest == Interest::Everything || lane == Lane::Changes) && !self.bell.is_closed()
     }
 
     pub(super) fn send(&self, event: Event) {
-        if let Ok(Some(_oldest)) = self.events.force_send(event) {
-            self.missed.fetch_add(1, Relaxed);
-        }
+        self.backlog.lock().push(event);
+        _ = self.bell.try_send(());
     }
 }

@@ -1,5 +1,6 @@
 //! A breaker or a rate limiter for each host, shard or tenant, in bounded memory.
 
+mod component;
 mod members;
 
 use std::borrow::Cow;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use self::members::Members;
+use crate::component::Component;
 use crate::events::{Event, Subscriber};
 use crate::invalid_setting::require_count;
 use crate::{Breaker, Builder, Clock, InvalidSetting, Pattern, PatternKind, RateLimiter};
@@ -53,6 +55,9 @@ pub trait PerKey: Pattern {
     #[doc(hidden)]
     const KEYED_KIND: PatternKind;
 
+    #[doc(hidden)]
+    const COMPONENT_KIND: &str;
+
     /// A new instance with the same settings and clock.
     #[doc(hidden)]
     fn sibling(&self, name: &str) -> Self;
@@ -60,10 +65,19 @@ pub trait PerKey: Pattern {
     /// Whether forgetting it would lose nothing that matters.
     #[doc(hidden)]
     fn is_at_rest(&self) -> bool;
+
+    /// Whether a call might be refused, or have to wait.
+    #[doc(hidden)]
+    fn is_refusing(&self) -> bool;
 }
 
 impl PerKey for Breaker {
     const KEYED_KIND: PatternKind = PatternKind::KeyedBreaker;
+    const COMPONENT_KIND: &str = "keyed_breaker";
+
+    fn is_refusing(&self) -> bool {
+        self.state().may_refuse()
+    }
 
     fn sibling(&self, name: &str) -> Self {
         Self::with_valid(name, self.settings(), self.clock().clone())
@@ -76,6 +90,11 @@ impl PerKey for Breaker {
 
 impl PerKey for RateLimiter {
     const KEYED_KIND: PatternKind = PatternKind::KeyedRateLimiter;
+    const COMPONENT_KIND: &str = "keyed_rate_limiter";
+
+    fn is_refusing(&self) -> bool {
+        self.metrics().available <= 0
+    }
 
     fn sibling(&self, name: &str) -> Self {
         Self::with_valid(name, self.settings(), self.clock().clone())
@@ -149,6 +168,18 @@ impl<P: PerKey> Keyed<P> {
         self.0.state.read().members.iter().map(|(key, it)| (key.to_string(), it.clone())).collect()
     }
 
+    /// The instance for `key`, if it remembers one.
+    pub fn find(&self, key: &str) -> Option<P> {
+        self.0.state.read().members.get(&self.shortened(key))
+    }
+
+    /// The instances that hold calls back: breakers that are open or half-open, and limiters that
+    /// have no permit left.
+    pub fn refusing(&self) -> Vec<P> {
+        let members = &self.0.state.read().members;
+        members.iter().map(|(_, it)| it).filter(|it| it.is_refusing()).cloned().collect()
+    }
+
     /// A snapshot of its size.
     pub fn metrics(&self) -> Metrics {
         let members = &self.0.state.read().members;
@@ -209,6 +240,10 @@ impl<P: PerKey> Pattern for Keyed<P> {
             self.all().iter().flat_map(|(_, instance)| instance.events()).collect();
         events.sort_by_key(|event| event.at);
         events
+    }
+
+    fn as_component(&self) -> Option<(&'static str, Arc<dyn Component>)> {
+        Some((P::COMPONENT_KIND, Arc::new(self.clone())))
     }
 
     fn attach(&self, subscriber: Subscriber) {

@@ -81,6 +81,8 @@ pub struct Metrics {
     pub available: i64,
     /// Calls that are waiting for their permits.
     pub waiting: u64,
+    /// How long a call for one permit would have to wait now.
+    pub next_wait: Duration,
     /// Permits granted since it was made.
     pub granted: u64,
     /// Calls refused since it was made.
@@ -170,7 +172,8 @@ impl RateLimiter {
     pub fn metrics(&self) -> Metrics {
         let State { meter, granted } = &self.settled().state;
         let (waiting, refusals) = (self.0.waiting.load(Relaxed), self.0.refusals.get());
-        Metrics { available: meter.available(), waiting, granted: *granted, refusals }
+        let next_wait = meter.wait_for(1, self.clock().now());
+        Metrics { available: meter.available(), waiting, next_wait, granted: *granted, refusals }
     }
 
     /// Whether nobody else holds it, and it remembers nothing that a new limiter would not.

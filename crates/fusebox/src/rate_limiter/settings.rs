@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::RateLimiter;
+use crate::component::HealthIndicator;
 use crate::events::EventSettings;
 use crate::invalid_setting::require;
 use crate::{Builder, InvalidSetting};
@@ -18,6 +19,8 @@ pub struct Settings {
     pub mode: Mode,
     /// Which events it reports.
     pub events: EventSettings,
+    /// What it contributes to the health endpoint. Default: nothing.
+    pub health: HealthIndicator,
 }
 
 /// How a rate limiter hands out its permits.
@@ -38,6 +41,7 @@ impl Default for Settings {
             max_wait: Duration::from_secs(5),
             mode: Mode::Fixed,
             events: EventSettings::default(),
+            health: HealthIndicator::Off,
         }
     }
 }

@@ -1,3 +1,4 @@
+mod components;
 mod pipelines;
 
 use std::any::Any;
@@ -7,8 +8,11 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+pub use components::Tags;
 pub use pipelines::Names;
 
+use self::components::Monitored;
+use crate::component::Component;
 use crate::events::{Interest, Subscriber, Subscription};
 use crate::{Clock, InvalidSetting, Pattern, PatternKind};
 
@@ -36,17 +40,24 @@ pub struct Registry {
 #[derive(Debug, Default)]
 struct Contents {
     instances: BTreeMap<PatternKind, BTreeMap<String, Box<dyn Instance>>>,
-    subscribers: Vec<Subscriber>,
+    subscribers: BTreeMap<PatternKind, Vec<Subscriber>>,
     order: Vec<PatternKind>,
+    monitored: Monitored,
 }
 
 trait Instance: Any + Debug + Send + Sync {
     fn attach(&self, subscriber: Subscriber);
+
+    fn as_component(&self) -> Option<(&'static str, Arc<dyn Component>)>;
 }
 
 impl<P: Pattern> Instance for P {
     fn attach(&self, subscriber: Subscriber) {
         Pattern::attach(self, subscriber);
+    }
+
+    fn as_component(&self) -> Option<(&'static str, Arc<dyn Component>)> {
+        Pattern::as_component(self)
     }
 }
 
@@ -134,12 +145,19 @@ impl Registry {
 
     /// The events of every instance, present and future, from now on.
     pub fn subscribe(&self, interest: Interest) -> Subscription {
+        self.subscribe_to(&PatternKind::ALL, interest)
+    }
+
+    /// As [`subscribe`](Self::subscribe), for these kinds of pattern alone.
+    pub fn subscribe_to(&self, kinds: &[PatternKind], interest: Interest) -> Subscription {
         let (subscriber, subscription) = Subscriber::new(interest);
         let mut contents = self.contents.write();
-        for instance in contents.instances.values().flat_map(BTreeMap::values) {
-            instance.attach(subscriber.clone());
+        for kind in kinds {
+            for instance in contents.instances.get(kind).into_iter().flat_map(BTreeMap::values) {
+                instance.attach(subscriber.clone());
+            }
+            subscriber.clone().join(contents.subscribers.entry(*kind).or_default());
         }
-        subscriber.join(&mut contents.subscribers);
         subscription
     }
 }
@@ -157,7 +175,7 @@ impl Contents {
         if instances.len() >= MAX_INSTANCES {
             return Err(RegistryError::Full(P::KIND));
         }
-        for subscriber in &self.subscribers {
+        for subscriber in self.subscribers.get(&P::KIND).into_iter().flatten() {
             Pattern::attach(&instance, subscriber.clone());
         }
         instances.insert(instance.name().into(), Box::new(instance));

@@ -9,7 +9,7 @@ use super::Engine;
 use crate::source::Done;
 use crate::subscriber::gate::{self, Phase};
 use crate::subscriber::jobs::{DeadLetter, Event};
-use crate::subscriber::schedule::{Fate, Turn};
+use crate::subscriber::schedule::Turn;
 use crate::{Failure, Handler, Source};
 
 /// Between attempts to reach a broker.
@@ -63,13 +63,11 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         let was_held = self.schedule.is_held(turn.key);
         let fate =
             self.schedule.failed(turn, failure.blames_message, self.now, self.gate.trip_timeout);
-        let (Fate::Held { counts_against_breaker } | Fate::DeadLetter { counts_against_breaker }) =
-            fate;
         let error = &failure.error_type;
         let is_exhausted =
             self.pipeline.may_retry() && self.pipeline.is_failure(&error.clone().into());
         let outcome = gate::outcome(&self.parts.breaker, error, is_exhausted);
-        if let Some(outcome) = outcome.filter(|_| counts_against_breaker) {
+        if let Some(outcome) = outcome.filter(|_| fate.counts_against_breaker) {
             self.pace.failed();
             permit.record(outcome);
         } else {
@@ -78,7 +76,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             }
             permit.release();
         }
-        if let Fate::DeadLetter { .. } = fate {
+        if fate.is_dead_letter {
             let reason = failure.to_string();
             self.start_dead_letter(DeadLetter { key: turn.key, reason, failures: 0 });
         }
@@ -89,7 +87,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         if let Err(error) = result {
             self.fetch_failures = self.fetch_failures.saturating_add(1);
             let wait = BACKOFF.wait(self.fetch_failures);
-            tracing::warn!("{error}; trying again in {wait:?}");
+            tracing::warn!(error = error.to_string(), "cannot fetch; trying again in {wait:?}");
             self.fetch_at = self.parts.breaker.clock().now() + wait;
         }
     }
@@ -99,11 +97,15 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         let id = self.stock.get(letter.key).map(|it| it.message.id.as_str()).unwrap_or_default();
         if let Err(error) = result {
             letter.failures = letter.failures.saturating_add(1);
-            tracing::warn!(?id, "{error}; the message is kept");
+            tracing::warn!(
+                ?id,
+                error = error.to_string(),
+                "the dead letter failed; the message is kept"
+            );
             self.dead_letters
                 .insert((self.now + BACKOFF.wait(letter.failures), letter.key), letter);
         } else {
-            tracing::warn!(?id, "dead-lettered: {}", letter.reason);
+            tracing::warn!(?id, reason = letter.reason, "dead-lettered");
             self.metrics.dead_lettered += 1;
             self.start_ack(letter.key);
         }

@@ -169,7 +169,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             is_disconnected: self.fetch_failures > 0,
             ..self.metrics
         };
-        let mut exchange = self.monitor.0.lock();
+        let mut exchange = self.monitor.exchange.lock();
         exchange.metrics = self.metrics;
         if let Some(change) = exchange.change.take() {
             (self.schedule.settings, self.pipeline) = change;

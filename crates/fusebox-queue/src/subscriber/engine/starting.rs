@@ -77,8 +77,8 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
     fn ask_for_messages(&mut self) {
         let (ahead, room) = (self.pace.ahead(), self.stock.room(&self.schedule.settings));
         let capacity = (self.concurrency() + ahead).min(room);
-        let is_open = !matches!(self.gate.phase, Phase::Paused { .. });
-        let demand = (is_open && !self.is_stopping() && room > 0).then(|| Demand {
+        let is_paused = matches!(self.gate.phase, Phase::Paused { .. });
+        let demand = (!is_paused && !self.is_stopping() && room > 0).then(|| Demand {
             wanted: capacity.saturating_sub(self.schedule.fresh() + self.busy.attempts),
             capacity,
             ever_held: self.stock.ever_held,

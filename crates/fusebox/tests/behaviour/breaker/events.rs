@@ -106,6 +106,16 @@ fn a_slow_subscriber_loses_the_oldest_and_is_told() {
 }
 
 #[test]
+fn a_flood_pushes_no_transition_out_of_a_subscription() {
+    let (breaker, _) = breaker();
+    let events = breaker.subscribe(Interest::Everything);
+    breaker.transition_to(State::MetricsOnly);
+    record(&breaker, &Outcome::Ignored, 5000);
+    assert_eq!(label(&events.try_next().unwrap()), "METRICS_ONLY");
+    assert_eq!(events.missed(), 5000 - 1024);
+}
+
+#[test]
 fn metrics_only_reports_a_limit_once_for_each_stay() {
     let (breaker, _) = breaker();
     for stay in 1..=2 {

@@ -1,0 +1,65 @@
+//! `fusebox status` and `fusebox breaker`, which talk to a running Fusebox.
+
+mod client;
+mod table;
+
+use std::io::{IsTerminal, Write, stdout};
+use std::time::Duration;
+
+use reqwest::Method;
+use serde_json::json;
+use tokio::time::sleep;
+
+use self::client::Client;
+use self::table::{Status, printable};
+use crate::args::{BreakerArgs, Order, StatusArgs};
+use crate::error::Error;
+
+const WATCH_EVERY: Duration = Duration::from_secs(1);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+pub(crate) async fn status(args: &StatusArgs) -> Result<(), Error> {
+    let client = Client::new(&args.remote)?;
+    let clear = if args.watch && !args.json && stdout().is_terminal() { CLEAR_SCREEN } else { "" };
+    loop {
+        let text = match look(&client, args.json).await {
+            Ok(text) => text,
+            // Whoever is watching wants to see it come back.
+            Err(error @ Error::Unreachable { .. }) if args.watch && args.json => {
+                json!({"error": error.to_string()}).to_string()
+            }
+            Err(error @ Error::Unreachable { .. }) if args.watch => error.to_string(),
+            Err(error) => return Err(error),
+        };
+        // A reader that has gone, as `head` does, ends it quietly.
+        if writeln!(stdout(), "{clear}{text}").is_err() || !args.watch {
+            return Ok(());
+        }
+        sleep(WATCH_EVERY).await;
+    }
+}
+
+async fn look(client: &Client, as_json: bool) -> Result<String, Error> {
+    let path = ["fusebox", "status"];
+    Ok(if as_json {
+        client.send::<serde_json::Value>(Method::GET, &path, None).await?.to_string()
+    } else {
+        client.send::<Status>(Method::GET, &path, None).await?.to_string()
+    })
+}
+
+pub(crate) async fn steer(args: &BreakerArgs) -> Result<(), Error> {
+    let update = match args.order {
+        Order::Open => "FORCE_OPEN",
+        Order::Close => "CLOSE",
+        Order::Disable => "DISABLE",
+        Order::Reset => "RESET",
+    };
+    let (path, body) =
+        (["actuator", "circuitbreakers", &args.name], json!({"updateState": update}));
+    let answer: serde_json::Value =
+        Client::new(&args.remote)?.send(Method::POST, &path, Some(body)).await?;
+    let state = answer["currentState"].as_str().unwrap_or_default();
+    _ = writeln!(stdout(), "{}", printable(&format!("{} is now {state}", args.name)));
+    Ok(())
+}

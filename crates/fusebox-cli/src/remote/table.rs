@@ -1,0 +1,106 @@
+//! A running Fusebox's status, as tables.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use comfy_table::{Table, presets};
+use serde::Deserialize;
+use serde_json::Value;
+
+const URGENCY: [&str; 5] = ["OPEN", "FORCED_OPEN", "HALF_OPEN", "DISABLED", "METRICS_ONLY"];
+
+#[derive(Deserialize)]
+pub(super) struct Status {
+    breakers: Vec<Breaker>,
+    components: Vec<Component>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Breaker {
+    name: String,
+    state: String,
+    reason: String,
+    opened_because: Option<String>,
+    probe_in_ms: Option<u64>,
+    gauges: Vec<Gauge>,
+    totals: BTreeMap<String, u64>,
+}
+
+#[derive(Deserialize)]
+struct Gauge {
+    value: Option<f32>,
+    limit: f32,
+    unit: String,
+}
+
+#[derive(Deserialize)]
+struct Component {
+    kind: String,
+    name: String,
+    summary: String,
+    figures: Value,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut breakers = Vec::from_iter(&self.breakers);
+        breakers.sort_by_key(|it| {
+            URGENCY.iter().position(|state| it.state == *state).unwrap_or(URGENCY.len())
+        });
+        let header = ["BREAKER", "STATE", "PROBE", "NOW/LIMIT", "OK", "FAILED", "REFUSED", "WHY"];
+        write!(f, "{}", table(header, breakers.into_iter().map(Breaker::row)))?;
+
+        let mut consumers = self.components.iter().filter(|it| it.kind == "consumer").peekable();
+        if consumers.peek().is_some() {
+            let header = ["CONSUMER", "RUNNING", "HELD", "HANDLED", "DEAD-LETTERED", "STATE"];
+            let rows = consumers.map(|it| {
+                let [running, held, handled, dead] =
+                    ["running", "held", "handled", "dead_lettered"]
+                        .map(|key| it.figures[key].to_string());
+                [it.name.clone(), running, held, handled, dead, it.summary.clone()]
+            });
+            write!(f, "\n\n{}", table(header, rows))?;
+        }
+        Ok(())
+    }
+}
+
+impl Breaker {
+    fn row(&self) -> [String; 8] {
+        let probe = match self.probe_in_ms {
+            None => "-".into(),
+            Some(0) => "next call".into(),
+            Some(millis) => format!("in {}s", millis.div_ceil(1000)),
+        };
+        let gauge = self.gauges.first().map_or("-".into(), |Gauge { value, limit, unit }| {
+            let value =
+                value.map_or("-".into(), |it| format!("{}{unit}", (it * 10.0).round() / 10.0));
+            format!("{value}/{limit}{unit}")
+        });
+        let [ok, failed, refused] = ["successes", "failures", "refusals"]
+            .map(|key| self.totals.get(key).unwrap_or(&0).to_string());
+        let why = match &self.opened_because {
+            Some(cause) => cause,
+            None if self.state == "CLOSED" => "",
+            None => &self.reason,
+        };
+        [self.name.clone(), self.state.clone(), probe, gauge, ok, failed, refused, why.into()]
+    }
+}
+
+fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header);
+    table.add_rows(rows.map(|row| row.map(|cell| printable(&cell))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+/// With its control characters escaped, so that it cannot move the cursor or forge a line.
+pub(super) fn printable(text: &str) -> String {
+    let shown = |c: char| {
+        if matches!(c, '"' | '\'' | '\\') { c.into() } else { c.escape_debug().to_string() }
+    };
+    text.chars().map(shown).collect()
+}

@@ -1,0 +1,39 @@
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use crate::Secret;
+
+/// The sidecar's own settings, which hold until it is restarted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Server {
+    /// Where the routes are served.
+    pub listen: SocketAddr,
+    /// Where the admin API is served.
+    pub admin_listen: SocketAddr,
+    /// What guards the admin API. There is one unless it listens on loopback.
+    pub admin_token: Option<Secret>,
+    /// How many threads serve the routes; by default, one for each core.
+    pub workers: Option<NonZeroUsize>,
+    /// Whether each line of the log is a JSON object.
+    pub logs_json: bool,
+    /// The least that is logged: `error`, `warn`, `info` or `debug`.
+    pub log_level: String,
+    /// How often metrics are pushed, where that is set.
+    pub push_interval: Option<Duration>,
+    /// The InfluxDB that they are pushed to.
+    pub influxdb: Option<InfluxDb>,
+    /// The connection string of the Application Insights resource that they are pushed to.
+    pub application_insights: Option<Secret>,
+}
+
+/// An InfluxDB, by the version of its write API.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each field is the key of the same name")]
+pub enum InfluxDb {
+    /// The API of 1.x. The login is a user name and a password.
+    V1 { url: Secret, database: String, login: Option<(String, Secret)> },
+    /// The API of 2.x, which 3.x has too.
+    V2 { url: Secret, org: String, bucket: String, token: Secret },
+}

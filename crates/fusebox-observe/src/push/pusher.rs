@@ -1,0 +1,143 @@
+//! The loop that every sink shares.
+
+use std::error::Error;
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use fusebox::Registry;
+use fusebox::component::{Component, Health, Metric, Snapshot};
+
+use reqwest::header::CONTENT_ENCODING;
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
+
+use super::Sink;
+use super::deltas::Baselines;
+use crate::metrics::{Point, collect};
+
+const POINTS_IN_A_REQUEST: usize = 1000;
+const LAST_PUSH_LIMIT: Duration = Duration::from_secs(2);
+const COMPLAINT_BYTES: usize = 300;
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+impl Sink {
+    /// Pushes until `stop`, and then once more, for 2 s at most. It shows in health and metrics as
+    /// a component of the kind `sink`.
+    pub async fn run(self, registry: Registry, stop: impl Future<Output = ()>) {
+        let record = Arc::new(Record::default());
+        registry.publish("sink", self.name, record.clone());
+        let mut pusher =
+            Pusher { sink: Arc::new(self), registry, record, baselines: Baselines::new() };
+        let pushing = async {
+            loop {
+                sleep(pusher.sink.interval).await;
+                pusher.push().await;
+            }
+        };
+        tokio::select! {
+            () = pushing => {}
+            () = stop => {}
+        }
+        _ = timeout(LAST_PUSH_LIMIT, pusher.push()).await;
+    }
+}
+
+struct Pusher {
+    sink: Arc<Sink>,
+    registry: Registry,
+    record: Arc<Record>,
+    baselines: Baselines,
+}
+
+impl Pusher {
+    /// Logs only the start and the end of a run of failures.
+    async fn push(&mut self) {
+        let (pushed, sink) = (self.try_push().await, self.sink.name);
+        self.record.pushes[usize::from(pushed.is_err())].fetch_add(1, Relaxed);
+        match (self.record.is_failing.swap(pushed.is_err(), Relaxed), pushed) {
+            (false, Err(error)) => {
+                tracing::warn!(sink, error = root_cause(&*error), "cannot push metrics")
+            }
+            (true, Ok(())) => tracing::info!(sink, "pushing metrics again"),
+            _ => {}
+        }
+    }
+
+    async fn try_push(&mut self) -> Result<(), Failure> {
+        let registry = self.registry.clone();
+        let (points, now) = (spawn_blocking(move || collect(&registry)).await?, SystemTime::now());
+        self.baselines.keep_only(&points);
+        for batch in points.chunks(POINTS_IN_A_REQUEST) {
+            let (deltas, since): (Vec<_>, Vec<_>) =
+                batch.iter().map(|it| self.baselines.delta(it)).unzip();
+            let sink = self.sink.clone();
+            let body = spawn_blocking(move || sink.body(&deltas, &since, now)).await??;
+            self.sink.send(body).await?;
+            if self.sink.takes_deltas {
+                self.baselines.advance(batch, now);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Sink {
+    fn body(
+        &self,
+        points: &[Point],
+        since: &[SystemTime],
+        now: SystemTime,
+    ) -> std::io::Result<Vec<u8>> {
+        let body = self.format.encode(points, since, now);
+        if !self.takes_gzip {
+            return Ok(body);
+        }
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        encoder.write_all(&body).and_then(|()| encoder.finish())
+    }
+
+    async fn send(&self, body: Vec<u8>) -> Result<(), Failure> {
+        let mut request = self.client.post(self.url.clone()).headers(self.headers.clone());
+        if self.takes_gzip {
+            request = request.header(CONTENT_ENCODING, "gzip");
+        }
+        let sent = request.timeout(self.timeout).body(body).send().await;
+        let mut response = sent.map_err(reqwest::Error::without_url)?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(());
+        }
+        let complaint = response.chunk().await.ok().flatten().unwrap_or_default();
+        let complaint = String::from_utf8_lossy(&complaint[..complaint.len().min(COMPLAINT_BYTES)]);
+        Err(format!("it answered {status}: {}", complaint.trim()).into())
+    }
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |it| (*it).source()).last().unwrap_or(error).to_string()
+}
+
+#[derive(Debug, Default)]
+struct Record {
+    pushes: [AtomicU64; 2],
+    is_failing: AtomicBool,
+}
+
+impl Component for Record {
+    fn snapshot(&self) -> Snapshot {
+        const PUSHES: Metric = Metric::counter("pushes", "Pushes of the metrics.");
+        let (health, summary) = if self.is_failing.load(Relaxed) {
+            (Health::Degraded, "its last push failed; the log says why")
+        } else {
+            (Health::Up, "")
+        };
+        let counts = self.pushes.iter().map(|count| count.load(Relaxed));
+        Snapshot { health: Some(health), summary: summary.into(), ..Snapshot::default() }
+            .with_kinds(&PUSHES, ["successful", "failed"].into_iter().zip(counts))
+    }
+}
