@@ -107,6 +107,14 @@ pub(crate) struct Remote {
     pub(crate) admin: Url,
 }
 
+fn breaker_name(text: &str) -> Result<String, &'static str> {
+    match text {
+        "" => Err("the name is empty"),
+        "." | ".." => Err("a URL cannot hold this name; rename the breaker"),
+        name => Ok(name.into()),
+    }
+}
+
 fn admin_url(text: &str) -> Result<Url, &'static str> {
     let url = if text.contains("://") { text.parse() } else { format!("http://{text}").parse() };
     // A bare port would be read as an IP address.
@@ -132,6 +140,7 @@ pub(crate) struct StatusArgs {
 #[derive(Debug, clap::Args)]
 pub(crate) struct BreakerArgs {
     /// The breaker's name
+    #[arg(value_parser = breaker_name)]
     pub(crate) name: String,
     #[arg(value_enum, value_name = "ACTION")]
     pub(crate) order: Order,

@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fusebox::{Breaker, Names, Pipeline, Registry};
-use fusebox_config::{Consumer, QueueSource};
+use fusebox_config::{Consumer, Protocol, QueueSource};
 use fusebox_queue::http::Endpoint;
 use fusebox_queue::{Monitor, Settings, Source, Subscriber, anypoint, nats, rabbitmq};
+use fusebox_upstream::Origin;
 use http::uri::PathAndQuery;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use crate::error::Error;
+use crate::origins::Certificates;
 
 const KIND: &str = "consumer";
 
@@ -75,7 +77,7 @@ impl Consumers {
 fn is_same_link(old: &Consumer, new: &Consumer) -> bool {
     (&old.source, &old.dead_letter) == (&new.source, &new.dead_letter)
         && (&old.deliver_to, &old.request_headers) == (&new.deliver_to, &new.request_headers)
-        && old.policies.breaker == new.policies.breaker
+        && (&old.tls, &old.policies.breaker) == (&new.tls, &new.policies.breaker)
 }
 
 fn settings(config: &Consumer) -> Settings {
@@ -99,17 +101,19 @@ pub(crate) struct Launch<'c> {
 type Start<'c> = Box<dyn FnOnce(Breaker, Pipeline, &mut JoinSet<()>) -> Running + 'c>;
 
 impl<'c> Launch<'c> {
-    pub(crate) fn new(config: &'c Consumer) -> Result<Self, Error> {
+    pub(crate) fn new(config: &'c Consumer, certificates: &Certificates) -> Result<Self, Error> {
+        let origin = certificates.origin(&config.deliver_to, &config.tls, Protocol::Http1);
         let dead_letter = config.dead_letter.clone();
         let invalid = |error| Error::Source { consumer: config.name.clone(), error };
         Ok(match config.source.clone() {
             QueueSource::Nats { url, stream, consumer, credentials_file } => {
                 let options =
                     nats::Options { url: url.0, stream, consumer, dead_letter, credentials_file };
-                Self::of(config, nats::Nats::new(options))
+                Self::of(config, origin, nats::Nats::new(options))
             }
             QueueSource::RabbitMq { url, queue } => Self::of(
                 config,
+                origin,
                 rabbitmq::RabbitMq::new(rabbitmq::Options { url: url.0, queue, dead_letter }),
             ),
             QueueSource::Anypoint { url, client_id, client_secret, queue } => {
@@ -122,24 +126,24 @@ impl<'c> Launch<'c> {
                     dead_letter,
                     ..Default::default()
                 };
-                Self::of(config, anypoint::Anypoint::new(options).map_err(invalid)?)
+                Self::of(config, origin, anypoint::Anypoint::new(options).map_err(invalid)?)
             }
             #[cfg(feature = "kafka")]
             QueueSource::Kafka { brokers, topic, group, properties } => {
                 use fusebox_queue::kafka::{Kafka, Options};
                 let properties = properties.into_iter().map(|(key, it)| (key, it.0)).collect();
                 let options = Options { brokers, topic, group, dead_letter, properties };
-                Self::of(config, Kafka::new(options).map_err(invalid)?)
+                Self::of(config, origin, Kafka::new(options).map_err(invalid)?)
             }
             #[cfg(not(feature = "kafka"))]
             QueueSource::Kafka { .. } => return Err(Error::NoKafka),
         })
     }
 
-    fn of(config: &'c Consumer, source: impl Source + 'static) -> Self {
+    fn of(config: &'c Consumer, origin: Origin, source: impl Source + 'static) -> Self {
         let start: Start<'c> = Box::new(|breaker, pipeline, tasks| {
             let subscriber = Subscriber::new(source, breaker).settings(settings(config));
-            Running::start(config, subscriber.pipeline(pipeline), tasks)
+            Running::start(config, origin, subscriber.pipeline(pipeline), tasks)
         });
         Self { config, start }
     }
@@ -148,6 +152,7 @@ impl<'c> Launch<'c> {
 impl Running {
     fn start(
         config: &Consumer,
+        origin: Origin,
         subscriber: Subscriber<impl Source + 'static>,
         tasks: &mut JoinSet<()>,
     ) -> Self {
@@ -157,7 +162,7 @@ impl Running {
             .as_deref()
             .and_then(|it| it.parse().ok())
             .unwrap_or(PathAndQuery::from_static("/"));
-        let endpoint = Endpoint::new(url.authority.clone(), path, config.request_headers.clone());
+        let endpoint = Endpoint::at(origin, path, config.request_headers.clone());
         let ((stop, mut stopped), monitor) = (watch::channel(()), subscriber.monitor());
         let span = tracing::info_span!("queue", consumer = config.name);
         span.in_scope(|| tracing::info!("delivering to {url}"));

@@ -20,6 +20,8 @@ pub(crate) enum Error {
         "cannot listen on {address}: {error}; stop what is using it, or choose another address with {setting}"
     )]
     Listen { address: SocketAddr, setting: &'static str, error: io::Error },
+    #[error("{owner}: {error}")]
+    Tls { owner: String, error: fusebox_upstream::tls::InvalidTls },
     #[error("consumer `{consumer}`: {error}")]
     Source { consumer: String, error: fusebox_queue::SourceError },
     #[cfg(not(feature = "kafka"))]

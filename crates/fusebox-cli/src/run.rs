@@ -25,7 +25,7 @@ pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
     }
     let reloader = Reloader::load(loader, args.sources.files)?;
     let config = &reloader.config;
-    telemetry::start_log(&config.server);
+    let _log = telemetry::start_log(&config.server);
     for diagnostic in config.diagnostics.iter().filter(|it| it.level > Level::Note) {
         if config.server.logs_json { reload::log(diagnostic) } else { eprintln!("{diagnostic}") }
     }
@@ -36,10 +36,17 @@ pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
     tokio::spawn(fusebox_observe::log_transitions(&sidecar.registry));
     for route in &config.routes {
         let path = if route.path.is_empty() { "/" } else { &route.path };
-        tracing::info!(route = route.name, "{path} -> {}", route.upstream);
+        let upstreams = Vec::from_iter(route.upstreams.iter().map(|it| it.url.to_string()));
+        tracing::info!(
+            route = route.name,
+            "{}{path} -> {}",
+            route.hosts.join(","),
+            upstreams.join(", ")
+        );
     }
     tracing::info!(
-        "listening on http://{}, admin on http://{}",
+        "listening on {}://{}, admin on http://{}",
+        if config.tls.identity.is_some() { "https" } else { "http" },
         sidecar.address,
         sidecar.admin_address
     );

@@ -6,14 +6,17 @@ use std::num::NonZeroUsize;
 use std::thread::available_parallelism;
 
 use fusebox::Registry;
-use fusebox_config::Config;
+use fusebox_config::{Config, Server};
 use fusebox_observe::Admin;
-use fusebox_proxy::Proxy;
+use fusebox_proxy::{Options, Proxy};
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::watch;
+use tokio::time::sleep;
 
 use crate::consumers::{Consumers, Launch};
 use crate::error::Error;
+use crate::origins::Certificates;
 use crate::routes::Routes;
 use crate::{admin_port, signals};
 
@@ -25,7 +28,9 @@ pub(crate) struct Sidecar {
     pub(crate) address: SocketAddr,
     pub(crate) admin_address: SocketAddr,
     proxy: Proxy,
-    routes: Mutex<Routes>,
+    /// As it was at the start.
+    server: Server,
+    routes: Mutex<(Routes, Certificates)>,
     /// None once it is stopping.
     consumers: Mutex<Option<Consumers>>,
 }
@@ -41,37 +46,54 @@ pub(crate) struct Ports {
 impl Sidecar {
     /// Takes its ports, so that clients can connect as soon as this returns.
     pub(crate) fn start(config: &Config) -> Result<(Self, Ports), Error> {
-        let registry = Registry::new();
-        let (mut routes, launches) = (Routes::default(), prepare(config, config, &registry)?);
-        let served = routes.set(&config.routes, &registry)?;
         // The usual soft limit of 1,024 descriptors is less than one route may need.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "could not raise the limit on open files");
         }
-        let token = config.server.admin_token.as_ref().map_or("", |token| &token.0);
+        let (registry, server) = (Registry::new(), config.server.clone());
+        let token = server.admin_token.as_ref().map_or("", |token| &token.0);
         let ports = Ports {
-            routes: listen(config.server.listen, "`fusebox.listen` or `--listen`")?,
-            admin: listen(config.server.admin_listen, "`fusebox.admin.listen` or `--admin`")?,
+            routes: listen(server.listen, "`fusebox.listen` or `--listen`")?,
+            admin: listen(server.admin_listen, "`fusebox.admin.listen` or `--admin`")?,
             admin_api: Admin::new(&registry).token(token).dashboard_at_root(),
         };
-        let workers = config.server.workers.or(available_parallelism().ok());
-        let mut consumers = Consumers::default();
-        consumers.set(launches, &registry)?;
+        let workers = server.workers.or(available_parallelism().ok());
         let sidecar = Self {
-            consumers: Mutex::new(Some(consumers)),
             registry,
             address: ports.routes.local_addr()?,
             admin_address: ports.admin.local_addr()?,
-            proxy: Proxy::start(&served, workers.unwrap_or(NonZeroUsize::MIN))?,
-            routes: Mutex::new(routes),
+            proxy: Proxy::start(&[], workers.unwrap_or(NonZeroUsize::MIN))?,
+            server,
+            routes: Mutex::default(),
+            consumers: Mutex::new(Some(Consumers::default())),
         };
-        Ok((sidecar, ports))
+        sidecar.replace(config, config).map(|()| (sidecar, ports))
     }
 
-    /// Changes its policies, routes and consumers, without disturbing the requests in flight.
+    /// Changes its policies, routes, certificates and consumers, without disturbing the requests in
+    /// flight. What cannot run is refused before anything is changed.
     pub(crate) fn replace(&self, old: &Config, new: &Config) -> Result<(), Error> {
-        let launches = prepare(new, old, &self.registry)?;
-        self.proxy.set_routes(&self.routes.lock().set(&new.routes, &self.registry)?);
+        if new.routes.is_empty() && new.consumers.is_empty() {
+            return Err(Error::NothingToRun);
+        }
+        let (routes, in_force) = &mut *self.routes.lock();
+        let certificates = Certificates::load(new, in_force)?;
+        let launches = new
+            .consumers
+            .iter()
+            .map(|it| Launch::new(it, &certificates))
+            .collect::<Result<_, _>>()?;
+
+        new.replace(old, &self.registry)?;
+        self.proxy.set_routes(&routes.set(new, &certificates, &self.registry)?);
+        let mut options = Options::default();
+        options.tls.clone_from(&certificates.server);
+        options.idle_limit = self.server.idle_timeout;
+        options.pause_limit = self.server.client_timeout;
+        options.drain_limit = self.server.shutdown_timeout;
+        options.logs_access = self.server.logs_access;
+        self.proxy.set_options(options);
+        *in_force = certificates;
         self.consumers.lock().as_mut().map_or(Ok(()), |it| it.set(launches, &self.registry))
     }
 
@@ -83,23 +105,26 @@ impl Sidecar {
     ) -> Result<(), Error> {
         let readiness = ports.admin_api.readiness();
         let admin = admin_port::serve(ports.admin, ports.admin_api.router());
-        let (drain, draining) = tokio::sync::watch::channel(());
-        let drained = || {
-            let mut draining = draining.clone();
-            async move { draining.changed().await.unwrap_or_default() }
+        let (stopping, mut is_stopping) = watch::channel(());
+        let mut will_drain = is_stopping.clone();
+        let drain = async {
+            _ = will_drain.changed().await;
+            sleep(self.server.shutdown_delay).await;
         };
         let consumers = async {
-            drained().await;
+            _ = is_stopping.changed().await;
             let consumers = self.consumers.lock().take();
             consumers.unwrap_or_default().stop().await;
         };
-        let finished = async { tokio::join!(self.proxy.serve(ports.routes, drained()), consumers) };
+        let finished = async { tokio::join!(self.proxy.serve(ports.routes, drain), consumers) };
         let stopped_twice = async {
             stop.await;
+            let again = signals::stop()?;
             readiness.drain();
-            tracing::info!("stopping once the requests in flight have finished");
-            drop(drain);
-            signals::stop()?.await;
+            let delay = self.server.shutdown_delay;
+            tracing::info!(?delay, "stopping once the requests in flight have finished");
+            drop(stopping);
+            again.await;
             Ok(())
         };
         tokio::select! {
@@ -122,18 +147,4 @@ pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
 fn listen(address: SocketAddr, setting: &'static str) -> Result<TcpListener, Error> {
     let listener = bind(address).and_then(|socket| socket.listen(BACKLOG));
     listener.map_err(|error| Error::Listen { address, setting, error })
-}
-
-/// Refuses what cannot run before anything is changed, and then puts the policies in the registry.
-fn prepare<'c>(
-    config: &'c Config,
-    old: &Config,
-    registry: &Registry,
-) -> Result<Vec<Launch<'c>>, Error> {
-    if config.routes.is_empty() && config.consumers.is_empty() {
-        return Err(Error::NothingToRun);
-    }
-    let launches = config.consumers.iter().map(Launch::new).collect::<Result<_, _>>()?;
-    config.replace(old, registry)?;
-    Ok(launches)
 }

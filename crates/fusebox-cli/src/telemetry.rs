@@ -4,16 +4,45 @@ use std::{env, io};
 
 use fusebox_config::{InfluxDb, Server};
 use fusebox_observe::push::{InvalidSink, Sink};
-use tracing::level_filters::LevelFilter;
+use fusebox_proxy::ACCESS_LOG;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::MakeWriter;
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Layer, Registry};
 
-pub(crate) fn start_log(server: &Server) {
+/// Past this many lines that are not written yet, the access log drops lines.
+const ACCESS_BACKLOG: usize = 16_384;
+
+/// Dropping the result writes what is left of the access log.
+pub(crate) fn start_log(server: &Server) -> Option<WorkerGuard> {
     let level = server.log_level.parse().unwrap_or(LevelFilter::INFO);
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level);
-    let log = log.with_ansi(false).with_target(false);
+    let main = Targets::new().with_default(level).with_target(ACCESS_LOG, LevelFilter::OFF);
+    let mut layers = vec![layer(server, io::stderr).with_filter(main)];
+    // On a thread of its own, so that a reader who falls behind holds up no request.
+    let guard = server.logs_access.then(|| {
+        let (writer, guard) =
+            NonBlockingBuilder::default().buffered_lines_limit(ACCESS_BACKLOG).finish(io::stderr());
+        layers.push(
+            layer(server, writer)
+                .with_filter(Targets::new().with_target(ACCESS_LOG, LevelFilter::INFO)),
+        );
+        guard
+    });
+    tracing_subscriber::registry().with(layers).init();
+    guard
+}
+
+fn layer(
+    server: &Server,
+    writer: impl for<'w> MakeWriter<'w> + Send + Sync + 'static,
+) -> Box<dyn Layer<Registry> + Send + Sync> {
+    let layer =
+        tracing_subscriber::fmt::layer().with_writer(writer).with_ansi(false).with_target(false);
     if server.logs_json {
-        log.json().flatten_event(true).with_span_list(false).init();
+        layer.json().flatten_event(true).with_span_list(false).boxed()
     } else {
-        log.init();
+        layer.boxed()
     }
 }
 
@@ -36,8 +65,14 @@ pub(crate) fn sinks(server: &Server) -> Result<Vec<Sink>, InvalidSink> {
             .map(Ok),
     };
     let otlp = inherited(Sink::otlp_from_env()).flatten().map(Ok);
-    let paced = |sink: Sink| server.push_interval.into_iter().fold(sink, Sink::every);
-    [influxdb, azure, otlp].into_iter().flatten().map(|sink| sink.map(paced)).collect()
+    let otlp_interval =
+        server.push_interval.filter(|_| env::var_os("OTEL_METRIC_EXPORT_INTERVAL").is_none());
+    let all =
+        [(influxdb, server.push_interval), (azure, server.push_interval), (otlp, otlp_interval)];
+    let paced = all.into_iter().filter_map(|(sink, interval)| {
+        Some(sink?.map(|it| interval.into_iter().fold(it, Sink::every)))
+    });
+    paced.collect()
 }
 
 /// A platform may set such variables for every container, so they must not stop this one.

@@ -1,16 +1,13 @@
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 
 use fusebox::{
-    Breaker, Bulkhead, Names, Pattern, PatternKind, RateLimiter, Registry, RegistryError, Retry,
-    Tags, ThreadPool, TimeLimiter, breaker, bulkhead, rate_limiter, retry, thread_pool,
-    time_limiter,
+    Breaker, Bulkhead, Keyed, Names, Pattern, PatternKind, RateLimiter, Registry, RegistryError,
+    Retry, Tags, ThreadPool, TimeLimiter, breaker, bulkhead, keyed, rate_limiter, retry,
+    thread_pool, time_limiter,
 };
-use http::uri::Authority;
-use http::{HeaderValue, Method, StatusCode};
 
-use crate::{Consumer, Diagnostic, Server};
+use crate::{Consumer, Diagnostic, KeyBy, Route, Server, Tls};
 
 /// Validated configuration. The policies are those declared, and those that routes and
 /// consumers imply.
@@ -19,6 +16,10 @@ use crate::{Consumer, Diagnostic, Server};
 pub struct Config {
     /// The breakers, by name.
     pub breakers: BTreeMap<String, breaker::Settings>,
+    /// The breakers that have a `keyBy`, by name.
+    pub keyed_breakers: BTreeMap<String, KeyedPolicy<breaker::Settings>>,
+    /// The rate limiters that have one.
+    pub keyed_rate_limiters: BTreeMap<String, KeyedPolicy<rate_limiter::Settings>>,
     /// The retries, by name.
     pub retries: BTreeMap<String, retry::Settings>,
     /// The rate limiters, by name.
@@ -35,11 +36,13 @@ pub struct Config {
     pub tags: BTreeMap<Option<PatternKind>, Tags>,
     /// The sidecar's own settings.
     pub server: Server,
+    /// The certificate that the routes are served with, if any.
+    pub tls: Tls,
     /// The sidecar's routes.
     pub routes: Vec<Route>,
     /// The sidecar's queue consumers.
     pub consumers: Vec<Consumer>,
-    /// Every file that it was read from, fallbacks included.
+    /// Every file that it was read from, fallbacks and certificates included.
     pub files: Vec<PathBuf>,
     /// What looks wrong, short of an error.
     pub diagnostics: Vec<Diagnostic>,
@@ -66,6 +69,12 @@ impl Config {
         registry.set_order(self.order.iter().copied());
         self.tags.iter().for_each(|(pattern, tags)| registry.set_tags(*pattern, tags.clone()));
         configure::<Breaker>(registry, &self.breakers)?;
+        for (name, policy) in &self.keyed_breakers {
+            registry.configure::<Keyed<Breaker>>(name, policy.settings.clone())?;
+        }
+        for (name, policy) in &self.keyed_rate_limiters {
+            registry.configure::<Keyed<RateLimiter>>(name, policy.settings.clone())?;
+        }
         configure::<Retry>(registry, &self.retries)?;
         configure::<RateLimiter>(registry, &self.rate_limiters)?;
         configure::<Bulkhead>(registry, &self.bulkheads)?;
@@ -76,12 +85,18 @@ impl Config {
     /// As [`apply`](Self::apply), and then removes the policies that only `old` has.
     pub fn replace(&self, old: &Self, registry: &Registry) -> Result<(), RegistryError> {
         self.apply(registry)?;
-        retire::<Breaker>(registry, &old.breakers, &self.breakers);
-        retire::<Retry>(registry, &old.retries, &self.retries);
-        retire::<RateLimiter>(registry, &old.rate_limiters, &self.rate_limiters);
-        retire::<Bulkhead>(registry, &old.bulkheads, &self.bulkheads);
-        retire::<ThreadPool>(registry, &old.thread_pools, &self.thread_pools);
-        retire::<TimeLimiter>(registry, &old.time_limiters, &self.time_limiters);
+        retire::<Breaker, _>(registry, &old.breakers, &self.breakers);
+        retire::<Keyed<Breaker>, _>(registry, &old.keyed_breakers, &self.keyed_breakers);
+        retire::<Keyed<RateLimiter>, _>(
+            registry,
+            &old.keyed_rate_limiters,
+            &self.keyed_rate_limiters,
+        );
+        retire::<Retry, _>(registry, &old.retries, &self.retries);
+        retire::<RateLimiter, _>(registry, &old.rate_limiters, &self.rate_limiters);
+        retire::<Bulkhead, _>(registry, &old.bulkheads, &self.bulkheads);
+        retire::<ThreadPool, _>(registry, &old.thread_pools, &self.thread_pools);
+        retire::<TimeLimiter, _>(registry, &old.time_limiters, &self.time_limiters);
         Ok(())
     }
 }
@@ -93,26 +108,24 @@ fn configure<P: Pattern>(registry: &Registry, all: &ByName<P>) -> Result<(), Reg
         .try_for_each(|(name, settings)| registry.configure::<P>(name, settings.clone()).map(drop))
 }
 
-fn retire<P: Pattern>(registry: &Registry, old: &ByName<P>, new: &ByName<P>) {
+fn retire<P: Pattern, S>(
+    registry: &Registry,
+    old: &BTreeMap<String, S>,
+    new: &BTreeMap<String, S>,
+) {
     for name in old.keys().filter(|name| !new.contains_key(*name)) {
         registry.remove::<P>(name);
     }
 }
 
-/// Requests under one path, and where they go.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A policy of which there is one for each key.
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Route {
-    /// Its name.
-    pub name: String,
-    /// The prefix that it serves, without a slash at the end. The root is the empty string.
-    pub path: String,
-    /// Where it sends requests.
-    pub upstream: UpstreamUrl,
-    /// What guards it.
-    pub policies: PolicyNames,
-    /// Its answer when the upstream gives none.
-    pub fallback: Option<Fallback>,
+pub struct KeyedPolicy<S> {
+    /// Its settings.
+    pub settings: keyed::Settings<S>,
+    /// Where a route finds the key.
+    pub key_by: KeyBy,
 }
 
 /// The names of a route's or a consumer's policies.
@@ -143,45 +156,4 @@ impl PolicyNames {
             bulkhead: self.bulkhead.as_deref(),
         }
     }
-}
-
-/// An upstream's address.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct UpstreamUrl {
-    /// Its host and port.
-    pub authority: Authority,
-    /// What replaces the route's prefix. With none, the path is passed on as it is.
-    pub path: Option<String>,
-    pub(crate) is_indirect: bool,
-}
-
-/// Without any segment of the path that could be a token, as in the URL of a webhook.
-impl fmt::Display for UpstreamUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_plain = |segment: &str| {
-            !self.is_indirect
-                && segment.len() < 20
-                && (segment.len() < 8 || !segment.contains(|c: char| c.is_ascii_digit()))
-        };
-        let segments = self.path.iter().flat_map(|path| path.split('/').skip(1));
-        write!(f, "http://{}", self.authority)?;
-        segments
-            .map(|it| if is_plain(it) { it } else { "…" })
-            .try_for_each(|segment| write!(f, "/{segment}"))
-    }
-}
-
-/// A fixed answer for when the upstream fails or the call is refused.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Fallback {
-    /// Its status.
-    pub status: StatusCode,
-    /// Its `Content-Type`.
-    pub content_type: HeaderValue,
-    /// Its body.
-    pub body: Vec<u8>,
-    /// The methods that get it.
-    pub methods: Vec<Method>,
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 
-use crate::{PolicyNames, UpstreamUrl};
+use crate::{PolicyNames, Tls, UpstreamUrl};
 
 /// A queue, and the endpoint that its messages go to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub struct Consumer {
     pub deliver_to: UpstreamUrl,
     /// Headers for each request.
     pub request_headers: HeaderMap,
+    /// For a `deliver_to` that has TLS.
+    pub tls: Tls,
     /// What guards it.
     pub policies: PolicyNames,
     /// How many messages are delivered at once.
@@ -55,7 +57,7 @@ pub enum QueueSource {
 }
 
 /// Text that `Debug` does not show.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Secret(pub String);
 
 impl fmt::Debug for Secret {

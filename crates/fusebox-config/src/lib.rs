@@ -20,16 +20,18 @@ mod origin;
 mod read;
 mod report;
 mod resolve;
+mod route;
 mod schema;
 mod server;
 mod value;
 
-pub use config::{Config, Fallback, PolicyNames, Route, UpstreamUrl};
+pub use config::{Config, KeyedPolicy, PolicyNames};
 pub use consumer::{Consumer, QueueSource, Secret};
 pub use diagnostic::{Diagnostic, InvalidConfig, Level};
 pub use loader::Loader;
 pub use origin::Origin;
 pub use report::Report;
+pub use route::{Fallback, FixedAnswer, KeyBy, Protocol, Route, Tls, Upstream, UpstreamUrl};
 pub use schema::publish::{json_schema, reference_page};
 pub use server::{InfluxDb, Server};
 

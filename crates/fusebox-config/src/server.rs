@@ -16,6 +16,16 @@ pub struct Server {
     pub admin_token: Option<Secret>,
     /// How many threads serve the routes; by default, one for each core.
     pub workers: Option<NonZeroUsize>,
+    /// How long it goes on serving once it is told to stop.
+    pub shutdown_delay: Duration,
+    /// How long the requests in flight then get to finish.
+    pub shutdown_timeout: Duration,
+    /// How long a client's connection may sit idle.
+    pub idle_timeout: Duration,
+    /// How long a client may pause in sending its body, or in taking its answer.
+    pub client_timeout: Duration,
+    /// Whether each request is logged.
+    pub logs_access: bool,
     /// Whether each line of the log is a JSON object.
     pub logs_json: bool,
     /// The least that is logged: `error`, `warn`, `info` or `debug`.

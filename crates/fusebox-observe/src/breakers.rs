@@ -12,9 +12,9 @@ const KEYS_SHOWN: usize = 100;
 pub(crate) fn shown(registry: &Registry) -> Vec<Breaker> {
     let mut breakers = registry.all::<Breaker>();
     for keyed in registry.all::<Keyed<Breaker>>() {
-        let mut refusing = keyed.refusing();
-        refusing.sort_unstable_by(|one, other| one.name().cmp(other.name()));
-        breakers.extend(refusing.into_iter().take(KEYS_SHOWN));
+        let mut keys = keyed.matching(|it| it.state() != State::Closed);
+        keys.sort_unstable_by(|one, other| one.name().cmp(other.name()));
+        breakers.extend(keys.into_iter().take(KEYS_SHOWN));
     }
     breakers
 }

@@ -1,49 +1,105 @@
 //! One request to an upstream, up to the head of its answer.
 
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use fusebox::pipeline::{Elapsed, Run};
 use fusebox::{Outcome, Pipeline};
-use fusebox_upstream::{Client, ResponseBody};
-use http::request::Parts;
-use http::{Request, Response};
+use fusebox_upstream::{Link, ResponseBody, Undelivered, Wish};
+use http::Response;
 use tokio::runtime::Handle;
 
+use crate::call::{Call, Kind};
 use crate::problem::Problem;
-use crate::upload::{ClientBody, Upload};
+use crate::targets::Target;
+use crate::upload::Upload;
 
 pub(crate) type Head = Result<Response<ResponseBody<Upload>>, Problem>;
 
-/// The run comes back with the result, for whatever follows the head.
-type Ended = (Result<Head, Elapsed>, Run<Pipeline>);
+/// A call on its way through its pipeline. It is boxed so that an attempt can take it along.
+#[derive(Debug)]
+pub(crate) struct Journey {
+    pub(crate) call: Call,
+    pub(crate) run: Run<Pipeline>,
+}
 
-/// The time limit and the breaker's timer both start once the client has sent its body.
+type Ended = (Result<Head, Elapsed>, Box<Journey>);
+
 pub(crate) fn attempt(
-    client: Client<Upload>,
-    head: Parts,
-    body: ClientBody,
-    mut run: Run<Pipeline>,
+    target: Arc<Target>,
+    mut journey: Box<Journey>,
 ) -> impl Future<Output = Ended> {
     Watched(Some(Box::pin(async move {
-        let request = Request::from_parts(head, body.read());
-        let mut response = pin!(async { Ok(client.send(request).await?) });
-        let mut early = None;
-        if body.is_being_read() {
-            early = tokio::select! {
+        let head = journey.deliver(&target).await;
+        journey.run.stop_timer();
+        let head = if journey.call.body.has_failed()
+            && !matches!(head, Ok(Ok(_) | Err(Problem::ClientStalled)))
+        {
+            Ok(Err(Problem::ClientBrokeOff))
+        } else {
+            head
+        };
+        (head, journey)
+    })))
+}
+
+impl Journey {
+    /// A connection that was lost through no fault of the upstream's gets one more try, on another.
+    async fn deliver(&mut self, target: &Target) -> Result<Head, Elapsed> {
+        let mut wish = if self.call.kind == Kind::WebSocket { Wish::Upgrade } else { Wish::Any };
+        let mut is_first = true;
+        loop {
+            let link = match self.run.attempt(pin!(target.client.link(wish))).await? {
+                Ok(link) => link,
+                Err(error) => return Ok(Err(error.into())),
+            };
+            let was_seen = std::mem::replace(&mut self.call.was_seen, true);
+            let failed = match self.send(link, target).await? {
+                Ok(Ok(response)) => return Ok(Ok(response)),
+                Ok(Err(failed)) => failed,
+                Err(problem) => return Ok(Err(problem)),
+            };
+            self.call.was_seen = was_seen || !failed.is_unseen;
+            let is_worth_it =
+                std::mem::take(&mut is_first) && (failed.lost_old_connection || failed.is_unseen);
+            if !(is_worth_it && self.call.can_be_sent_again()) {
+                return Ok(Err(failed.error.into()));
+            }
+            if wish == Wish::Any {
+                wish = Wish::New;
+            }
+        }
+    }
+
+    /// The time limit and the breaker's timer both start once the client has sent its body.
+    async fn send(
+        &mut self,
+        link: Link<Upload>,
+        target: &Target,
+    ) -> Result<Result<Result<Response<ResponseBody<Upload>>, Undelivered<Upload>>, Problem>, Elapsed>
+    {
+        let Self { call, run } = self;
+        let mut response = pin!(match call.request_to(target) {
+            Ok(request) => link.send(request),
+            Err(problem) => return Ok(Err(problem)),
+        });
+        if call.body.is_being_read() {
+            let early = tokio::select! {
                 biased;
                 head = &mut response => Some(Ok(head)),
-                sent = body.sent(run.time_left()) => sent.err().map(|problem| Ok(Err(problem))),
+                sent = call.body.sent(run.time_left()) => sent.err().map(Err),
             };
             run.restart_timers();
+            if call.body.take_was_slow() {
+                run.restart_deadline();
+            }
+            if let Some(early) = early {
+                return Ok(early);
+            }
         }
-        let head = match early {
-            Some(head) => head,
-            None => run.attempt(response).await,
-        };
-        run.stop_timer();
-        (head, run)
-    })))
+        run.attempt(response).await.map(Ok)
+    }
 }
 
 pub(crate) fn judge(head: &Head) -> Outcome {
@@ -80,10 +136,10 @@ impl<F: Future<Output = Ended> + Send + 'static> Drop for Watched<F> {
         let Some(call) = self.0.take() else { return };
         keep_watching(async {
             match call.await {
-                (timeout @ (Err(_) | Ok(Err(Problem::UpstreamStalled))), mut run) => {
-                    drop(run.conclude_last(timeout, judge))
+                (timeout @ (Err(_) | Ok(Err(Problem::UpstreamStalled))), mut journey) => {
+                    drop(journey.run.conclude_last(timeout, judge))
                 }
-                (_, mut run) => run.release(),
+                (_, mut journey) => journey.run.release(),
             }
         });
     }

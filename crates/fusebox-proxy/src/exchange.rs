@@ -1,121 +1,104 @@
-//! A request's way through its route's pipeline, and what the client gets for it.
+//! A call's way through the pipelines of a route's upstreams.
 
 use std::time::Duration;
 
-use fusebox::http::is_safe_to_repeat;
-use fusebox::pipeline::Run;
-use fusebox::{Error, Outcome, Pipeline};
-use fusebox_upstream::{Client, ResponseBody};
-use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Request, Response, Version};
-use http_body::Body;
-use hyper::body::Incoming;
+use fusebox::{Error, Outcome};
+use fusebox_upstream::ResponseBody;
+use http::{Response, StatusCode, Version};
+use smallvec::SmallVec;
 
 use crate::answer::Answer;
-use crate::attempt::{attempt, judge};
-use crate::meter::{Count, Tallies};
+use crate::attempt::{Journey, attempt, judge};
+use crate::call::Call;
+use crate::headers;
 use crate::problem::Problem;
+use crate::targets::Targets;
 use crate::upload::{ClientBody, Upload};
-use crate::{Route, headers};
-
-/// Media types whose bodies need never end, so the head alone must settle the call.
-const ENDLESS: [&str; 4] = [
-    "text/event-stream",
-    "multipart/x-mixed-replace",
-    "application/x-ndjson",
-    "application/stream+json",
-];
-
-/// A route as one worker serves it.
-#[derive(Debug)]
-pub(crate) struct Lane {
-    pub(crate) route: Route,
-    pub(crate) host: HeaderValue,
-    pub(crate) client: Client<Upload>,
-    pub(crate) tallies: Tallies,
-}
 
 /// Why the client's answer is not simply the upstream's.
-enum Failure {
-    Answered(Response<ResponseBody<Upload>>, ClientBody, Duration),
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// With how long the upstream may pause in taking the rest of the upload.
+    Answered(Box<Response<ResponseBody<Upload>>>, ClientBody, Duration),
     Unanswered(Problem),
 }
 
-/// Counts how a request ended, even if it is dropped.
-struct Ending<'a>(&'a Tallies, Count);
-
-impl Drop for Ending<'_> {
-    fn drop(&mut self) {
-        self.0.add(self.1);
+impl Failure {
+    pub(crate) fn into_response(self, call: &Call) -> Response<Answer> {
+        match self {
+            Self::Answered(response, body, limit) => {
+                pass_on(*response, &body, limit).map(Answer::Settled)
+            }
+            Self::Unanswered(problem) => problem.response(call.kind),
+        }
     }
 }
 
-impl Lane {
-    pub(crate) async fn serve(&self, request: Request<Incoming>) -> Response<Answer> {
-        let fallback =
-            self.route.fallback.as_ref().filter(|it| it.methods.contains(request.method()));
-        let mut ending = Ending(&self.tallies, Count::Hangup);
-        let exchanged = self.exchange(request).await;
-        match &exchanged {
-            Ok(_) => {}
-            Err(Failure::Answered(..)) => self.tallies.add(Count::BadAnswer),
-            Err(Failure::Unanswered(problem)) => self.tallies.add(problem.count()),
+/// A failure comes with the call, for the fallbacks.
+pub(crate) async fn exchange(
+    targets: &Targets,
+    call: Call,
+) -> Result<Response<Answer>, (Failure, Box<Journey>)> {
+    let mut tried = SmallVec::<[usize; 4]>::new();
+    let (mut index, pipeline) = targets.choose(&call, &tried);
+    let mut journey = Box::new(Journey { call, run: pipeline.start_owned() });
+    let mut detours = 1..targets.all.len();
+    loop {
+        if let Err(rejection) = journey.run.admit().await {
+            // Another worker may have taken the last probe since the choice was made.
+            if matches!(rejection, Error::BreakerOpen(_))
+                && tried.is_empty()
+                && detours.next().is_some()
+            {
+                let (other, pipeline) = targets.choose(&journey.call, &tried);
+                if pipeline.breaker().is_none_or(fusebox::Breaker::would_admit) {
+                    (index, journey.run) = (other, pipeline.start_owned());
+                    continue;
+                }
+            }
+            return Err((Failure::Unanswered(rejection.into()), journey));
         }
-        let response = match (exchanged, fallback) {
-            (Ok(response), _) => response,
-            (Err(Failure::Unanswered(problem)), _) if problem.is_clients_fault() => {
-                problem.response()
+        let limit =
+            if journey.call.body.is_empty() { Duration::MAX } else { journey.run.time_left() };
+        let ended;
+        (ended, journey) = attempt(targets.all[index].clone(), journey).await;
+        let Journey { call, run } = &mut *journey;
+
+        let outcome = ended.as_ref().map_or(Outcome::Failure, judge);
+        let ended = match ended {
+            Ok(Ok(response)) if !run.pipeline().is_failure(&outcome) => {
+                return Ok(Answer::settling(
+                    pass_on(response, &call.body, limit),
+                    journey,
+                    outcome,
+                ));
             }
-            (Err(_), Some(fallback)) => {
-                self.tallies.add(Count::StaticFallback);
-                fallback.response()
+            Ok(Err(problem)) if !problem.is_upstreams_fault() => {
+                run.release();
+                return Err((Failure::Unanswered(problem), journey));
             }
-            (Err(Failure::Unanswered(problem)), None) => problem.response(),
-            (Err(Failure::Answered(response, body, limit)), None) => {
-                pass_on(response, body, limit).map(Answer::Settled)
-            }
+            failed => failed,
         };
-        ending.1 = response.status().into();
-        response
-    }
-
-    async fn exchange(&self, request: Request<Incoming>) -> Result<Response<Answer>, Failure> {
-        let (pipeline, (mut head, body)) = (&self.route.pipeline, request.into_parts());
-        let is_safe = pipeline.may_retry() && is_safe_to_repeat(&head.method, &head.headers);
-        let body = ClientBody::new(body, is_safe);
-        let mut run = pipeline.clone().start_owned();
-        loop {
-            run.admit().await.map_err(|rejection| Failure::Unanswered(rejection.into()))?;
-            let limit = if body.is_empty() { Duration::MAX } else { run.time_left() };
-            let spare = pipeline.may_retry().then(|| head.clone());
-            let ended;
-            (ended, run) = attempt(self.client.clone(), head, body.clone(), run).await;
-
-            let outcome = ended.as_ref().map_or(Outcome::Failure, judge);
-            let ended = match ended {
-                Ok(Ok(response)) if !pipeline.is_failure(&outcome) => {
-                    return Ok(settle_later(pass_on(response, body, limit), run, outcome));
-                }
-                Ok(Err(problem)) if problem.is_clients_fault() => {
-                    run.release();
-                    return Err(Failure::Unanswered(problem));
-                }
-                failed => failed,
-            };
-            let was_never_sent =
-                matches!(&ended, Ok(Err(Problem::Upstream(error))) if error.was_never_sent());
-            let last = match spare.filter(|_| (is_safe || was_never_sent) && body.can_replay()) {
-                None => run.conclude_last(ended, |_| outcome),
-                Some(spare) => {
-                    head = spare;
-                    let Some(last) = run.conclude(ended, |_| outcome) else { continue };
-                    last
-                }
-            };
-            return Err(match last.map_err(Error::into_inner) {
-                Ok(response) => Failure::Answered(response, body, limit),
+        let last = if call.can_be_sent_again() {
+            run.conclude(ended, |_| outcome)
+        } else {
+            Some(run.conclude_last(ended, |_| outcome))
+        };
+        if let Some(last) = last {
+            let failure = match last.map_err(Error::into_inner) {
+                Ok(response) => Failure::Answered(Box::new(response), call.body.clone(), limit),
                 Err(error) => Failure::Unanswered(error.unwrap_or_else(Problem::from)),
-            });
+            };
+            return Err((failure, journey));
+        }
+
+        tried.push(index);
+        if targets.all.len() > 1 {
+            run.back_off().await;
+            let (other, pipeline) = targets.choose(call, &tried);
+            if run.reroute(pipeline) {
+                index = other;
+            }
         }
     }
 }
@@ -123,11 +106,11 @@ impl Lane {
 /// Makes an upstream's answer the client's. If it came early, the upload goes on beside it.
 fn pass_on(
     mut response: Response<ResponseBody<Upload>>,
-    body: ClientBody,
+    body: &ClientBody,
     limit: Duration,
 ) -> Response<ResponseBody<Upload>> {
     if body.is_being_read() {
-        let finished = response.body_mut().finish_upload();
+        let (finished, body) = (response.body_mut().finish_upload(), body.clone());
         tokio::spawn(async move {
             tokio::select! {
                 () = finished => {}
@@ -136,21 +119,9 @@ fn pass_on(
         });
     }
     headers::remove_hop_by_hop(response.headers_mut());
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        crate::call::ask_for_websocket(response.headers_mut());
+    }
     *response.version_mut() = Version::HTTP_11;
     response
-}
-
-/// Leaves it to the body's end to settle the call, unless there is no end to wait for.
-fn settle_later(
-    response: Response<ResponseBody<Upload>>,
-    mut run: Run<Pipeline>,
-    at_head: Outcome,
-) -> Response<Answer> {
-    let content_type = response.headers().get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
-    let is_endless = ENDLESS.iter().any(|endless| content_type.starts_with(endless.as_bytes()));
-    if is_endless || response.body().is_end_stream() {
-        run.settle(at_head);
-        return response.map(Answer::Settled);
-    }
-    response.map(|body| Answer::unsettled(body, run, at_head))
 }

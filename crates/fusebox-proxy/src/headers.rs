@@ -1,11 +1,14 @@
 //! The headers that change on the way through.
 
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, EXPECT, Entry, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
-    TRANSFER_ENCODING, UPGRADE,
+    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, EXPECT, Entry, FORWARDED, HOST,
+    PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE,
 };
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Version};
 use smallvec::SmallVec;
+
+use crate::server::Peer;
 
 static FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 static FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -27,6 +30,8 @@ pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
                 doomed.push(CONNECTION);
             }
             TRANSFER_ENCODING => doomed.push(CONTENT_LENGTH),
+            // gRPC needs this, and trailers do get through.
+            TE if value == "trailers" => {}
             // hyper answers `100 Continue` itself, when the body is first read.
             EXPECT | TE | UPGRADE | PROXY_AUTHENTICATE | PROXY_AUTHORIZATION => {
                 doomed.push(name.clone());
@@ -42,20 +47,60 @@ pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
-/// Turns a client's headers into the upstream's.
-pub(crate) fn forward(headers: &mut HeaderMap, upstream: &HeaderValue, client: &HeaderValue) {
+/// Leaves a request's headers as HTTP/1.1 would have them, less those of the client's connection.
+pub(crate) fn of_one_hop_less(head: &mut Parts) {
+    let headers = &mut head.headers;
     remove_hop_by_hop(headers);
-    match headers.insert(HOST, upstream.clone()) {
+    if let Some(host) = head.uri.authority().and_then(|it| it.as_str().parse().ok()) {
+        headers.insert(HOST, host);
+    }
+    if head.version == Version::HTTP_2 {
+        join(headers, COOKIE, None, b"; ");
+    }
+}
+
+/// With no peer, the upstream learns nothing of the client, nor of the proxies before this one.
+pub(crate) fn tell_of_client(headers: &mut HeaderMap, peer: Option<&Peer>) {
+    let Some(peer) = peer else {
+        let tells =
+            |name: &&HeaderName| **name == FORWARDED || name.as_str().starts_with("x-forwarded-");
+        for name in headers.keys().filter(tells).cloned().collect::<Vec<_>>() {
+            headers.remove(name);
+        }
+        return;
+    };
+    match headers.get(HOST).cloned() {
         Some(host) => headers.insert(&FORWARDED_HOST, host),
         None => headers.remove(&FORWARDED_HOST),
     };
-    headers.insert(&FORWARDED_PROTO, const { HeaderValue::from_static("http") });
-    match headers.entry(&FORWARDED_FOR) {
-        Entry::Vacant(entry) => drop(entry.insert(client.clone())),
-        Entry::Occupied(mut entry) => {
-            let hops: Vec<_> = entry.iter().chain([client]).map(HeaderValue::as_bytes).collect();
-            let chain = HeaderValue::from_bytes(&hops.join(&b", "[..]));
-            entry.insert(chain.unwrap_or_else(|_| client.clone()));
+    headers.insert(&FORWARDED_PROTO, peer.scheme.clone());
+    join(headers, FORWARDED_FOR.clone(), Some(&peer.address_text), b", ");
+}
+
+/// Makes one header of all those of this name, and of `last`.
+fn join(headers: &mut HeaderMap, name: HeaderName, last: Option<&HeaderValue>, separator: &[u8]) {
+    match (headers.entry(name), last) {
+        (Entry::Vacant(entry), Some(last)) => _ = entry.insert(last.clone()),
+        (Entry::Vacant(_), None) => {}
+        (Entry::Occupied(mut entry), _) => {
+            let parts: Vec<_> = entry.iter().chain(last).map(HeaderValue::as_bytes).collect();
+            if let Ok(joined) = HeaderValue::from_bytes(&parts.join(separator)) {
+                entry.insert(joined);
+            }
         }
     }
+}
+
+/// Whether an answer is of a media type whose bodies need never end.
+pub(crate) fn is_endless(headers: &HeaderMap) -> bool {
+    const ENDLESS: [&str; 4] = [
+        "text/event-stream",
+        "multipart/x-mixed-replace",
+        "application/x-ndjson",
+        "application/stream+json",
+    ];
+    let content_type = headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    ENDLESS.iter().any(|it| {
+        content_type.get(..it.len()).is_some_and(|start| start.eq_ignore_ascii_case(it.as_bytes()))
+    })
 }

@@ -2,20 +2,34 @@
 //!
 //! Each worker is a single-threaded runtime with its own upstream connections, so a request stays
 //! on one thread from its first byte to its last.
+//!
+//! A request goes from `server` to `dispatch`, which finds its `lane`. The lane tries its cache, then
+//! an `exchange` of one or more `attempt`s, then its fallbacks.
 
 mod answer;
 mod attempt;
-mod downstream;
+mod call;
+mod dispatch;
 mod exchange;
+mod fallback;
 mod headers;
+mod key;
+mod lane;
 mod meter;
+mod passage;
 mod problem;
 mod route;
 mod router;
 mod server;
+mod store;
+mod targets;
+mod tunnel;
 mod upload;
-mod worker;
 
+pub use fallback::{Fallback, FixedAnswer};
+pub use key::{ByKey, KeySource};
 pub use meter::Meter;
-pub use route::{Fallback, Route};
-pub use server::Proxy;
+pub use passage::ACCESS_LOG;
+pub use route::{Route, Upstream};
+pub use server::{Options, Proxy};
+pub use store::Store;

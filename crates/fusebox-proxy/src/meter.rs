@@ -4,9 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
+use fusebox::Pattern;
 use fusebox::component::{Component, Metric, Snapshot};
 use http::StatusCode;
 use parking_lot::Mutex;
+
+use crate::Route;
 
 const RESPONSES: Metric =
     Metric::counter("responses", "Answers that clients got, by their status.");
@@ -14,6 +17,11 @@ const ERRORS: Metric =
     Metric::counter("errors", "Requests that got no good answer from an upstream.");
 const FALLBACKS: Metric = Metric::counter("fallbacks", "Fallbacks served.");
 const HANGUPS: Metric = Metric::counter("hangups", "Clients that left before their answer ended.");
+
+const CACHE: Metric = Metric::counter("cache_lookups", "Requests that its cache was asked for.");
+const NOT_STORED: Metric =
+    Metric::counter("not_stored", "Answers that a store did not keep, by the reason.");
+const STORED: Metric = Metric::gauge("stored_bytes", "What its stores hold.");
 
 macro_rules! counts {
     ($($count:ident: $metric:ident $kind:literal,)*) => {
@@ -37,8 +45,30 @@ counts! {
     RateLimited: ERRORS "rate_limited",
     BulkheadFull: ERRORS "bulkhead_full",
     BadRequest: ERRORS "bad_request",
+    BrokenBody: ERRORS "broken_body",
+    OutOfDescriptors: ERRORS "out_of_descriptors",
+    StaleFallback: FALLBACKS "stale",
+    UpstreamFallback: FALLBACKS "upstream",
     StaticFallback: FALLBACKS "static",
     Hangup: HANGUPS "",
+    // From here on, only for routes that have a store.
+    CacheHit: CACHE "hit",
+    CacheMiss: CACHE "miss",
+    Private: NOT_STORED "private",
+    NoStore: NOT_STORED "no_store",
+    SetsCookie: NOT_STORED "set_cookie",
+    Varies: NOT_STORED "vary",
+    MustRevalidate: NOT_STORED "must_revalidate",
+    Authorized: NOT_STORED "authorization",
+    NotFresh: NOT_STORED "not_fresh",
+    OtherStatus: NOT_STORED "status",
+    TooLarge: NOT_STORED "too_large",
+}
+
+impl Count {
+    pub(crate) fn kind(self) -> &'static str {
+        FIGURES[self as usize].1
+    }
 }
 
 impl From<StatusCode> for Count {
@@ -53,8 +83,7 @@ impl From<StatusCode> for Count {
     }
 }
 
-/// A route's counts, to [publish](fusebox::Registry::publish). Clones share them, so a route that
-/// replaces another can carry its counts on.
+/// A route's counts. Clones share them, so a route that replaces another can carry its counts on.
 #[derive(Clone, Debug, Default)]
 pub struct Meter(Arc<Mutex<Vec<Tallies>>>);
 
@@ -78,16 +107,30 @@ impl Meter {
     }
 }
 
-impl Component for Meter {
+impl Component for Route {
     fn snapshot(&self) -> Snapshot {
-        let shares = self.0.lock();
-        FIGURES.iter().enumerate().fold(Snapshot::default(), |snapshot, (index, (metric, kind))| {
-            let total = shares.iter().map(|share| share.0[index].load(Relaxed)).sum();
-            if kind.is_empty() {
-                snapshot.with(metric, total)
-            } else {
-                snapshot.with_kinds(metric, [(*kind, total)])
-            }
-        })
+        let stores = [
+            ("cache", self.cache.as_ref()),
+            ("stale", self.fallback.stale.as_ref().map(|it| &it.0)),
+        ];
+        let stores = Vec::from_iter(
+            stores.into_iter().filter_map(|(kind, store)| Some((kind, store?.bytes()))),
+        );
+        let shown = if stores.is_empty() { Count::CacheHit as usize } else { FIGURES.len() };
+        let breaker = if let [only] = &*self.upstreams { only.pipeline.breaker() } else { None };
+        let start = Snapshot { breaker: breaker.map(|it| it.name().into()), ..Snapshot::default() };
+
+        let shares = self.meter.0.lock();
+        FIGURES[..shown].iter().enumerate().fold(
+            start.with_kinds(&STORED, stores),
+            |snapshot, (index, (metric, kind))| {
+                let total = shares.iter().map(|share| share.0[index].load(Relaxed)).sum();
+                if kind.is_empty() {
+                    snapshot.with(metric, total)
+                } else {
+                    snapshot.with_kinds(metric, [(*kind, total)])
+                }
+            },
+        )
     }
 }

@@ -1,66 +1,90 @@
-use bytes::Bytes;
-use fusebox::Pipeline;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use http::uri::Authority;
-use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
+use std::time::Duration;
 
-use crate::Meter;
-use crate::answer::Answer;
+use fusebox::{Breaker, Pipeline, RateLimiter};
+use fusebox_upstream::Origin;
+use http::HeaderMap;
 
-/// Requests under one path, where they go, and what guards them.
+use crate::{ByKey, Fallback, Meter, Store};
+
+/// Requests under one path, where they go, and what happens if that fails.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Route {
+    /// Its name in the access log.
+    pub name: String,
+    /// The hosts that it serves, in lower case, each whole or as `*.example.com`. With none, any.
+    pub hosts: Vec<String>,
     /// The prefix that it serves, in whole segments. The longest match wins.
     pub path: String,
-    /// The upstream's host and port.
-    pub upstream: Authority,
-    /// What replaces the prefix. With none, the path is passed on as it is.
-    pub upstream_path: Option<String>,
-    /// What guards it. Without a time limiter, nothing protects it from an upstream that hangs.
-    pub pipeline: Pipeline,
-    /// Its answer when the upstream fails or the call is refused.
-    pub fallback: Option<Fallback>,
+    /// Where it sends requests, in turn. Their pipelines may differ only in their breakers.
+    pub upstreams: Vec<Upstream>,
+    /// For how long after its breaker closes an upstream gets less than its share.
+    pub ramp_up: Duration,
+    /// Whether every request is safe to send twice, whatever its method.
+    pub is_idempotent: bool,
+    /// Whether upstreams are told of the client, in `X-Forwarded-*`.
+    pub forwards_client: bool,
+    /// Where it keeps answers that say that they may be cached.
+    pub cache: Option<Store>,
+    /// What it answers when its upstreams fail or the call is refused.
+    pub fallback: Fallback,
     /// What it counts.
     pub meter: Meter,
 }
 
 impl Route {
-    /// A route that passes paths on as they are, and has no fallback.
-    pub fn new(path: impl Into<String>, upstream: Authority, pipeline: Pipeline) -> Self {
+    /// A route for any host, with one upstream and no fallback.
+    pub fn new(path: impl Into<String>, origin: impl Into<Origin>, pipeline: Pipeline) -> Self {
+        Self::over(path, vec![Upstream::new(origin, pipeline)])
+    }
+
+    /// As [`new`](Self::new), with several upstreams.
+    pub fn over(path: impl Into<String>, upstreams: Vec<Upstream>) -> Self {
+        let path = path.into();
         Self {
-            path: path.into(),
-            upstream,
-            upstream_path: None,
-            pipeline,
-            fallback: None,
+            name: path.clone(),
+            hosts: Vec::new(),
+            path,
+            upstreams,
+            ramp_up: Duration::ZERO,
+            is_idempotent: false,
+            forwards_client: true,
+            cache: None,
+            fallback: Fallback::default(),
             meter: Meter::default(),
         }
     }
 }
 
-/// A fixed answer for when the upstream fails or the call is refused.
+/// One place that requests go, and what guards it.
 #[derive(Clone, Debug)]
-pub struct Fallback {
-    /// Its status.
-    pub status: StatusCode,
-    /// Its `Content-Type`.
-    pub content_type: HeaderValue,
-    /// Its body.
-    pub body: Bytes,
-    /// The methods that get it. A write that did not happen must not look like a success.
-    pub methods: Vec<Method>,
+#[non_exhaustive]
+pub struct Upstream {
+    /// Where it is.
+    pub origin: Origin,
+    /// What replaces the route's prefix. With none, the path is passed on as it is.
+    pub path: Option<String>,
+    /// Headers for each request, in place of any that the client sent.
+    pub headers: HeaderMap,
+    /// What guards it. Without a time limiter, nothing protects the route from a hang.
+    pub pipeline: Pipeline,
+    /// A breaker for each key, in place of the pipeline's.
+    pub keyed_breaker: Option<ByKey<Breaker>>,
+    /// A rate limiter for each key, in place of the pipeline's.
+    pub keyed_rate_limiter: Option<ByKey<RateLimiter>>,
 }
 
-impl Fallback {
-    pub(crate) fn response(&self) -> Response<Answer> {
-        let mut response = Response::new(self.body.clone().into());
-        *response.status_mut() = self.status;
-        response.headers_mut().extend([
-            (CONTENT_TYPE, self.content_type.clone()),
-            (CACHE_CONTROL, const { HeaderValue::from_static("no-store") }),
-            const { (HeaderName::from_static("fusebox-fallback"), HeaderValue::from_static("static")) },
-        ]);
-        response
+impl Upstream {
+    /// One that gets paths and headers as they are.
+    pub fn new(origin: impl Into<Origin>, pipeline: Pipeline) -> Self {
+        let (origin, headers) = (origin.into(), HeaderMap::new());
+        Self {
+            origin,
+            path: None,
+            headers,
+            pipeline,
+            keyed_breaker: None,
+            keyed_rate_limiter: None,
+        }
     }
 }

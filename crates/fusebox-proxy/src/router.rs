@@ -1,40 +1,90 @@
-//! Which route a path belongs to, and what the path becomes upstream.
+//! Which route a request belongs to, and what the path becomes upstream.
 
 use foldhash::HashMap;
 use http::Uri;
+use http::uri::Authority;
 use percent_encoding::percent_decode_str;
 
-/// Values by path prefix. A lookup costs one probe for each segment, however many routes there are.
+/// The longest name that DNS allows, and a port.
+const MAX_HOST_BYTES: usize = 260;
+
+/// Values by host and path prefix. A lookup costs one probe for each label and each segment, however
+/// many routes there are.
 #[derive(Debug)]
 pub(crate) struct Router<T> {
-    by_prefix: HashMap<Box<str>, T>,
+    /// `*.example.com` is here as `.example.com`.
+    by_host: HashMap<Box<str>, Prefixes<T>>,
+    for_any_host: Prefixes<T>,
+}
+
+#[derive(Debug)]
+struct Prefixes<T> {
+    values: HashMap<Box<str>, T>,
     longest: usize,
 }
 
-impl<T> FromIterator<(String, T)> for Router<T> {
-    fn from_iter<I: IntoIterator<Item = (String, T)>>(routes: I) -> Self {
-        let routes =
-            routes.into_iter().map(|(path, value)| (path.trim_end_matches('/').into(), value));
-        let by_prefix: HashMap<Box<str>, T> = routes.collect();
-        Self { longest: by_prefix.keys().map(|prefix| prefix.len()).max().unwrap_or(0), by_prefix }
+impl<T> Default for Router<T> {
+    fn default() -> Self {
+        Self { by_host: HashMap::default(), for_any_host: Prefixes::default() }
     }
 }
 
-impl<T> Router<T> {
-    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
-        self.by_prefix.values()
+impl<T> Default for Prefixes<T> {
+    fn default() -> Self {
+        Self { values: HashMap::default(), longest: 0 }
+    }
+}
+
+impl<T: Clone> Router<T> {
+    pub(crate) fn insert(&mut self, hosts: &[String], path: &str, value: &T) {
+        if hosts.is_empty() {
+            self.for_any_host.insert(path, value.clone());
+        }
+        for host in hosts {
+            self.by_host
+                .entry(host.trim_start_matches('*').into())
+                .or_default()
+                .insert(path, value.clone());
+        }
     }
 
-    /// The value of the longest prefix of whole segments, and the rest of the path.
-    pub(crate) fn find<'p>(&self, path: &'p str) -> Option<(&T, &'p str)> {
+    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
+        self.by_host.values().chain([&self.for_any_host]).flat_map(|it| it.values.values())
+    }
+
+    /// The most exact host that has a match wins, and then its longest prefix, whose length this gives.
+    pub(crate) fn find<'h>(
+        &self,
+        host: impl FnOnce() -> Option<&'h str>,
+        path: &str,
+    ) -> Option<(&T, usize)> {
+        let by_host = || {
+            let authority = host()?
+                .parse::<Authority>()
+                .ok()
+                .filter(|it| it.as_str().len() <= MAX_HOST_BYTES)?;
+            let name = authority.host().trim_end_matches('.').to_ascii_lowercase();
+            let mut starts = [0].into_iter().chain(name.match_indices('.').map(|(dot, _)| dot));
+            starts.find_map(|start| self.by_host.get(&name[start..])?.find(path))
+        };
+        (!self.by_host.is_empty()).then(by_host).flatten().or_else(|| self.for_any_host.find(path))
+    }
+}
+
+impl<T> Prefixes<T> {
+    fn insert(&mut self, path: &str, value: T) {
+        let prefix = path.trim_end_matches('/');
+        self.longest = self.longest.max(prefix.len());
+        self.values.insert(prefix.into(), value);
+    }
+
+    fn find(&self, path: &str) -> Option<(&T, usize)> {
         if !path.starts_with('/') {
             return None;
         }
         let is_boundary = |end: &usize| path.as_bytes().get(*end).is_none_or(|byte| *byte == b'/');
-        (0..=path.len().min(self.longest)).rev().filter(is_boundary).find_map(|end| {
-            let (prefix, rest) = path.split_at(end);
-            Some((self.by_prefix.get(prefix)?, rest))
-        })
+        let mut ends = (0..=path.len().min(self.longest)).rev().filter(is_boundary);
+        ends.find_map(|end| Some((self.values.get(&path[..end])?, end)))
     }
 }
 

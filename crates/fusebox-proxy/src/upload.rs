@@ -6,17 +6,17 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use fusebox_upstream::RequestBody;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use crate::downstream::CLIENT_PAUSE_LIMIT;
 use crate::problem::Problem;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+const LONGEST_LOOK: Duration = Duration::from_secs(3600);
 
 /// A larger body streams through, and is not sent again.
 const MAX_REPLAY_BYTES: usize = 256 * 1024;
@@ -37,8 +37,14 @@ struct State {
     length: Option<u64>,
     /// Everything read so far, for as long as that is known.
     kept: Option<Vec<u8>>,
-    may_keep: bool,
+    max_kept: usize,
+    /// How many readers it has had. Only the latest may read.
+    readers: u32,
     is_being_read: bool,
+    /// None for a stream, whose client may be quiet for ever.
+    pause_limit: Option<Duration>,
+    was_slow: bool,
+    has_failed: bool,
     /// Who is being waited for, so that a slow client is never taken for a slow upstream.
     turn: (Turn, Instant),
 }
@@ -53,13 +59,14 @@ enum Turn {
 #[derive(Debug)]
 pub(crate) struct Upload {
     body: ClientBody,
+    reader: u32,
     /// What earlier attempts have read, or an error if that is lost. It is never skipped.
     backlog: Option<Result<Bytes, BoxError>>,
 }
 
 impl ClientBody {
     /// Keeps a copy of what is read only if `may_keep`.
-    pub(crate) fn new(incoming: Incoming, may_keep: bool) -> Self {
+    pub(crate) fn new(incoming: Incoming, may_keep: bool, pause_limit: Option<Duration>) -> Self {
         Self((!incoming.is_end_stream()).then(|| {
             let (length, turn) = (incoming.size_hint().exact(), (Turn::Upstream, Instant::now()));
             let may_keep =
@@ -68,26 +75,33 @@ impl ClientBody {
                 incoming,
                 length,
                 kept: Some(Vec::new()),
-                may_keep,
+                max_kept: if may_keep { MAX_REPLAY_BYTES } else { 0 },
+                readers: 0,
                 is_being_read: false,
+                pause_limit,
+                was_slow: false,
+                has_failed: false,
                 turn,
             };
             Arc::new(Shared { state: state.into(), reader_gone: Notify::new() })
         }))
     }
 
-    /// A reader from the start. The last one must have been dropped.
+    /// A reader from the start.
     pub(crate) fn read(&self) -> Upload {
+        let mut reader = 0;
         let backlog = self.0.as_ref().and_then(|shared| {
             let mut state = shared.state.lock();
             (state.is_being_read, state.turn) = (true, (Turn::Upstream, Instant::now()));
+            state.readers += 1;
+            reader = state.readers;
             match &state.kept {
                 Some(kept) if kept.is_empty() => None,
                 Some(kept) => Some(Ok(kept.clone().into())),
                 None => Some(Err("the body is too large to send again".into())),
             }
         });
-        Upload { body: self.clone(), backlog }
+        Upload { body: self.clone(), reader, backlog }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -99,21 +113,31 @@ impl ClientBody {
     }
 
     pub(crate) fn is_being_read(&self) -> bool {
-        self.0.as_ref().is_some_and(|shared| shared.state.lock().is_being_read)
+        self.is(|state| state.is_being_read)
+    }
+
+    pub(crate) fn is_waiting_for_client(&self) -> bool {
+        self.is(|state| state.is_being_read && state.turn.0 == Turn::Client)
+    }
+
+    /// Whether the client broke it off, or stalled in it.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.is(|state| state.has_failed)
+    }
+
+    /// Whether the client has had to be waited for, since this was last asked.
+    pub(crate) fn take_was_slow(&self) -> bool {
+        self.is(|state| std::mem::take(&mut state.was_slow))
+    }
+
+    fn is(&self, test: impl FnOnce(&mut State) -> bool) -> bool {
+        self.0.as_ref().is_some_and(|shared| test(&mut shared.state.lock()))
     }
 
     /// Waits until the reader is done. Fails if either side takes too long over its turn.
     pub(crate) async fn sent(&self, upstream_limit: Duration) -> Result<(), Problem> {
         while let Some(shared) = self.0.as_ref().filter(|_| self.is_being_read()) {
-            let ((turn, since), now) = (shared.state.lock().turn, Instant::now());
-            let (limit, problem) = match turn {
-                Turn::Client => (CLIENT_PAUSE_LIMIT, Problem::ClientStalled),
-                Turn::Upstream => (upstream_limit, Problem::UpstreamStalled),
-            };
-            let left =
-                limit.checked_sub(now - since).filter(|left| !left.is_zero()).ok_or(problem)?;
-            // The turn may pass at any moment, and with it start the other side's limit.
-            let look_again = now + left.min(upstream_limit).min(CLIENT_PAUSE_LIMIT);
+            let look_again = shared.state.lock().next_look(upstream_limit)?;
             let _ = timeout_at(look_again, shared.reader_gone.notified()).await;
         }
         Ok(())
@@ -121,11 +145,27 @@ impl ClientBody {
 }
 
 impl State {
+    fn next_look(&mut self, upstream_limit: Duration) -> Result<Instant, Problem> {
+        let ((turn, since), now) = (self.turn, Instant::now());
+        let client_limit = self.pause_limit.unwrap_or(Duration::MAX);
+        let (limit, problem) = match turn {
+            Turn::Client => (client_limit, Problem::ClientStalled),
+            Turn::Upstream => (upstream_limit, Problem::UpstreamStalled),
+        };
+        let left = limit.saturating_sub(now - since);
+        if left.is_zero() {
+            self.has_failed = turn == Turn::Client;
+            return Err(problem);
+        }
+        // The turn may pass at any moment, and with it start the other side's limit.
+        Ok(now + left.min(upstream_limit).min(client_limit).min(LONGEST_LOOK))
+    }
+
     fn keep(&mut self, frame: &Frame<Bytes>) {
         let fits = |data: &&Bytes| {
-            self.kept.as_ref().is_some_and(|it| it.len() + data.len() <= MAX_REPLAY_BYTES)
+            self.kept.as_ref().is_some_and(|it| it.len() + data.len() <= self.max_kept)
         };
-        match (frame.data_ref().filter(|_| self.may_keep).filter(fits), &mut self.kept) {
+        match (frame.data_ref().filter(fits), &mut self.kept) {
             (Some(data), Some(kept)) => kept.extend_from_slice(data),
             _ => self.kept = None,
         }
@@ -145,7 +185,11 @@ impl Body for Upload {
         }
         let Some(shared) = &self.body.0 else { return Poll::Ready(None) };
         let mut state = shared.state.lock();
+        if state.readers != self.reader {
+            return Poll::Ready(Some(Err("a later attempt has taken the body over".into())));
+        }
         let frame = Pin::new(&mut state.incoming).poll_frame(cx);
+        state.was_slow |= frame.is_pending();
         if frame.is_ready() || state.turn.0 == Turn::Upstream {
             state.turn =
                 (if frame.is_ready() { Turn::Upstream } else { Turn::Client }, Instant::now());
@@ -153,7 +197,7 @@ impl Body for Upload {
         let frame = ready!(frame);
         match &frame {
             Some(Ok(frame)) => state.keep(frame),
-            Some(Err(_)) => state.kept = None,
+            Some(Err(_)) => (state.kept, state.has_failed) = (None, true),
             None => {}
         }
         Poll::Ready(frame).map_err(BoxError::from)
@@ -170,17 +214,12 @@ impl Body for Upload {
     }
 }
 
-impl RequestBody for Upload {
-    fn replay(&self) -> Option<Self> {
-        self.body.0.is_none().then(|| self.body.read())
-    }
-}
-
 /// hyper drops a body as soon as it has written the last of it.
 impl Drop for Upload {
     fn drop(&mut self) {
         if let Some(shared) = &self.body.0 {
-            shared.state.lock().is_being_read = false;
+            let mut state = shared.state.lock();
+            state.is_being_read &= state.readers != self.reader;
             shared.reader_gone.notify_waiters();
         }
     }

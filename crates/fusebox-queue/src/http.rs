@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fusebox::ErrorType;
-use fusebox_upstream::Client;
+use fusebox_upstream::{Client, Origin};
 use http::header::{CONTENT_TYPE, HOST};
 use http::uri::{Authority, PathAndQuery};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
@@ -48,27 +48,30 @@ const NOT_PASSED_ON: [&str; 17] = [
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     client: Client<Full<Bytes>>,
-    authority: Authority,
+    origin: Origin,
     path: PathAndQuery,
     headers: HeaderMap,
 }
 
 impl Endpoint {
     /// `headers` go with every request, and replace a message's own of the same names.
-    pub fn new(authority: Authority, path: PathAndQuery, mut headers: HeaderMap) -> Self {
+    pub fn new(authority: Authority, path: PathAndQuery, headers: HeaderMap) -> Self {
+        Self::at(authority.into(), path, headers)
+    }
+
+    /// As [`new`](Self::new), for one that may have TLS.
+    pub fn at(origin: Origin, path: PathAndQuery, mut headers: HeaderMap) -> Self {
         headers.values_mut().for_each(|value| value.set_sensitive(true));
-        if let Ok(host) = authority.as_str().parse() {
+        if let Ok(host) = origin.authority.as_str().parse() {
             headers.entry(HOST).or_insert(host);
         }
-        Self { client: Client::new(authority.clone()), authority, path, headers }
+        Self { client: Client::new(origin.clone()), origin, path, headers }
     }
 
     /// Waits up to `limit` for it to accept a connection, and says whether it did.
     pub async fn wait_until_up(&self, limit: Duration) -> bool {
-        let address =
-            format!("{}:{}", self.authority.host(), self.authority.port_u16().unwrap_or(80));
         let up = async {
-            while TcpStream::connect(&address).await.is_err() {
+            while TcpStream::connect(self.origin.host_and_port()).await.is_err() {
                 sleep(Duration::from_millis(50)).await;
             }
         };

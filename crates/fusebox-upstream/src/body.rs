@@ -1,3 +1,4 @@
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -7,21 +8,30 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
 use crate::connection::{Connection, unwoken};
+use crate::multiplexed::Multiplexed;
 use crate::pool::Pool;
 use crate::{RequestBody, UpstreamError};
 
 /// An upstream's response body. Dropping it returns its connection to the pool, if the whole body
 /// has arrived.
-#[derive(Debug)]
 pub struct ResponseBody<B: RequestBody> {
     pub(crate) incoming: Incoming,
     pub(crate) connection: Option<Box<Connection<B>>>,
+    /// Held so that its stream counts against the connection.
+    pub(crate) _stream: Option<Arc<Multiplexed<B>>>,
     pub(crate) pool: Arc<Pool<B>>,
+}
+
+impl<B: RequestBody> fmt::Debug for ResponseBody<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.incoming.fmt(f)
+    }
 }
 
 impl<B: RequestBody> ResponseBody<B> {
     /// For an answer that came before the request's body was all sent: a future that sends the
-    /// rest, whether or not this body is read. Run it, or neither body gets any further.
+    /// rest, whether or not this body is read. Run it, or neither body gets any further. Over
+    /// HTTP/2 it has nothing to do.
     pub fn finish_upload(&mut self) -> impl Future<Output = ()> + Send + use<B> {
         let driver = self.connection.take().map(|connection| connection.into_driver());
         async {

@@ -1,109 +1,165 @@
 use std::error::Error;
-use std::fmt::Debug;
+use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::uri::Authority;
+use http::header::UPGRADE;
 use http::{Request, Response};
 use http_body::Body;
-use http_body_util::Full;
 
-use crate::connection::Connection;
-use crate::pool::Pool;
-use crate::{ResponseBody, UpstreamError};
+use crate::multiplexed::was_declined;
+use crate::pool::{Pool, Taken};
+use crate::{Origin, Resolver, ResponseBody, UpstreamError, addresses};
+
+/// No server closes a connection for being idle sooner than this, nor takes longer to say so.
+const IDLE_CLOSE: Duration = Duration::from_millis(900);
 
 /// What a [`Client`] can send.
 pub trait RequestBody:
-    Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>
-    + Debug
-    + Send
-    + Unpin
-    + Sized
-    + 'static
+    Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + Unpin + 'static
 {
-    /// The same bytes again, if they can be had.
-    fn replay(&self) -> Option<Self>;
 }
 
-/// Sends HTTP/1.1 requests to one upstream, over pooled connections. Clones share the pool.
+impl<B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + Unpin + 'static>
+    RequestBody for B
+{
+}
+
+/// Sends requests to one upstream, over pooled connections. Clones share the pool.
 ///
 /// A connection belongs to the runtime that opened it, so give each runtime its own client.
-#[derive(Debug)]
-pub struct Client<B: RequestBody> {
-    authority: Authority,
+pub struct Client<B: RequestBody>(Arc<Pool<B>>);
+
+/// What kind of connection a request needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wish {
+    /// Whichever is at hand.
+    Any,
+    /// Not one that has been lying idle.
+    New,
+    /// One of HTTP/1.1, which can switch protocols.
+    Upgrade,
+}
+
+/// A connection that is ready for one request.
+#[must_use]
+pub struct Link<B: RequestBody> {
+    taken: Taken<B>,
     pool: Arc<Pool<B>>,
 }
 
-impl<B: RequestBody> Clone for Client<B> {
-    fn clone(&self) -> Self {
-        Self { authority: self.authority.clone(), pool: self.pool.clone() }
-    }
+/// A request that got no answer.
+#[derive(Debug)]
+pub struct Undelivered<B> {
+    /// Why not.
+    pub error: UpstreamError,
+    /// Whether the upstream is known to have done nothing with it.
+    pub is_unseen: bool,
+    /// Whether a connection that had worked before broke, so that a new one may well do.
+    pub lost_old_connection: bool,
+    unsent: Option<Box<Request<B>>>,
 }
 
 impl<B: RequestBody> Client<B> {
-    /// A client for this host and port. It connects on first use.
-    pub fn new(authority: Authority) -> Self {
-        Self { authority, pool: Pool::new() }
+    /// It connects on first use.
+    pub fn new(origin: impl Into<Origin>) -> Self {
+        Self::with_resolver(origin, addresses::system())
     }
 
-    /// Sends `request` as it is, and waits for the head of the answer.
-    ///
-    /// An upstream may close an idle connection just as it is reused. The request then goes out
-    /// again on a new one, if it was never sent or is safe to send twice.
+    /// With another resolver than the system's.
+    pub fn with_resolver(origin: impl Into<Origin>, resolver: Resolver) -> Self {
+        Self(Pool::new(origin.into(), resolver))
+    }
+
+    /// Sends `request`, which has a path and a `Host`, and waits for the head of the answer. If a
+    /// pooled connection turns out to be closed before any of it is sent, it takes another.
     pub async fn send(
         &self,
         mut request: Request<B>,
     ) -> Result<Response<ResponseBody<B>>, UpstreamError> {
-        let mut pooled = self.pool.take();
         loop {
-            let is_reused = pooled.is_some();
-            let mut connection = match pooled {
-                Some(connection) => connection,
-                // Boxed, so that the rare path does not make every request's future larger.
-                None => Box::pin(self.connect()).await?,
-            };
-            let spare = if is_reused { copy_if_idempotent(&request) } else { None };
-            let mut failed = match connection.send(request).await {
-                Ok(response) if response.status().is_informational() => {
-                    return Err(UpstreamError::UnwantedUpgrade);
-                }
-                Ok(response) => {
-                    let (connection, pool) = (Some(connection), self.pool.clone());
-                    return Ok(response.map(|incoming| ResponseBody {
-                        incoming,
-                        connection,
-                        pool,
-                    }));
-                }
-                Err(failed) => failed,
-            };
-            (request, pooled) = match (failed.take_message(), spare, failed.into_error().into()) {
-                (Some(unsent), ..) if is_reused => (unsent, self.pool.take()),
-                (_, Some(spare), UpstreamError::BrokenOff(_)) => (spare, None),
-                (.., error) => return Err(error),
+            request = match self.link(Wish::Any).await?.send(request).await {
+                Err(Undelivered { unsent: Some(unsent), lost_old_connection: true, .. }) => *unsent,
+                sent => return sent.map_err(|undelivered| undelivered.error),
             };
         }
     }
 
-    async fn connect(&self) -> Result<Box<Connection<B>>, UpstreamError> {
-        self.pool.keep_swept();
-        Connection::open(&self.authority).await
+    /// A connection from the pool, or else a new one.
+    pub async fn link(&self, wish: Wish) -> Result<Link<B>, UpstreamError> {
+        let taken = match self.0.take(wish) {
+            Some(taken) => taken,
+            // Boxed, so that the rare path does not make every request's future larger.
+            None => Box::pin(self.0.open(wish)).await?,
+        };
+        Ok(Link { taken, pool: self.0.clone() })
     }
 }
 
-fn copy_if_idempotent<B: RequestBody>(request: &Request<B>) -> Option<Request<B>> {
-    if !request.method().is_idempotent() {
-        return None;
+impl<B: RequestBody> Link<B> {
+    /// Sends `request`, and waits for the head of the answer.
+    pub async fn send(
+        self,
+        request: Request<B>,
+    ) -> Result<Response<ResponseBody<B>>, Undelivered<B>> {
+        let (pool, may_switch, started) =
+            (self.pool, request.headers().contains_key(UPGRADE), Instant::now());
+        let (sent, connection, stream) = match self.taken {
+            Taken::Own(mut own) => (own.send(request).await, Some(own), None),
+            Taken::Shared(shared) => {
+                (Box::pin(shared.send(request, &pool.origin)).await, None, Some(shared))
+            }
+        };
+        let mut failed = match sent {
+            Ok(response) if may_switch || !response.status().is_informational() => {
+                return Ok(response.map(|incoming| ResponseBody {
+                    incoming,
+                    connection,
+                    _stream: stream,
+                    pool,
+                }));
+            }
+            Ok(_) => {
+                let error = UpstreamError::UnwantedUpgrade;
+                return Err(Undelivered {
+                    error,
+                    is_unseen: false,
+                    lost_old_connection: false,
+                    unsent: None,
+                });
+            }
+            Err(failed) => failed,
+        };
+        let unsent = failed.take_message().map(Box::new);
+        let is_unseen = unsent.is_some() || was_declined(failed.error());
+        let idle_since = connection.and_then(|it| it.idle_since);
+        let is_old =
+            idle_since.is_some() || stream.is_some_and(|it| it.has_answered() && !it.is_usable());
+        let error = failed.into_error().into();
+        let lost_old_connection = is_old && matches!(error, UpstreamError::BrokenOff(_));
+        let was_idle = idle_since.is_some_and(|since| started - since > IDLE_CLOSE)
+            && started.elapsed() < IDLE_CLOSE;
+        let error =
+            if lost_old_connection && was_idle { UpstreamError::ClosedWhileIdle } else { error };
+        Err(Undelivered { error, is_unseen, lost_old_connection, unsent })
     }
-    let mut copy = Request::new(request.body().replay()?);
-    copy.method_mut().clone_from(request.method());
-    copy.uri_mut().clone_from(request.uri());
-    copy.headers_mut().clone_from(request.headers());
-    Some(copy)
 }
 
-impl RequestBody for Full<Bytes> {
-    fn replay(&self) -> Option<Self> {
-        Some(self.clone())
+impl<B: RequestBody> Clone for Client<B> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<B: RequestBody> fmt::Debug for Client<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.0.origin.authority).finish()
+    }
+}
+
+impl<B: RequestBody> fmt::Debug for Link<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Link").field(&self.pool.origin.authority).finish()
     }
 }

@@ -1,36 +1,49 @@
 use std::future::poll_fn;
 use std::mem;
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
-use http::uri::Authority;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1};
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpStream, lookup_host};
 
-use crate::socket::Socket;
+use crate::dial::Dialled;
 use crate::{RequestBody, UpstreamError};
+
+/// The most that is read, or waits to be written, at a time. It also limits an answer's head.
+const BUFFER_BYTES: usize = 128 * 1024;
+
+type Driver = Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>;
 
 /// One HTTP/1.1 connection. Whoever is using it drives it, which saves the three task switches
 /// for each request that a task of its own would cost.
-#[derive(Debug)]
 pub(crate) struct Connection<B: RequestBody> {
     sender: http1::SendRequest<B>,
     /// Dropped when it ends, which is what fails a request that it never took up.
-    driver: Option<http1::Connection<TokioIo<Socket>, B>>,
+    driver: Option<Driver>,
+    pub(crate) peer: SocketAddr,
+    /// None until it has carried a request.
+    pub(crate) idle_since: Option<Instant>,
 }
 
 impl<B: RequestBody> Connection<B> {
-    pub(crate) async fn open(authority: &Authority) -> Result<Box<Self>, UpstreamError> {
-        let host = (authority.host().trim_matches(['[', ']']), authority.port_u16().unwrap_or(80));
-        let addresses: Vec<_> = lookup_host(host).await.map_err(UpstreamError::Resolve)?.collect();
-        let stream = TcpStream::connect(&*addresses).await.map_err(UpstreamError::Connect)?;
-        stream.set_nodelay(true).map_err(UpstreamError::Connect)?;
-        let (sender, driver) =
-            http1::Builder::new().writev(false).handshake(TokioIo::new(Socket(stream))).await?;
-        Ok(Box::new(Self { sender, driver: Some(driver) }))
+    pub(crate) async fn over(
+        Dialled { stream, peer, .. }: Dialled,
+    ) -> Result<Box<Self>, UpstreamError> {
+        let (sender, driver) = http1::Builder::new()
+            .writev(true)
+            .max_buf_size(BUFFER_BYTES)
+            .handshake(TokioIo::new(stream))
+            .await?;
+        Ok(Box::new(Self {
+            sender,
+            driver: Some(Box::pin(driver.with_upgrades())),
+            peer,
+            idle_since: None,
+        }))
     }
 
     pub(crate) async fn send(
@@ -63,7 +76,7 @@ impl<B: RequestBody> Connection<B> {
 
     fn turn<T>(&mut self, cx: &mut Context<'_>, poll: impl FnOnce(&mut Context<'_>) -> T) -> T {
         // An error also reaches the request or the body that it concerns.
-        if self.driver.as_mut().is_some_and(|driver| Pin::new(driver).poll(cx).is_ready()) {
+        if self.driver.as_mut().is_some_and(|driver| driver.as_mut().poll(cx).is_ready()) {
             self.driver = None;
         }
         poll(&mut unwoken())

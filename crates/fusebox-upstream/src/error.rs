@@ -1,6 +1,7 @@
 use std::io;
 
 use fusebox::{ErrorType, HasErrorType};
+use rustix::io::Errno;
 
 /// Why an exchange with an upstream failed.
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +13,13 @@ pub enum UpstreamError {
     /// No connection could be made, so the request was never sent.
     #[error("could not connect to the upstream: {0}")]
     Connect(io::Error),
+    /// The TLS handshake failed, so the request was never sent.
+    #[error("the TLS handshake with the upstream failed: {0}")]
+    Tls(io::Error),
+    /// It closed a connection that had been idle just as a request went out on it, which says
+    /// nothing about its health.
+    #[error("the upstream closed an idle connection just as it was reused")]
+    ClosedWhileIdle,
     /// It answered with something other than HTTP.
     #[error("the upstream's answer is not valid HTTP: {0}")]
     Protocol(hyper::Error),
@@ -29,7 +37,12 @@ pub enum UpstreamError {
 impl UpstreamError {
     /// Whether the upstream cannot have seen any of the request.
     pub fn was_never_sent(&self) -> bool {
-        matches!(self, Self::Resolve(_) | Self::Connect(_))
+        matches!(self, Self::Resolve(_) | Self::Connect(_) | Self::Tls(_))
+    }
+
+    /// Whether this process has run out of file descriptors.
+    pub fn is_out_of_descriptors(&self) -> bool {
+        matches!(self, Self::Connect(error) if matches!(Errno::from_io_error(error), Some(Errno::MFILE)))
     }
 }
 

@@ -1,12 +1,19 @@
 //! Fusebox's HTTP client: a pool of connections to one upstream, and failures that have types.
 
+mod addresses;
 mod body;
 mod client;
 mod connection;
+mod dial;
 mod error;
+mod multiplexed;
+mod origin;
 mod pool;
-mod socket;
+pub mod socket;
+pub mod tls;
 
+pub use addresses::Resolver;
 pub use body::ResponseBody;
-pub use client::{Client, RequestBody};
+pub use client::{Client, Link, RequestBody, Undelivered, Wish};
 pub use error::UpstreamError;
+pub use origin::{Origin, Protocol};

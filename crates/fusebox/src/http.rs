@@ -93,18 +93,22 @@ pub fn problem<B: From<String>>(
 /// A gRPC answer with no message: `RESOURCE_EXHAUSTED` for a rate limit, `DEADLINE_EXCEEDED` for a
 /// timeout, and otherwise `UNAVAILABLE`.
 pub fn grpc_refusal<B: Default>(rejection: &Rejection) -> Response<B> {
-    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
     let code = match rejection {
         Error::RateLimited(_) => 8,
         Error::TimedOut(_) => 4,
         _ => 14,
     };
+    grpc_error(code, &rejection.to_string())
+}
+
+/// A gRPC answer that is only a `grpc-status` and its reason.
+pub fn grpc_error<B: Default>(code: u16, reason: &str) -> Response<B> {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
     let mut response = Response::new(B::default());
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/grpc") });
     headers.insert("grpc-status", HeaderValue::from(code));
-    if let Ok(message) = utf8_percent_encode(&rejection.to_string(), ESCAPED).to_string().try_into()
-    {
+    if let Ok(message) = utf8_percent_encode(reason, ESCAPED).to_string().try_into() {
         headers.insert("grpc-message", message);
     }
     response

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::servers::{Bench, Server};
-use crate::{CASES, ROUNDS, median, micros_each};
+use crate::{GET, ROUNDS, load, median};
 
 const SCRAPE: &str = "/metrics";
 const DASHBOARD: &str = "/fusebox/status";
@@ -18,7 +18,8 @@ pub(crate) fn overhead(bench: &Bench, upstream: &Server) {
         "fusebox.metrics: {{interval: 1s, influxdb: {{url: 'http://{}/small', database: d}}}}",
         upstream.address
     );
-    let (alone, watched) = (bench.fusebox(upstream, ""), bench.fusebox(upstream, &sink));
+    let (alone, watched) =
+        (bench.fusebox(upstream, GET.setup, ""), bench.fusebox(upstream, GET.setup, &sink));
     let rounds = [(); 2 * ROUNDS].map(|()| {
         let (done, is_done) = channel::<()>();
         let looking = thread::spawn(move || {
@@ -28,10 +29,10 @@ pub(crate) fn overhead(bench: &Bench, upstream: &Server) {
                 wait = Duration::from_secs(1);
             }
         });
-        let cost = micros_each(bench, &watched, &CASES[0]);
+        let cost = load(bench, &watched, &GET).micros_each;
         drop(done);
         looking.join().unwrap();
-        cost / micros_each(bench, &alone, &CASES[0])
+        cost / load(bench, &alone, &GET).micros_each
     });
     println!("\nCPU for each request, watched against not: {:.3}x", median(rounds));
 }
@@ -42,6 +43,7 @@ pub(crate) fn scrapes(bench: &Bench, upstream: &Server) {
         let instances: Vec<_> = (0..count).map(|index| format!("service-{index}: {{}}")).collect();
         let sidecar = bench.fusebox(
             upstream,
+            GET.setup,
             &format!("fusebox.circuitbreaker.instances: {{{}}}", instances.join(", ")),
         );
         let [scrape, poll] = [SCRAPE, DASHBOARD].map(|path| {

@@ -19,7 +19,13 @@ pub(crate) struct Server {
 
 impl Bench {
     pub(crate) fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        let (bench, identity) = (
+            Self(TempDir::new().unwrap()),
+            rcgen::generate_simple_self_signed(["localhost".into()]).unwrap(),
+        );
+        fs::write(bench.path("cert.pem"), identity.cert.pem()).unwrap();
+        fs::write(bench.path("key.pem"), identity.signing_key.serialize_pem()).unwrap();
+        bench
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -32,57 +38,16 @@ impl Bench {
         let locations = format!(
             "location /small {{ return 200 {small}; }} location /large {{ root .; sendfile on; }}"
         );
-        self.start_nginx("1", "", &locations)
+        self.start_nginx("1", "", "", &locations)
     }
 
-    /// It keeps its upstream connections, logs nothing, and sets the headers that Fusebox sets.
-    pub(crate) fn nginx(&self, upstream: &Server) -> Server {
-        let pool = format!(
-            "upstream app {{ server {}; keepalive 128; keepalive_requests 100000000; }}",
-            upstream.address
-        );
-        let locations = format!(
-            "location /open {{ add_header Cache-Control no-store; return 200 {}; }}
-             location / {{
-               proxy_pass http://app; proxy_http_version 1.1; proxy_set_header Connection '';
-               proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
-               proxy_set_header X-Forwarded-Host $host; proxy_set_header X-Forwarded-Proto http;
-               proxy_buffers 8 64k; proxy_max_temp_file_size 0;
-             }}",
-            "x".repeat(500)
-        );
-        self.start_nginx("0", &pool, &locations)
-    }
-
-    pub(crate) fn fusebox(&self, upstream: &Server, more: &str) -> Server {
-        let admin = free_address();
-        let (address, upstream, small) = (free_address(), upstream.address, "x".repeat(500));
-        let config = format!(
-            "fusebox:
-               listen: {address}
-               admin.listen: {admin}
-               workers: 1
-               routes:
-                 app:
-                   upstream: http://{upstream}
-                 open:
-                   path: /open
-                   upstream: http://{upstream}
-                   circuitBreaker: {{initialState: OPEN, waitDurationInOpenState: 1h}}
-                   fallback.body: {small}"
-        );
-        fs::write(self.path("fusebox.yml"), config).unwrap();
-        fs::write(self.path("more.yml"), more).unwrap();
-        let mut server = self.start(
-            "0",
-            address,
-            &[env!("CARGO_BIN_EXE_fusebox"), "run", "fusebox.yml", "more.yml"],
-        );
-        server.admin = admin;
-        server
-    }
-
-    fn start_nginx(&self, core: &str, upstreams: &str, locations: &str) -> Server {
+    pub(crate) fn start_nginx(
+        &self,
+        core: &str,
+        options: &str,
+        upstreams: &str,
+        locations: &str,
+    ) -> Server {
         let (address, name) = (free_address(), format!("nginx-{core}.conf"));
         let temp_paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|it| format!("{it}_temp_path {it};"));
@@ -90,7 +55,7 @@ impl Bench {
             "daemon off; master_process off; pid {name}.pid; events {{ worker_connections 4096; }}
              http {{
                access_log off; keepalive_requests 100000000; {} {upstreams}
-               server {{ listen {address}; {locations} }}
+               server {{ listen {address} {options}; {locations} }}
              }}",
             temp_paths.concat()
         );
@@ -98,9 +63,14 @@ impl Bench {
         self.start(core, address, &["nginx", "-p", ".", "-e", "stderr", "-c", &name])
     }
 
-    fn start(&self, core: &str, address: SocketAddr, command: &[&str]) -> Server {
+    pub(crate) fn start(&self, core: &str, address: SocketAddr, command: &[&str]) -> Server {
         let mut taskset = Command::new("taskset");
-        taskset.current_dir(self.0.path()).args(["-c", core]).args(command).stderr(Stdio::null());
+        taskset
+            .current_dir(self.0.path())
+            .args(["-c", core])
+            .args(command)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         let server = Server { address, admin: address, process: taskset.spawn().unwrap() };
         let is_up = |_| {
             sleep(Duration::from_millis(50));
@@ -111,7 +81,7 @@ impl Bench {
     }
 }
 
-fn free_address() -> SocketAddr {
+pub(crate) fn free_address() -> SocketAddr {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
 }
 

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use axum::body::Bytes;
 use fusebox_upstream::Client;
 use http::header::HOST;
+use http::uri::Authority;
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Full};
 use serde_json::Value;
@@ -24,7 +25,7 @@ pub(super) struct Page {
 impl Visitor {
     pub(super) fn new(proxy: SocketAddr) -> Result<Self, http::uri::InvalidUri> {
         let host = proxy.to_string();
-        Ok(Self { client: Client::new(host.parse()?), host })
+        Ok(Self { client: Client::new(host.parse::<Authority>()?), host })
     }
 
     pub(super) async fn visit(&self) -> Result<Page, Box<dyn Error + Send + Sync>> {

@@ -58,7 +58,7 @@ impl Reloader {
             };
             if self.reload(sidecar, is_forced).await && self.config.server != started_with {
                 tracing::warn!(
-                    "`listen`, `admin`, `workers`, `log` or `metrics` has changed; that needs a restart, and until then the old value holds"
+                    "a setting of the process, such as an address, the log or a sink, has changed; that needs a restart, and until then the old value holds"
                 );
             }
         }

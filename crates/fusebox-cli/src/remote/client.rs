@@ -68,6 +68,9 @@ impl Client {
     }
 
     fn unreachable(&self, error: &reqwest::Error) -> Error {
+        if error.is_builder() {
+            return Error::Declined("FUSEBOX_ADMIN_TOKEN must be one line of text".into());
+        }
         let cause = iter::successors(error.source(), |it| (*it).source()).last();
         Error::Unreachable { address: self.address(), cause: cause.unwrap_or(error).to_string() }
     }

@@ -29,6 +29,7 @@ struct Breaker {
 
 #[derive(Deserialize)]
 struct Gauge {
+    label: String,
     value: Option<f32>,
     limit: f32,
     unit: String,
@@ -73,10 +74,13 @@ impl Breaker {
             Some(0) => "next call".into(),
             Some(millis) => format!("in {}s", millis.div_ceil(1000)),
         };
-        let gauge = self.gauges.first().map_or("-".into(), |Gauge { value, limit, unit }| {
+        let nearness = |it: &&Gauge| it.value.unwrap_or_default() / it.limit;
+        let nearest =
+            self.gauges.iter().rev().max_by(|one, other| nearness(one).total_cmp(&nearness(other)));
+        let gauge = nearest.map_or("-".into(), |Gauge { label, value, limit, unit }| {
             let value =
                 value.map_or("-".into(), |it| format!("{}{unit}", (it * 10.0).round() / 10.0));
-            format!("{value}/{limit}{unit}")
+            format!("{value}/{limit}{unit}{}", if label.starts_with("slow") { " slow" } else { "" })
         });
         let [ok, failed, refused] = ["successes", "failures", "refusals"]
             .map(|key| self.totals.get(key).unwrap_or(&0).to_string());

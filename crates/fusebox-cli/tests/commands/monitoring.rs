@@ -12,12 +12,11 @@ use opentelemetry_proto::tonic::metrics::v1::{AggregationTemporality, Histogram}
 use prost::Message;
 use rustix::process::Signal;
 use serde_json::Value;
-use tokio::net::TcpListener;
 use tokio::process::Command;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use crate::support::{Sidecar, client, finish, folder_with, free_address, soon};
+use crate::support::{Sidecar, client, finish, folder_with, free_address, serve, soon};
 
 const MONITORING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../monitoring");
 const CONFIG: &str = r#"
@@ -115,12 +114,9 @@ async fn a_real_prometheus_answers_every_query_that_is_shipped() {
 }
 
 async fn receiver() -> (String, mpsc::UnboundedReceiver<(Parts, Bytes)>) {
-    let (listener, (pushes, received)) =
-        (TcpListener::bind("127.0.0.1:0").await.unwrap(), mpsc::unbounded_channel());
-    let url = format!("http://{}", listener.local_addr().unwrap());
+    let (pushes, received) = mpsc::unbounded_channel();
     let take = async move |head: Parts, body: Bytes| _ = pushes.send((head, body));
-    tokio::spawn(axum::serve(listener, Router::new().fallback(take)).into_future());
-    (url, received)
+    (format!("http://{}", serve(Router::new().fallback(take)).await), received)
 }
 
 fn latency(request: &ExportMetricsServiceRequest) -> &Histogram {

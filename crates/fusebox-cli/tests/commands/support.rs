@@ -11,10 +11,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::RwLock;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub(crate) const ANY_PORTS: [&str; 4] = ["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"];
 
@@ -31,6 +31,24 @@ pub(crate) fn client() -> reqwest::Client {
 
 pub(crate) fn free_address() -> SocketAddr {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+}
+
+pub(crate) async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
+    soon(async {
+        while !condition().await {
+            sleep(Duration::from_millis(10)).await;
+        }
+    })
+    .await;
+}
+
+pub(crate) async fn serve(app: Router) -> SocketAddr {
+    let listener = TcpSocket::new_v4()
+        .and_then(|it| it.bind(([127, 0, 0, 1], 0).into()).and_then(|()| it.listen(2048)))
+        .unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(axum::serve(listener, app).into_future());
+    address
 }
 
 pub(crate) fn folder_with(files: &[(&str, &str)]) -> TempDir {
@@ -81,14 +99,18 @@ impl Sidecar {
         variables: &[(&str, &str)],
     ) -> Self {
         let mut command = fusebox(folder, &[&["run"], args, &ANY_PORTS].concat());
-        let mut child =
-            command.envs(variables.iter().copied()).stderr(Stdio::piped()).spawn().unwrap();
+        command.envs(variables.iter().copied());
+        Self::spawn(command).await
+    }
+
+    pub(crate) async fn spawn(mut command: Command) -> Self {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let log = BufReader::new(child.stderr.take().unwrap()).lines();
         let client = client();
         let mut sidecar = Self { address: String::new(), admin: String::new(), child, log, client };
         let line = sidecar.logged("listening on").await;
         let mut addresses =
-            line.split("http://").skip(1).map(|it| it.split([',', '"']).next().unwrap());
+            line.split("://").skip(1).map(|it| it.split([',', '"']).next().unwrap());
         [sidecar.address, sidecar.admin] = [(); 2].map(|()| addresses.next().unwrap().into());
         sidecar
     }

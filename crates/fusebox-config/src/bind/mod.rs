@@ -61,6 +61,8 @@ pub(crate) fn bind(roots: &[Node], variables: &Variables, findings: &mut Finding
     Bound { root, hystrix_commands, hystrix_thread_pools, sentinel_rules }
 }
 
+pub(crate) use scalar::flag;
+
 /// The built-in values of `keys`.
 pub(crate) fn defaults(keys: &[&'static [Key]]) -> Block {
     built_in(

@@ -49,7 +49,7 @@ pub(super) fn parse(text: &str, kind: &Kind) -> Result<Value, String> {
     }
 }
 
-pub(super) fn flag(word: &str) -> Option<bool> {
+pub(crate) fn flag(word: &str) -> Option<bool> {
     match word.to_ascii_lowercase().as_str() {
         "true" | "on" | "yes" | "1" => Some(true),
         "false" | "off" | "no" | "0" => Some(false),
@@ -86,8 +86,8 @@ fn url(word: &str) -> Result<UpstreamUrl, &'static str> {
     let (Some(scheme), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
         return Err(EXAMPLE);
     };
-    if scheme != "http" {
-        return Err("an `http://` URL");
+    if !matches!(scheme, "http" | "https") {
+        return Err("an `http://` or `https://` URL");
     }
     if authority.as_str().contains('@') || word.contains(['?', '#']) {
         return Err("a URL with no user name, password, query or fragment");
@@ -100,6 +100,7 @@ fn url(word: &str) -> Result<UpstreamUrl, &'static str> {
     // `Uri` reads no path as `/`, but the two differ: only a path replaces the route's prefix.
     let has_path = uri.path() != "/" || word.ends_with('/');
     Ok(UpstreamUrl {
+        has_tls: scheme == "https",
         authority: authority.clone(),
         path: has_path.then(|| uri.path().into()),
         is_indirect: false,

@@ -90,12 +90,11 @@ impl Binder<'_> {
         for item in self.items(&nodes, latest) {
             let Some(written) = item.word() else { continue };
             let text = self.expand(written, &shown(item, written, item_key)).unwrap_or_default();
-            for word in
-                text.split(',').map(str::trim).filter(|word| !word.is_empty()).take(MAX_ITEMS + 1)
-            {
+            let is_url = matches!(item_key.kind, Kind::Url);
+            for word in words(&text, is_url).filter(|word| !word.is_empty()).take(MAX_ITEMS + 1) {
                 let origin =
                     shown(item, if written.contains("${") { written } else { word }, item_key);
-                if word.contains(['=', ' ']) {
+                if !is_url && word.contains(['=', ' ']) {
                     let message = format!("`{}` takes names with commas between them", self.path());
                     self.findings.error(&origin, message);
                 } else {
@@ -169,6 +168,21 @@ impl Binder<'_> {
         }
         Setting::new(value, origin)
     }
+}
+
+/// What the commas separate. One in a URL's path separates nothing.
+fn words(text: &str, are_urls: bool) -> impl Iterator<Item = &str> {
+    let starts_url = |rest: &str| {
+        rest.starts_with(char::is_whitespace) || rest.is_empty() || rest.starts_with("http")
+    };
+    let commas = text
+        .match_indices(',')
+        .map(|(at, _)| at)
+        .filter(move |at| !are_urls || starts_url(&text[at + 1..]));
+    let mut start = 0;
+    commas
+        .chain([text.len()])
+        .map(move |end| text[std::mem::replace(&mut start, end + 1)..end].trim())
 }
 
 /// A known key's origin, with as much of its value as cannot be a secret.

@@ -37,9 +37,26 @@ impl Display for Report {
 
 fn sentence(config: &Config, pattern: PatternKind, name: &str) -> Option<String> {
     match pattern {
-        PatternKind::Breaker => config.breakers.get(name).map(sentences::breaker),
+        PatternKind::Breaker => {
+            let first_copy = || {
+                let route =
+                    config.routes.iter().find(|it| it.policies.breaker.as_deref() == Some(name))?;
+                route.upstreams.first()?.policies.breaker.as_deref()
+            };
+            let settings = |name| {
+                config
+                    .breakers
+                    .get(name)
+                    .or_else(|| Some(&config.keyed_breakers.get(name)?.settings.each))
+            };
+            settings(name).or_else(|| settings(first_copy()?)).map(sentences::breaker)
+        }
         PatternKind::Retry => config.retries.get(name).map(sentences::retry),
-        PatternKind::RateLimiter => config.rate_limiters.get(name).map(sentences::rate_limiter),
+        PatternKind::RateLimiter => config
+            .rate_limiters
+            .get(name)
+            .or_else(|| Some(&config.keyed_rate_limiters.get(name)?.settings.each))
+            .map(sentences::rate_limiter),
         PatternKind::Bulkhead => config.bulkheads.get(name).map(sentences::bulkhead),
         PatternKind::ThreadPool => config.thread_pools.get(name).map(sentences::thread_pool),
         _ => config.time_limiters.get(name).map(sentences::time_limiter),

@@ -1,21 +1,16 @@
 use std::num::{NonZeroU32, NonZeroUsize};
-
-use http::{HeaderMap, HeaderName, HeaderValue};
+use std::path::PathBuf;
 
 use super::Modules;
 use super::guards::{self, Defaults};
+use super::requests::{client_tls, headers};
 use crate::diagnostic::Findings;
 use crate::schema::consumer;
 use crate::value::{Block, Setting, Value};
 use crate::{Consumer, Origin, QueueSource, Secret, bind};
 
 const DEFAULTS: Defaults = Defaults {
-    breaker: &[
-        ("rule", "consecutive"),
-        ("errorsThreshold", "3"),
-        ("tripTimeout", "30s"),
-        ("registerHealthIndicator", "true"),
-    ],
+    breaker: &[("rule", "consecutive"), ("errorsThreshold", "3"), ("tripTimeout", "30s")],
     bulkhead: None,
 };
 
@@ -38,6 +33,7 @@ pub(super) fn consumers(
     written: &mut Block,
     commands: &Block,
     modules: &mut Modules,
+    files: &mut Vec<PathBuf>,
     findings: &mut Findings,
 ) -> Vec<Consumer> {
     let (defaults, mut consumers) = (bind::defaults(consumer::KEYS), Vec::new());
@@ -52,6 +48,8 @@ pub(super) fn consumers(
         check_dead_letter(block, findings);
         let source = block.get("source").and_then(|it| source(it.block()?, &it.origin, findings));
         let request_headers = headers(block.block("requestHeaders"), findings);
+        let has_tls = !matches!(block.value("deliverTo"), Some(Value::Url(url)) if !url.has_tls);
+        let tls = client_tls(block, has_tls, files, findings);
         let size = |key| NonZeroUsize::new(block.count(key)? as usize);
         let complete = || {
             let Value::Url(deliver_to) = block.value("deliverTo")?.clone() else { return None };
@@ -61,6 +59,7 @@ pub(super) fn consumers(
                 dead_letter: block.text("deadLetter")?.into(),
                 deliver_to,
                 request_headers,
+                tls,
                 policies,
                 concurrency: size("concurrency")?,
                 retry_interval: block.duration("retryInterval")?,
@@ -154,24 +153,4 @@ fn source(block: &Block, origin: &Origin, findings: &mut Findings) -> Option<Que
             queue: text("queue")?,
         },
     })
-}
-
-fn headers(written: &Block, findings: &mut Findings) -> HeaderMap {
-    let mut headers = HeaderMap::new();
-    for (name, setting) in &written.0 {
-        let Some(text) = setting.text() else { continue };
-        let name = HeaderName::try_from(&**name).ok();
-        let name =
-            name.filter(|it| !["content-length", "transfer-encoding"].contains(&it.as_str()));
-        let added =
-            name.zip(HeaderValue::try_from(text.trim()).ok()).and_then(|(name, mut value)| {
-                value.set_sensitive(true);
-                headers.try_insert(name, value).ok()
-            });
-        if added.is_none() {
-            let message = "a request header needs a valid name and a value of one line, and cannot frame the body";
-            findings.error(&setting.origin, message);
-        }
-    }
-    headers
 }

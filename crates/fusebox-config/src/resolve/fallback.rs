@@ -2,14 +2,16 @@ use std::path::PathBuf;
 
 use http::{HeaderValue, Method, StatusCode};
 
+use super::requests::headers;
 use crate::diagnostic::Findings;
 use crate::schema::sidecar;
-use crate::value::Setting;
-use crate::{Fallback, bind, read};
+use crate::value::{Block, Setting, Value};
+use crate::{Fallback, FixedAnswer, PolicyNames, Upstream, bind, read};
 
-/// Adds the file that it reads, or fails to, to `files`.
+/// Its upstream starts with the route's `policies`.
 pub(super) fn fallback(
     written: &Setting,
+    policies: &PolicyNames,
     files: &mut Vec<PathBuf>,
     findings: &mut Findings,
 ) -> Option<Fallback> {
@@ -22,24 +24,51 @@ pub(super) fn fallback(
             Err(_) => findings.error(&item.origin, "expected an HTTP method, such as POST"),
         }
     }
+    for (key, needs) in [("staleMaxBytes", "stale"), ("requestHeaders", "upstream")] {
+        if block.is_written(key) && !block.has(needs) {
+            findings
+                .warning(&block.origin(key), format!("`{key}` has no effect without `{needs}`"));
+        }
+    }
+    let is_fixed =
+        ["file", "body", "status", "contentType"].iter().any(|key| block.is_written(key));
+    let fixed = if is_fixed || !(block.has("stale") || block.has("upstream")) {
+        Some(fixed(&block, written, files, findings)?)
+    } else {
+        None
+    };
+    let request_headers = headers(block.block("requestHeaders"), findings);
+    let upstream = match block.value("upstream") {
+        Some(Value::Url(url)) => {
+            Some(Upstream { url: url.clone(), request_headers, policies: policies.clone() })
+        }
+        _ => None,
+    };
+    let stale = block.duration("stale").zip(block.count("staleMaxBytes").map(u64::from));
+    Some(Fallback { methods, stale, upstream, fixed })
+}
+
+fn fixed(
+    block: &Block,
+    written: &Setting,
+    files: &mut Vec<PathBuf>,
+    findings: &mut Findings,
+) -> Option<FixedAnswer> {
     let (body, usual_type) = match (block.has("file"), block.has("body")) {
         (true, false) => {
-            let (file, origin) = (block.text("file")?, block.origin("file"));
-            let shown = origin.folder().join(origin.shown());
-            let report = |error| {
-                findings.error(
-                    &origin,
-                    format!("cannot read the fallback file {}: {error}", shown.display()),
-                )
-            };
-            let body =
-                read::bounded(files.push_mut(origin.folder().join(file))).map_err(report).ok()?;
-            (body, mime_guess::from_path(file).first_raw().unwrap_or("application/octet-stream"))
+            let usual_type = mime_guess::from_path(block.text("file")?).first_raw();
+            (
+                read_file(block.get("file")?, "fallback file", files, findings)?,
+                usual_type.unwrap_or("application/octet-stream"),
+            )
         }
         (false, true) => (block.text("body")?.into(), "text/plain; charset=utf-8"),
         (false, false) if block.is_written("status") => (Vec::new(), "text/plain"),
         _ => {
-            findings.error(&written.origin, "a fallback needs either a `file` or a `body`");
+            findings.error(
+                &written.origin,
+                "a fallback needs `stale`, an `upstream`, or either a `file` or a `body`",
+            );
             return None;
         }
     };
@@ -48,6 +77,24 @@ pub(super) fn fallback(
         findings.error(&block.origin("contentType"), "expected a media type, such as `text/html`");
         return None;
     };
-    let status = StatusCode::from_u16(block.count("status")? as u16).ok()?;
-    Some(Fallback { status, content_type, body, methods })
+    Some(FixedAnswer {
+        status: StatusCode::from_u16(block.count("status")? as u16).ok()?,
+        content_type,
+        body,
+    })
+}
+
+/// The file that a setting names, which it adds to `files` even if it cannot be read.
+pub(super) fn read_file(
+    setting: &Setting,
+    what: &str,
+    files: &mut Vec<PathBuf>,
+    findings: &mut Findings,
+) -> Option<Vec<u8>> {
+    let (origin, path) = (&setting.origin, setting.origin.folder().join(setting.text()?));
+    let shown = origin.folder().join(origin.shown());
+    let report = |error| {
+        findings.error(origin, format!("cannot read the {what} {}: {error}", shown.display()))
+    };
+    read::bounded(files.push_mut(path)).map_err(report).ok()
 }

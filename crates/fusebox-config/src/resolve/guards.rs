@@ -145,6 +145,9 @@ fn policy(
         }
         _ => policies.declare_built_in(owner, built_in?),
     };
+    if is_breaker && policies.is_private(&name) {
+        policies.default_to(&name, &[("registerHealthIndicator", "true")]);
+    }
     block.set(key, Value::Text(name.clone()), origin);
     Some(name.into())
 }

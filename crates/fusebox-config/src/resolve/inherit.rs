@@ -120,6 +120,17 @@ impl Policies {
         name
     }
 
+    pub(super) fn is_private(&self, name: &str) -> bool {
+        self.private.contains(name)
+    }
+
+    /// Gives an instance these values where it has none.
+    pub(super) fn default_to(&mut self, name: &str, values: &[(&'static str, &str)]) {
+        if let Some(instance) = self.instances.get_mut(name) {
+            instance.block.inherit(&bind::built_in(self.module.block, values));
+        }
+    }
+
     fn private_name(&mut self, owner: &str) -> SmolStr {
         let mut name = owner.to_owned();
         while self.instances.contains_key(&*name) {

@@ -4,12 +4,14 @@ mod backoff;
 mod breaker;
 mod conflicts;
 mod consumer;
+mod copies;
 mod error_types;
 mod fallback;
 mod guards;
 mod inherit;
 mod other_tools;
 mod policies;
+mod requests;
 mod route;
 mod rules;
 mod server;
@@ -70,15 +72,19 @@ pub(crate) fn resolve(
         guards::share_all(owners, commands, &mut modules, findings);
     }
     let routes = route::routes(&mut route_blocks, commands, &mut modules, &mut files, findings);
-    let consumers = consumer::consumers(&mut consumer_blocks, commands, &mut modules, findings);
+    let consumers =
+        consumer::consumers(&mut consumer_blocks, commands, &mut modules, &mut files, findings);
     modules.complete(findings);
 
     let (server, server_block) = server::server(root, findings);
+    let tls = requests::tls(root.block("tls"), &mut files, findings);
     let mut context = Context {
         error_types: ErrorTypes::new(root.block("errorTypes"), predicates, findings),
         findings,
     };
-    let config = Config {
+    let mut config = Config {
+        keyed_breakers: BTreeMap::new(),
+        keyed_rate_limiters: BTreeMap::new(),
         breakers: modules.settings::<Breaker>(breaker::settings, &mut context),
         retries: modules.settings::<Retry>(policies::retry, &mut context),
         rate_limiters: modules.settings::<RateLimiter>(policies::rate_limiter, &mut context),
@@ -88,6 +94,7 @@ pub(crate) fn resolve(
         order: order(root),
         tags: tags::tags(root, findings),
         server,
+        tls,
         routes,
         consumers,
         files,
@@ -95,6 +102,7 @@ pub(crate) fn resolve(
     };
     conflicts::report(&config, modules.of(PatternKind::Breaker), findings);
     conflicts::report_limitless(modules.of(PatternKind::RateLimiter), findings);
+    copies::make(&mut config, &mut modules, findings);
     (
         config,
         Effective {

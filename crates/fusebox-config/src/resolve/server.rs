@@ -8,7 +8,19 @@ use crate::schema::sidecar;
 use crate::value::{Block, Setting, Value};
 use crate::{InfluxDb, Secret, Server, bind};
 
-const OWN_KEYS: [&str; 5] = ["listen", "workers", "admin", "log", "metrics"];
+const OWN_KEYS: [&str; 11] = [
+    "listen",
+    "workers",
+    "tls",
+    "shutdownDelay",
+    "shutdownTimeout",
+    "idleTimeout",
+    "clientTimeout",
+    "accessLog",
+    "admin",
+    "log",
+    "metrics",
+];
 
 /// With the block that `check` shows, in which each key is a whole path.
 pub(super) fn server(root: &Block, findings: &mut Findings) -> (Server, Block) {
@@ -33,6 +45,11 @@ pub(super) fn server(root: &Block, findings: &mut Findings) -> (Server, Block) {
         admin_listen: address("admin.listen"),
         admin_token: block.secret("admin.token"),
         workers: block.count("workers").and_then(|workers| NonZeroUsize::new(workers as usize)),
+        shutdown_delay: block.duration("shutdownDelay").unwrap_or_default(),
+        shutdown_timeout: block.duration("shutdownTimeout").unwrap_or_default(),
+        idle_timeout: block.duration("idleTimeout").unwrap_or_default(),
+        client_timeout: block.duration("clientTimeout").unwrap_or_default(),
+        logs_access: block.flag("accessLog"),
         logs_json: block.text("log.format") == Some("json"),
         log_level: block.text("log.level").unwrap_or_default().into(),
         push_interval: block.duration("metrics.interval"),

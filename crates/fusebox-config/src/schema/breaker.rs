@@ -1,5 +1,5 @@
 use super::{
-    ANY_DURATION, COUNT, EVERY_POLICY, HEALTH, INTEGER, JITTER, JVM_ONLY, Key, Keys, Kind,
+    ANY_DURATION, COUNT, EVERY_POLICY, HEALTH, INTEGER, JITTER, JVM_ONLY, KEYED, Key, Keys, Kind,
     MILLIS_UP, MULTIPLIER, Module, NANOS_UP, ONE_UP, PERCENT, STACK_TRACES, WORDS, ZERO_UP, key,
     module,
 };
@@ -17,6 +17,7 @@ pub(crate) const KEYS: Keys = &[
     EVERY_POLICY,
     COMMON,
     HEALTH,
+    KEYED,
     STACK_TRACES,
     RATE,
     CONSECUTIVE,
@@ -28,7 +29,7 @@ pub(crate) const KEYS: Keys = &[
 ];
 
 /// The keys that do not depend on the rule.
-pub(crate) const SHARED: Keys = &[EVERY_POLICY, COMMON, HEALTH];
+pub(crate) const SHARED: Keys = &[EVERY_POLICY, COMMON, HEALTH, KEYED];
 
 pub(crate) const RULES: [(&str, Keys); 6] = [
     ("rate", &[RATE]),

@@ -6,6 +6,7 @@ pub(crate) const KEYS: Keys = &[&[
     key("source", Kind::Block(SOURCE), "Where the messages are. Required."),
     key("deliverTo", Kind::Url, "Where each is POSTed. Required."),
     key("requestHeaders", Kind::Dotted(&Kind::Verbatim), "Headers for each request, such as credentials."),
+    key("tls", Kind::Block(super::sidecar::CLIENT_TLS), "For an `https://` endpoint, as for a route."),
     key("deadLetter", Kind::Word, "The subject, queue or topic for dead letters, on the same broker. Required."),
     key("concurrency", Kind::Whole(1, 10_000), "How many messages are delivered at once.").or("16"),
     key("retryInterval", MILLIS_UP, "The first wait of a held message.").or("1s").too_few_millis(9),

@@ -124,7 +124,7 @@ macro_rules! module {
             key("configs", Kind::Named(&Kind::Block($block)), "Settings for instances to inherit."),
             key("instances", Kind::Named(&Kind::Block($block)), "The instances, by name.").alias($instances),
             key("tags", Kind::Dotted(&Kind::Word), "Labels for the metrics of its instances."),
-            key("metrics", $crate::schema::JVM_ONLY, ""),
+            key("metrics", Kind::Unused("every module's metrics are exported, under their current names"), ""),
             $($key),*
         ]];
         Module { key: key($name, Kind::Block(OWN_KEYS), ""), pattern: fusebox::PatternKind::$pattern, block: $block }
@@ -154,6 +154,13 @@ pub(crate) const HEALTH: &[Key] = &[
         "Make `/actuator/health` fail while it is open, or at its limit.",
     )
     .or("false"),
+];
+
+#[rustfmt::skip]
+pub(crate) const KEYED: &[Key] = &[
+    key("keyBy", Kind::Word, "Gives each key of a route its own: `clientAddress`, or a header as in `header:X-Tenant`."),
+    key("maxKeys", COUNT, "How many keys it remembers; by default, 10,000."),
+    key("showKeys", Kind::Flag, "Show a header's values as they are. By default only a digest is shown."),
 ];
 
 pub(crate) const STACK_TRACES: &[Key] = &[key("writableStackTraceEnabled", JVM_ONLY, "")];

@@ -1,8 +1,8 @@
 //! The modules other than the breaker.
 
 use super::{
-    ANY_DURATION, EVERY_POLICY, HEALTH, INTEGER, JITTER, JVM_ONLY, Key, Keys, Kind, MULTIPLIER,
-    Module, NANOS_UP, ONE_UP, STACK_TRACES, WORDS, ZERO_UP, key, module,
+    ANY_DURATION, EVERY_POLICY, HEALTH, INTEGER, JITTER, JVM_ONLY, KEYED, Key, Keys, Kind,
+    MULTIPLIER, Module, NANOS_UP, ONE_UP, STACK_TRACES, WORDS, ZERO_UP, key, module,
 };
 
 const fn order(name: &'static str, default: &'static str) -> Key {
@@ -57,7 +57,7 @@ const RETRY_KEYS: Keys = &[EVERY_POLICY, &[
 ]];
 
 #[rustfmt::skip]
-const RATE_LIMITER_KEYS: Keys = &[EVERY_POLICY, HEALTH, STACK_TRACES, &[
+const RATE_LIMITER_KEYS: Keys = &[EVERY_POLICY, HEALTH, KEYED, STACK_TRACES, &[
     key("limitForPeriod", ONE_UP, "How many permits each period brings.").or("50"),
     key("limitRefreshPeriod", NANOS_UP, "The period.").or("500ns").formerly("limitRefreshPeriodInMillis").too_few_millis(5),
     key("timeoutDuration", ANY_DURATION, "The longest that a call waits for its permit.").or("5s").formerly("timeoutInMillis").too_few_millis(5),

@@ -86,7 +86,7 @@ fn of_kind(kind: &Kind) -> Value {
         Kind::List(item) => json!({"type": ["array", "string", "null"], "items": of_kind(item)}),
         Kind::Block(keys) | Kind::Group(keys) => block(keys),
         Kind::Named(kind) => json!({"additionalProperties": of_kind(kind), "items": of_kind(kind)}),
-        Kind::Policy(keys) => json!({"anyOf": [{"type": "string"}, block(keys)]}),
+        Kind::Policy(keys) => json!({"anyOf": [{"type": ["string", "boolean"]}, block(keys)]}),
         Kind::Dotted(_) => json!({"type": ["object", "null"]}),
         Kind::Unused(why) => json!({"description": format!("Not applied: {why}.")}),
     }
@@ -125,6 +125,8 @@ pub fn reference_page() -> String {
     section("`fusebox.metrics.influxdb`", sidecar::INFLUXDB);
     section("`fusebox.metrics.applicationInsights`", sidecar::APPLICATION_INSIGHTS);
     section("`fusebox.routes.NAME`", sidecar::ROUTE);
+    section("`fusebox.routes.NAME.tls`", sidecar::CLIENT_TLS);
+    section("`fusebox.routes.NAME.cache`", sidecar::CACHE);
     section("`fusebox.routes.NAME.fallback`", sidecar::FALLBACK);
     section("`fusebox.consumers.NAME`", consumer::KEYS);
     section("`fusebox.consumers.NAME.source`", consumer::SOURCE);

@@ -266,7 +266,10 @@ fusebox.workers=1
 #---
 fusebox.workers=2",
     ));
-    assert_eq!(config.routes[0].fallback.as_ref().unwrap().body, "😀 \\ud83d éè#1".as_bytes());
+    assert_eq!(
+        config.routes[0].fallback.clone().unwrap().fixed.unwrap().body,
+        "😀 \\ud83d éè#1".as_bytes()
+    );
     assert_eq!(config.server.workers, None);
 }
 
@@ -285,7 +288,7 @@ fusebox.routes.a:
     ));
     assert_eq!(config.retries["eu.api"].max_attempts, 5);
     assert_eq!(
-        config.routes[0].fallback.as_ref().unwrap().body,
+        config.routes[0].fallback.clone().unwrap().fixed.unwrap().body,
         b"contact: @ops or ops@shop.example\n"
     );
 }

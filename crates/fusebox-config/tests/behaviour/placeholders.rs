@@ -37,7 +37,7 @@ fn a_backslash_keeps_one_as_text() {
     let config = clean(&yaml(
         r"fusebox.routes.a: {upstream: 'http://app', fallback.body: 'costs \${price}'}",
     ));
-    assert_eq!(config.routes[0].fallback.as_ref().unwrap().body, b"costs ${price}");
+    assert_eq!(config.routes[0].fallback.clone().unwrap().fixed.unwrap().body, b"costs ${price}");
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn only_a_written_path_replaces_the_prefix() {
         [("http://app:81", None), ("http://app/", Some("/")), ("http://[::1]/v1", Some("/v1"))]
     {
         let config = clean(&yaml(&format!("fusebox.routes.home.upstream: {url}")));
-        assert_eq!(config.routes[0].upstream.path.as_deref(), path);
+        assert_eq!(config.routes[0].upstreams[0].url.path.as_deref(), path);
     }
 }
 
@@ -59,8 +59,9 @@ fn a_fallback_file_is_found_beside_the_file_that_names_it() {
     fs::write(&extra, "fusebox.routes.home.fallback: {file: popular.json, methods: [post]}")
         .unwrap();
     let fallback = clean(&route("").file(extra)).routes.remove(0).fallback.unwrap();
-    assert_eq!((fallback.status.as_u16(), &*fallback.body), (200, &b"[]"[..]));
-    assert_eq!(fallback.content_type, "application/json");
+    let fixed = fallback.fixed.unwrap();
+    assert_eq!((fixed.status.as_u16(), &*fixed.body), (200, &b"[]"[..]));
+    assert_eq!(fixed.content_type, "application/json");
     assert_eq!(fallback.methods, [Method::GET, Method::HEAD, Method::POST]);
 }
 
@@ -133,4 +134,58 @@ fn no_other_route_can_name_a_private_policy() {
 fn a_policy_that_only_shares_a_routes_name_is_noted() {
     let loader = yaml("fusebox.retry.instances.a: {}\nfusebox.routes.a.upstream: http://app");
     assert_finding(&loader, &["app.yml:1: note", "add `retry: a`"]);
+}
+
+#[test]
+fn each_of_several_upstreams_has_a_breaker_and_a_fallback_upstream_its_own_guards() {
+    let config = clean(&yaml(
+        "fusebox.routes.shop:
+  upstream: http://a:1/x,y=z, https://b
+  circuitBreaker: {slidingWindowSize: 7}
+  requestHeaders: {X-Key: k}
+  retry: {}
+  fallback: {upstream: 'http://spare', stale: 10m}
+",
+    ));
+    assert_eq!(Vec::from_iter(config.breakers.keys()), ["shop/a:1", "shop/b", "shop/fallback"]);
+    assert_eq!(config.breakers["shop/b"], config.breakers["shop/a:1"]);
+    assert_eq!(config.retries["shop"].budget, Some(fusebox::retry::Budget::default()));
+    let route = &config.routes[0];
+    assert_eq!(
+        (route.upstreams[0].url.path.as_deref(), route.upstreams[1].url.has_tls),
+        (Some("/x,y=z"), true)
+    );
+    let fallback = route.fallback.as_ref().unwrap();
+    let spare = fallback.upstream.as_ref().unwrap();
+    assert_eq!(
+        (spare.policies.bulkhead.as_deref(), spare.policies.retry.as_deref()),
+        (Some("shop/fallback"), None)
+    );
+    assert!(spare.request_headers.is_empty() && fallback.fixed.is_none());
+}
+
+#[test]
+fn a_route_for_production_that_cannot_work_is_explained() {
+    for (keys, expected) in [
+        ("upstream: []", "needs an `upstream`"),
+        ("upstream: ['http://a', 'http://a/b']", "twice"),
+        ("upstream: 'http://a', host: 'shop:80'", "no scheme or port"),
+        ("upstream: 'http://a', host: 'a.*.com'", "no scheme or port"),
+        ("upstream: 'http://a', cache: 10m", "true, false or a block"),
+        ("upstream: 'http://a', tls: {}", "needs an `https://` URL"),
+        ("upstream: 'https://a', tls.caFile: gone.pem", "cannot read the file gone.pem"),
+        ("upstream: 'https://a', tls.caFile: Cargo.toml", "a PEM file with a certificate"),
+        ("upstream: 'https://a', tls.keyFile: Cargo.toml", "go together"),
+        ("upstream: 'http://a', circuitBreaker.keyBy: X-Tenant", "`header:X-Tenant`"),
+    ] {
+        let error = yaml(&format!("fusebox.routes.a: {{{keys}}}")).load().unwrap_err().to_string();
+        assert!(error.contains(expected), "{keys}: {error}");
+    }
+    let two = |host| {
+        yaml(&format!(
+            "fusebox.routes: {{a: {{upstream: 'http://a', host: 'x, Y'}}, b: {{upstream: 'http://b', host: {host}}}}}"
+        ))
+    };
+    clean(&two("z"));
+    assert!(two("y").load().unwrap_err().to_string().contains("the same `host` and `path`"));
 }

@@ -86,7 +86,19 @@ pub(super) async fn part(State(admin): Shared, Path(name): Path<String>) -> Resp
     admin.read(move |admin| components(admin).remove(&name).ok_or(unknown)).await
 }
 
-fn components(admin: &Admin) -> Reports {
+pub(super) async fn instance(
+    State(admin): Shared,
+    Path((group, name)): Path<(String, String)>,
+) -> Response {
+    let unknown = Problem::unknown("health component", &format!("{group}/{name}"));
+    admin
+        .read(move |admin| {
+            groups(admin).remove(&group).and_then(|mut it| it.remove(&name)).ok_or(unknown)
+        })
+        .await
+}
+
+fn groups(admin: &Admin) -> BTreeMap<String, Reports> {
     let registry = &admin.registry;
     let mut groups = BTreeMap::<String, Reports>::from([
         ("circuitBreakers".into(), registry.all().iter().filter_map(of_breaker).collect()),
@@ -98,7 +110,12 @@ fn components(admin: &Admin) -> Reports {
         let group = groups.entry(format!("{}s", published.kind)).or_default();
         group.insert(published.name, Report { status: status_of(health), rest });
     }
-    let groups = groups.into_iter().map(|(name, parts)| (name, Report::of_all("details", &parts)));
+    groups
+}
+
+fn components(admin: &Admin) -> Reports {
+    let groups =
+        groups(admin).into_iter().map(|(name, parts)| (name, Report::of_all("details", &parts)));
     let own = [("livenessState", Report::bare(UP)), ("readinessState", ready(admin))];
     groups.chain(own.map(|(name, report)| (name.into(), report))).collect()
 }

@@ -31,7 +31,8 @@ pub(crate) fn routes() -> Router<Arc<Admin>> {
         .route("/actuator/circuitbreakers", get(breakers::list))
         .route("/actuator/circuitbreakers/{name}", get(breakers::one).post(breakers::steer))
         .route("/actuator/health", get(health::whole))
-        .route("/actuator/health/{component}", get(health::part));
+        .route("/actuator/health/{component}", get(health::part))
+        .route("/actuator/health/{component}/{name}", get(health::instance));
     for (path, key, names) in lists {
         let list = move |State(admin): Shared| {
             admin.read(move |it| Json(json!({key: names(&it.registry)})))

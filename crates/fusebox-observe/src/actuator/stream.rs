@@ -54,7 +54,7 @@ fn follow(
             let (admin, events, is_wanted, pings, _) = &mut state;
             let next = loop {
                 let event = tokio::select! {
-                    _ = pings.tick() => break Event::default().event("ping").data(""),
+                    _ = pings.tick() => break Event::default().event("ping").data("{}"),
                     event = events.next() => event?,
                 };
                 if is_wanted(&event) {

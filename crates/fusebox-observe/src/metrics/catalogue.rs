@@ -92,7 +92,9 @@ fn components(registry: &Registry, points: &mut Vec<Point>) {
     let mut by_family = BTreeMap::new();
     for published in registry.snapshots() {
         let (instance, mut snapshot) = (SmolStr::from(published.name), published.snapshot);
-        if let Some(health) = snapshot.health {
+        if let Some(health) = snapshot.health
+            && snapshot.figures.iter().all(|it| it.metric.name != UP.name)
+        {
             snapshot = snapshot.with(&UP, (health != Health::Down).into());
         }
         for Figure { metric, kind, value, .. } in snapshot.figures {

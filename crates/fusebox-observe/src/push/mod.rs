@@ -45,6 +45,11 @@ pub struct Sink {
 trait Format: Send + Sync {
     /// Each point comes with the time from which it counts.
     fn encode(&self, points: &[Point], since: &[SystemTime], now: SystemTime) -> Vec<u8>;
+
+    /// What a successful answer says was not taken.
+    fn refused_part(&self, _answer: &[u8]) -> Option<String> {
+        None
+    }
 }
 
 /// Why a sink cannot be set up. It never repeats a value, which may be a secret.

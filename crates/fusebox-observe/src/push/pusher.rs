@@ -72,17 +72,18 @@ impl Pusher {
         let registry = self.registry.clone();
         let (points, now) = (spawn_blocking(move || collect(&registry)).await?, SystemTime::now());
         self.baselines.keep_only(&points);
+        let mut refused = None;
         for batch in points.chunks(POINTS_IN_A_REQUEST) {
             let (deltas, since): (Vec<_>, Vec<_>) =
                 batch.iter().map(|it| self.baselines.delta(it)).unzip();
             let sink = self.sink.clone();
             let body = spawn_blocking(move || sink.body(&deltas, &since, now)).await??;
-            self.sink.send(body).await?;
+            refused = self.sink.send(body).await?.or(refused);
             if self.sink.takes_deltas {
                 self.baselines.advance(batch, now);
             }
         }
-        Ok(())
+        refused.map_or(Ok(()), Err)
     }
 }
 
@@ -101,7 +102,8 @@ impl Sink {
         encoder.write_all(&body).and_then(|()| encoder.finish())
     }
 
-    async fn send(&self, body: Vec<u8>) -> Result<(), Failure> {
+    /// Fails if it is worth sending again, and otherwise says what the sink would not take.
+    async fn send(&self, body: Vec<u8>) -> Result<Option<Failure>, Failure> {
         let mut request = self.client.post(self.url.clone()).headers(self.headers.clone());
         if self.takes_gzip {
             request = request.header(CONTENT_ENCODING, "gzip");
@@ -109,12 +111,14 @@ impl Sink {
         let sent = request.timeout(self.timeout).body(body).send().await;
         let mut response = sent.map_err(reqwest::Error::without_url)?;
         let status = response.status();
-        if status.is_success() {
-            return Ok(());
+        let answer = response.chunk().await.ok().flatten().unwrap_or_default();
+        let said = String::from_utf8_lossy(&answer[..answer.len().min(COMPLAINT_BYTES)]);
+        let complaint = || format!("it answered {status}: {}", said.trim()).into();
+        match status.as_u16() {
+            206 | 400 | 413 | 422 => Ok(Some(complaint())),
+            200..300 => Ok(self.format.refused_part(&answer).map(Failure::from)),
+            _ => Err(complaint()),
         }
-        let complaint = response.chunk().await.ok().flatten().unwrap_or_default();
-        let complaint = String::from_utf8_lossy(&complaint[..complaint.len().min(COMPLAINT_BYTES)]);
-        Err(format!("it answered {status}: {}", complaint.trim()).into())
     }
 }
 
@@ -130,6 +134,7 @@ struct Record {
 
 impl Component for Record {
     fn snapshot(&self) -> Snapshot {
+        const UP: Metric = Metric::gauge("up", "0 while its pushes fail.");
         const PUSHES: Metric = Metric::counter("pushes", "Pushes of the metrics.");
         let (health, summary) = if self.is_failing.load(Relaxed) {
             (Health::Degraded, "its last push failed; the log says why")
@@ -138,6 +143,7 @@ impl Component for Record {
         };
         let counts = self.pushes.iter().map(|count| count.load(Relaxed));
         Snapshot { health: Some(health), summary: summary.into(), ..Snapshot::default() }
+            .with(&UP, (health == Health::Up).into())
             .with_kinds(&PUSHES, ["successful", "failed"].into_iter().zip(counts))
     }
 }

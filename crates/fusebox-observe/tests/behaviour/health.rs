@@ -55,7 +55,7 @@ async fn a_limiter_is_rate_limited_once_a_further_call_would_be_refused() {
     let calls = [pin!(limiter.acquire(1)), pin!(limiter.acquire(1)), pin!(limiter.acquire(1))];
     for (call, expected) in calls.into_iter().zip(["UP", "UNKNOWN", "RATE_LIMITED"]) {
         call.now_or_never();
-        assert_eq!(health(&app, "/rateLimiters").await.1["details"]["a"]["status"], expected);
+        assert_eq!(health(&app, "/rateLimiters/a").await.1["status"], expected);
     }
     let details = health(&app, "/rateLimiters").await.1["details"]["a"]["details"].take();
     assert_eq!(details, json!({"availablePermissions": -2, "numberOfWaitingThreads": 2}));

@@ -148,6 +148,33 @@ async fn application_insights_gets_each_call_once_though_a_push_fails() {
 }
 
 #[tokio::test]
+async fn points_that_a_sink_will_not_take_fail_the_push_and_hold_back_no_others() {
+    let (app, (url, mut pushes)) = (App::new().await, receiver().await);
+    (0..60).for_each(|index| drop(app.add(breaker(&index.to_string()))));
+    for status in [400, 206] {
+        let running = tokio::spawn(
+            Sink::influxdb_v1(&url, "d", None).unwrap().run(app.registry.clone(), async {}),
+        );
+        soon(pushes.recv())
+            .await
+            .unwrap()
+            .answer
+            .send(StatusCode::from_u16(status).unwrap())
+            .unwrap();
+        assert!(soon(pushes.recv()).await.unwrap().body.contains("fusebox_sink_up"));
+        soon(running).await.unwrap();
+        assert!(
+            app.get("/metrics")
+                .await
+                .text()
+                .await
+                .unwrap()
+                .contains("fusebox_sink_up{name=\"influxdb\"} 0")
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_sink_that_hangs_gets_one_push_at_a_time_and_holds_up_nothing() {
     let (app, (url, mut pushes)) = (App::new().await, receiver().await);
     let busy = app.add(breaker("a"));

@@ -26,7 +26,7 @@ async fn without_a_fallback_the_upstreams_failure_is_passed_on() {
 
 #[tokio::test]
 async fn a_fallback_replaces_failures_of_reads_only() {
-    let rig = Rig::with(|route| route.fallback = Some(fallback())).await;
+    let rig = Rig::with(|route| route.fallback.fixed = Some(fallback())).await;
     let (head, body) = rig.round_trip(GET, 503).await;
     assert_eq!((head.status(), &*body), (200, "[\"popular\"]"));
     let headers =
@@ -45,9 +45,11 @@ async fn a_fallback_replaces_failures_of_reads_only() {
 
 #[tokio::test]
 async fn a_write_gets_the_fallback_if_it_is_listed() {
-    let mut fallback = fallback();
-    fallback.methods.push(Method::POST);
-    let rig = Rig::with(|route| route.fallback = Some(fallback)).await;
+    let rig = Rig::with(|route| {
+        route.fallback.fixed = Some(fallback());
+        route.fallback.methods.push(Method::POST);
+    })
+    .await;
     assert_eq!(rig.round_trip(POST, 500).await.0.get("Fusebox-Fallback"), Some("static"));
 }
 
@@ -80,7 +82,8 @@ async fn an_unreachable_upstream_is_a_502() {
     let not_listening = TcpSocket::new_v4().unwrap();
     not_listening.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let address = not_listening.local_addr().unwrap().to_string();
-    let rig = Rig::with(|route| route.upstream = address.parse().unwrap()).await;
+    let rig =
+        Rig::with(|route| route.upstreams[0].origin.authority = address.parse().unwrap()).await;
     assert_problem(&rig.send(GET).await.message().await, 502, "connection_refused");
     assert_eq!(rig.breaker.metrics().window.failed, 1);
 }

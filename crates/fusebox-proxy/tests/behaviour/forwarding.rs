@@ -1,4 +1,4 @@
-use crate::rig::{GET, OK, POST, Rig};
+use crate::rig::{GET, OK, POST, Rig, ask};
 
 #[tokio::test]
 async fn the_longest_prefix_of_whole_segments_wins_and_an_upstream_path_replaces_it() {
@@ -8,7 +8,8 @@ async fn the_longest_prefix_of_whole_segments_wins_and_an_upstream_path_replaces
             .into_iter()
             .map(|(path, upstream_path)| {
                 let mut route = route.clone();
-                (route.path, route.upstream_path) = (path.into(), upstream_path.map(String::from));
+                (route.path, route.upstreams[0].path) =
+                    (path.into(), upstream_path.map(String::from));
                 route
             })
             .collect()
@@ -185,4 +186,48 @@ async fn a_get_on_a_connection_that_closes_as_it_is_reused_goes_out_again_but_a_
         assert_eq!(client.message().await.0.status(), status);
         assert_eq!(rig.breaker.metrics().totals.failures, u64::from(status == 502));
     }
+}
+
+#[tokio::test]
+async fn the_most_exact_host_that_has_the_path_wins() {
+    let rig = Rig::with_routes(|route| {
+        let routes = [
+            (&["api.shop.example"][..], "/v1", "/exact"),
+            (&["*.shop.example", "other"], "/", "/wild"),
+            (&[], "/", "/any"),
+        ];
+        let routes = routes.map(|(hosts, path, upstream_path)| {
+            let mut route = route.clone();
+            (route.hosts, route.path) =
+                (hosts.iter().map(|it| (*it).into()).collect(), path.into());
+            route.upstreams[0].path = Some(upstream_path.into());
+            route
+        });
+        routes.into()
+    })
+    .await;
+    for (host, path, expected) in [
+        ("API.shop.example.:8090", "/v1", "/exact"),
+        ("api.shop.example", "/v2", "/wild/v2"),
+        ("a.b.shop.example", "/v1", "/wild/v1"),
+        ("other", "/v1", "/wild/v1"),
+        ("shop.example", "/v1", "/any/v1"),
+        ("myshop.example", "/v1", "/any/v1"),
+    ] {
+        let _client = rig.send(&ask(&format!("GET {path}"), &format!("Host: {host}"))).await;
+        assert_eq!(rig.accept().await.1.line, format!("GET {expected} HTTP/1.1"));
+    }
+}
+
+#[tokio::test]
+async fn a_third_party_gets_the_routes_key_and_learns_nothing_of_the_client() {
+    let rig = Rig::with(|route| {
+        route.forwards_client = false;
+        route.upstreams[0].headers.insert("x-key", "ours".parse().unwrap());
+    })
+    .await;
+    let headers = "X-Key: theirs\nConnection: x-key\nForwarded: for=a\nX-Forwarded-For: a\nX-Forwarded-Port: 1";
+    let _client = rig.send(&ask("GET /", headers)).await;
+    let (_, head) = rig.accept().await;
+    assert_eq!((head.names(), head.get("X-Key")), (vec!["host", "x-key"], Some("ours")));
 }

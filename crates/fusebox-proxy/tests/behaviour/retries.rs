@@ -1,9 +1,10 @@
 use std::time::Duration;
 
-use fusebox::Retry;
+use fusebox::events::EventKind;
+use fusebox::{Pattern, Retry};
 use tokio::net::TcpSocket;
 
-use crate::rig::{OK, Rig, Wire, eventually, soon};
+use crate::rig::{OK, Rig, Wire, answer, eventually, guard, soon};
 
 const FAILED: &str = "HTTP/1.1 500 X\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
@@ -64,9 +65,8 @@ async fn a_post_whose_connection_was_refused_is_sent_with_identical_bytes() {
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let address = socket.local_addr().unwrap().to_string();
     let rig = Rig::with(|route| {
-        let retry = Retry::builder("backend").clock(route.pipeline.clock()).build().unwrap();
-        route.pipeline = route.pipeline.to_builder().retry(retry).build();
-        route.upstream = address.parse().unwrap();
+        guard(route, |it, clock| it.retry(Retry::builder("backend").clock(clock).build().unwrap()));
+        route.upstreams[0].origin.authority = address.parse().unwrap();
     })
     .await;
     let _client = rig.send(&request("POST /", "X-Other", "order")).await;
@@ -74,4 +74,53 @@ async fn a_post_whose_connection_was_refused_is_sent_with_identical_bytes() {
     let listener = socket.listen(1).unwrap();
     let mut upstream = Wire::from(rig.hurrying(soon(listener.accept())).await.unwrap().0);
     assert_eq!(upstream.message().await.1, "order");
+}
+
+#[tokio::test]
+async fn no_retry_comes_sooner_than_retry_after_and_an_absurd_one_is_capped() {
+    for (asked, expected) in [("7", 7), ("99999999999999999999", 30)] {
+        let mut retry = None;
+        let rig = Rig::guarded(|it, clock| {
+            it.retry(retry.insert(Retry::builder("r").clock(clock).build().unwrap()).clone())
+        })
+        .await;
+        let (retry, mut client) = (retry.unwrap(), rig.get("/").await);
+        rig.accept().await.0.write(&answer(&format!("429 X\nRetry-After: {asked}"), "")).await;
+        eventually(|| retry.metrics().retries == 1).await;
+        let wait = Duration::from_secs(expected);
+        let events = retry.events();
+        assert!(
+            matches!(events[0].kind, EventKind::Retrying { wait: actual, .. } if actual == wait)
+        );
+        rig.hurrying(rig.accept()).await.0.write(OK).await;
+        assert_eq!(client.head().await.status(), 200);
+    }
+}
+
+#[tokio::test]
+async fn a_deadline_ends_all_the_attempts_together() {
+    let limit = Duration::from_secs(5);
+    let rig = Rig::guarded(|it, clock| {
+        it.deadline(limit).retry(Retry::builder("r").clock(clock).build().unwrap())
+    })
+    .await;
+    let (mut client, _hanging) = (rig.get("/").await, rig.accept().await);
+    assert_eq!(rig.hurrying(client.head()).await.status(), 504);
+    assert_eq!(rig.breaker.metrics().totals.failures, 1);
+}
+
+#[tokio::test]
+async fn a_put_on_a_connection_that_closes_as_it_is_reused_goes_out_again_with_no_retry() {
+    let rig = Rig::new().await;
+    let mut client = rig.get("/").await;
+    let (mut old, _) = rig.accept().await;
+    old.write(OK).await;
+    client.message().await;
+    client.write(&request("PUT /", "X", "body")).await;
+    old.message().await;
+    drop(old);
+    let (mut new, _) = rig.accept().await;
+    assert_eq!(new.bytes(4).await, "body");
+    new.write(OK).await;
+    assert_eq!((client.head().await.status(), rig.breaker.metrics().totals.failures), (200, 0));
 }

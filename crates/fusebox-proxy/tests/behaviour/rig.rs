@@ -3,13 +3,16 @@
 use std::future::pending;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fusebox::breaker::{Rate, SlowCalls, Window};
+use fusebox::component::Component;
 use fusebox::pipeline::PipelineBuilder;
 use fusebox::{Breaker, Clock, ManualClock, TimeLimiter};
-use fusebox_proxy::{Fallback, Proxy, Route};
-use http::{HeaderValue, Method, StatusCode};
+use fusebox_proxy::{FixedAnswer, Options, Proxy, Route};
+use http::uri::Authority;
+use http::{HeaderValue, StatusCode};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
@@ -32,16 +35,25 @@ pub(crate) async fn eventually(condition: impl Fn() -> bool) {
     .await;
 }
 
-pub(crate) fn fallback() -> Fallback {
-    Fallback {
+pub(crate) fn fallback() -> FixedAnswer {
+    FixedAnswer {
         status: StatusCode::OK,
         content_type: HeaderValue::from_static("application/json"),
         body: "[\"popular\"]".into(),
-        methods: vec![Method::GET, Method::HEAD],
     }
 }
 
+pub(crate) fn guard(
+    route: &mut Route,
+    add: impl FnOnce(PipelineBuilder, &Clock) -> PipelineBuilder,
+) {
+    let pipeline = &mut route.upstreams[0].pipeline;
+    *pipeline = add(pipeline.to_builder(), pipeline.clock()).build();
+}
+
 pub(crate) struct Rig {
+    pub(crate) proxy: Arc<Proxy>,
+    pub(crate) routes: Vec<Route>,
     pub(crate) address: SocketAddr,
     pub(crate) upstream: TcpListener,
     pub(crate) breaker: Breaker,
@@ -62,10 +74,7 @@ impl Rig {
     pub(crate) async fn guarded(
         add: impl FnOnce(PipelineBuilder, &Clock) -> PipelineBuilder,
     ) -> Self {
-        Self::with(|route| {
-            route.pipeline = add(route.pipeline.to_builder(), route.pipeline.clock()).build()
-        })
-        .await
+        Self::with(|route| guard(route, add)).await
     }
 
     /// With a time limit of 30 s.
@@ -107,14 +116,27 @@ impl Rig {
         let breaker =
             Breaker::builder("backend").rule(rule).open_wait(WAIT).clock(&clock).build().unwrap();
         let upstream = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let authority = upstream.local_addr().unwrap().to_string().parse().unwrap();
+        let authority: Authority = upstream.local_addr().unwrap().to_string().parse().unwrap();
         let routes = routes(Route::new("/", authority, breaker.clone().into()));
 
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let proxy = Proxy::start(&routes, NonZeroUsize::new(2).unwrap()).unwrap();
-        tokio::spawn(async move { proxy.serve(listener, pending()).await });
-        Self { address, upstream, breaker, clock }
+        let proxy = Arc::new(Proxy::start(&routes, NonZeroUsize::new(2).unwrap()).unwrap());
+        let serving = proxy.clone();
+        tokio::spawn(async move { serving.serve(listener, pending()).await });
+        Self { proxy, routes, address, upstream, breaker, clock }
+    }
+
+    pub(crate) fn set_options(&self, change: impl FnOnce(&mut Options)) {
+        let mut options = Options::default();
+        change(&mut options);
+        self.proxy.set_options(options);
+    }
+
+    /// One of the first route's figures.
+    pub(crate) fn count(&self, metric: &str, kind: &str) -> u64 {
+        let mut figures = self.routes[0].snapshot().figures.into_iter();
+        figures.find(|it| (it.metric.name, it.kind.unwrap_or("")) == (metric, kind)).unwrap().value
     }
 
     /// A new client that has sent this.
@@ -135,17 +157,33 @@ impl Rig {
         (upstream, head)
     }
 
-    /// Has the upstream answer a new client's request with `status`, and gives what the client got.
-    pub(crate) async fn round_trip(&self, request: &str, status: u16) -> (Head, String) {
+    /// Has the upstream answer with this head and body, and gives what the client got.
+    pub(crate) async fn answered(&self, request: &str, head: &str, body: &str) -> (Head, String) {
         let mut client = self.send(request).await;
-        let (mut upstream, _) = self.accept().await;
-        upstream
-            .write(&format!(
-                "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: 4\r\n\r\nreal"
-            ))
-            .await;
+        self.accept().await.0.write(&answer(head, body)).await;
         client.message().await
     }
+
+    /// Has the upstream answer a new client's request with `status`, and gives what the client got.
+    pub(crate) async fn round_trip(&self, request: &str, status: u16) -> (Head, String) {
+        self.answered(request, &format!("{status} X"), "real").await
+    }
+}
+
+/// `head` is a status, its reason, and any headers, on a line each.
+pub(crate) fn answer(head: &str, body: &str) -> String {
+    format!(
+        "HTTP/1.1 {}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+        head.replace('\n', "\r\n"),
+        body.len()
+    )
+}
+
+/// A request with no body. `headers` are on a line each.
+pub(crate) fn ask(method_and_path: &str, headers: &str) -> String {
+    let host = if headers.contains("Host:") { "" } else { "Host: shop\n" };
+    format!("{method_and_path} HTTP/1.1\n{}\n\n", format!("{host}{headers}").trim_end())
+        .replace('\n', "\r\n")
 }
 
 pub(crate) const GET: &str = "GET / HTTP/1.1\r\nHost: shop\r\n\r\n";
@@ -226,7 +264,11 @@ impl Wire {
     pub(crate) async fn rest(mut self) -> String {
         let mut rest = Vec::new();
         let _reset = soon(self.0.read_to_end(&mut rest)).await;
-        String::from_utf8(rest).unwrap()
+        String::from_utf8_lossy(&rest).into()
+    }
+
+    pub(crate) async fn ends_in_reset(mut self) -> bool {
+        soon(self.0.read_to_end(&mut Vec::new())).await.is_err()
     }
 
     /// Leaves, and waits until the other end has noticed.

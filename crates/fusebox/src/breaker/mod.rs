@@ -172,6 +172,11 @@ impl Breaker {
         if self.0.word().is(State::Closed) { State::Closed } else { self.status().state }
     }
 
+    /// Whether it would admit a call now. Asking counts as no refusal, and takes no probe's slot.
+    pub fn would_admit(&self) -> bool {
+        self.0.would_admit()
+    }
+
     /// Its state, with the reason and the timing.
     pub fn status(&self) -> Status {
         self.0.update(|locked, _| locked.core.machine.status)

@@ -106,6 +106,17 @@ impl Shared {
         self.update(|locked, now| locked.admit(now).map_err(|notice| locked.refuse(notice, now)))
     }
 
+    pub(super) fn would_admit(&self) -> bool {
+        if !self.word().has(Word::GUARDED) {
+            return true;
+        }
+        self.notice.load().is_none_or(|notice| self.clock.before(notice.until).is_none())
+            && self.update(|locked, now| {
+                locked.core.machine.probes.expire(now);
+                locked.core.machine.notice().is_none_or(|notice| notice.until <= now)
+            })
+    }
+
     #[inline]
     pub(super) fn is_slow(&self, elapsed: Option<u64>) -> bool {
         elapsed.is_some_and(|nanos| nanos > self.slow_after.load(Relaxed))

@@ -12,7 +12,7 @@ impl<P: PerKey> Component for Keyed<P> {
         let metrics = self.metrics();
         Snapshot::default()
             .with(&KEYS, metrics.keys as u64)
-            .with(&REFUSING, self.refusing().len() as u64)
+            .with(&REFUSING, self.matching(P::is_refusing).len() as u64)
             .with(&EVICTIONS, metrics.evictions)
     }
 }

@@ -173,11 +173,17 @@ impl<P: PerKey> Keyed<P> {
         self.0.state.read().members.get(&self.shortened(key))
     }
 
-    /// The instances that hold calls back: breakers that are open or half-open, and limiters that
-    /// have no permit left.
-    pub fn refusing(&self) -> Vec<P> {
-        let members = &self.0.state.read().members;
-        members.iter().map(|(_, it)| it).filter(|it| it.is_refusing()).cloned().collect()
+    /// The instances that pass `test`, which must not use this pattern.
+    pub fn matching(&self, test: impl Fn(&P) -> bool) -> Vec<P> {
+        self.0
+            .state
+            .read()
+            .members
+            .iter()
+            .map(|(_, it)| it)
+            .filter(|it| test(it))
+            .cloned()
+            .collect()
     }
 
     /// A snapshot of its size.

@@ -53,7 +53,7 @@ impl Part {
         })
     }
 
-    fn kind(&self) -> Option<PatternKind> {
+    pub(super) fn kind(&self) -> Option<PatternKind> {
         self.kind_and_clock().map(|(kind, _)| kind)
     }
 }

@@ -4,6 +4,7 @@ mod builder;
 mod future;
 mod machine;
 mod pooled;
+mod reroute;
 mod run;
 mod stages;
 mod timers;
@@ -18,7 +19,7 @@ pub use run::{Elapsed, Run};
 
 use self::builder::Part;
 use self::stages::{Stage, Stages};
-use crate::{Clock, Error, ErrorFilter, Outcome, PatternKind};
+use crate::{Breaker, Clock, Error, ErrorFilter, Outcome, PatternKind};
 
 /// Any of the patterns, around one call. It is cheap to clone, and has no type parameters.
 ///
@@ -116,6 +117,11 @@ impl Pipeline {
     /// The clock of its waits and time limits.
     pub fn clock(&self) -> &Clock {
         &self.0.clock
+    }
+
+    /// Its breaker.
+    pub fn breaker(&self) -> Option<&Breaker> {
+        Stages::breaker(self)
     }
 
     /// Whether it has a retry, and so may want more than one attempt.

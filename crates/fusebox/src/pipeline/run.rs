@@ -33,7 +33,7 @@ use crate::{Error, ErrorType, Outcome, Pattern, Rejection};
 #[derive(Debug)]
 #[must_use]
 pub struct Run<P: Stages> {
-    machine: Machine<P>,
+    pub(super) machine: Machine<P>,
     /// A blocking attempt could not be stopped, and ended after its time was up.
     overran: bool,
     /// What the caller gets in place of a last attempt that timed out, or was a bad `Ok`.
@@ -125,6 +125,19 @@ impl<P: Stages> Run<P> {
     /// Times the attempt anew, for the breaker and the time limiter. A total deadline runs on.
     pub fn restart_timers(&mut self) {
         self.machine.restart_timers();
+    }
+
+    /// Starts the total deadline anew, for when the time so far was the caller's own doing.
+    pub fn restart_deadline(&mut self) {
+        if self.machine.timers.deadline.is_on() {
+            self.machine.timers.deadline = Timer::start(self.machine.stages.run_clock());
+        }
+    }
+
+    /// Lifts the total deadline from the rest of the call.
+    #[inline]
+    pub fn lift_deadline(&mut self) {
+        self.machine.timers.deadline = Timer::Off;
     }
 
     /// Stops the breaker's timer, though the outcome comes later: at the end of a body, say.

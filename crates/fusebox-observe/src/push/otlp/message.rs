@@ -3,7 +3,9 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
+use opentelemetry_proto::tonic::collector::metrics::v1::{
+    ExportMetricsServiceRequest, ExportMetricsServiceResponse,
+};
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::{
@@ -84,6 +86,16 @@ impl Messages {
 }
 
 impl Format for Messages {
+    fn refused_part(&self, answer: &[u8]) -> Option<String> {
+        let answer = if self.is_json {
+            serde_json::from_slice(answer).ok()?
+        } else {
+            ExportMetricsServiceResponse::decode(answer).ok()?
+        };
+        let part = answer.partial_success.filter(|it| it.rejected_data_points > 0)?;
+        Some(format!("it refused {} points: {}", part.rejected_data_points, part.error_message))
+    }
+
     fn encode(&self, points: &[Point], since: &[SystemTime], now: SystemTime) -> Vec<u8> {
         let nanos = |time: &SystemTime| {
             time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64

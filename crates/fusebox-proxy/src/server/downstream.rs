@@ -1,14 +1,15 @@
-use std::io;
+use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use fusebox_upstream::socket::poll_write_parts;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
-/// How long a client may send nothing in the middle of its body, or take nothing of its answer.
-pub(crate) const CLIENT_PAUSE_LIMIT: Duration = Duration::from_secs(60);
+use super::Peer;
 
 const LINGER_LIMIT: Duration = Duration::from_secs(30);
 /// The wait for a sign that the client is still sending, and then for each further one.
@@ -17,16 +18,31 @@ const LINGER_PAUSE: Duration = Duration::from_secs(5);
 
 /// A client's connection.
 #[derive(Debug)]
-pub(crate) struct Downstream {
+pub(super) struct Downstream {
     stream: TcpStream,
+    peer: Arc<Peer>,
     stalled: Option<Pin<Box<Sleep>>>,
     /// When the lingering ends at the latest, and when it ends if nothing more comes.
     lingering: Option<(Instant, Pin<Box<Sleep>>)>,
 }
 
 impl Downstream {
-    pub(crate) fn new(stream: TcpStream) -> Self {
-        Self { stream, stalled: None, lingering: None }
+    pub(super) fn new(stream: TcpStream, peer: Arc<Peer>) -> Self {
+        Self { stream, peer, stalled: None, lingering: None }
+    }
+
+    /// Waits for its first bytes, and leaves them to be read.
+    pub(super) async fn starts_http2(&mut self) -> io::Result<bool> {
+        let mut start = [0; 4];
+        self.stream.peek(&mut start).await.map(|_| start == *b"PRI ")
+    }
+}
+
+impl Drop for Downstream {
+    fn drop(&mut self) {
+        if self.peer.needs_reset() {
+            _ = self.stream.set_zero_linger();
+        }
     }
 }
 
@@ -41,17 +57,30 @@ impl AsyncRead for Downstream {
 }
 
 impl AsyncWrite for Downstream {
-    /// Fails if the client takes nothing for too long, so that it cannot hold a slot for ever.
     fn poll_write(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        if let ready @ Poll::Ready(_) = Pin::new(&mut self.stream).poll_write(cx, buf) {
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    /// Fails if the client takes nothing for too long, so that it cannot hold a slot for ever.
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        if let ready @ Poll::Ready(_) = poll_write_parts(&mut self.stream, cx, parts) {
             self.stalled = None;
             return ready;
         }
-        let stalled = self.stalled.get_or_insert_with(|| Box::pin(sleep(CLIENT_PAUSE_LIMIT)));
+        let limit = self.peer.pause_limit;
+        let stalled = self.stalled.get_or_insert_with(|| Box::pin(sleep(limit)));
         stalled.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 

@@ -1,0 +1,125 @@
+use std::time::Duration;
+
+use fusebox::TimeLimiter;
+use fusebox_proxy::Store;
+
+use crate::rig::{GET, POST, Rig, Wire, answer, ask, eventually, guard};
+
+const FRESH: &str = "200 OK\nCache-Control: Max-Age=60\nETag: \"1\"\nLink: <a>\nLink: <b>";
+
+async fn rig() -> Rig {
+    Rig::with(|route| {
+        route.cache = Some(Store::new(8 << 20));
+        guard(route, |it, clock| {
+            it.time_limiter(TimeLimiter::builder("t").clock(clock).build().unwrap())
+        });
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_fresh_answer_is_served_without_the_upstream_until_it_expires() {
+    let rig = rig().await;
+    rig.answered(GET, &format!("{FRESH}\nAge: 10"), "one").await;
+    rig.clock.advance(Duration::from_secs(49));
+    let (head, body) = rig.send(GET).await.message().await;
+    assert_eq!((&*body, head.get("Age"), head.get("Fusebox-Fallback")), ("one", Some("59"), None));
+    assert_eq!(head.names().iter().filter(|it| **it == "link").count(), 2);
+    assert_eq!(rig.send(&ask("GET /", "If-None-Match: W/\"1\"")).await.head().await.status(), 304);
+    assert_eq!(rig.send(&ask("HEAD /", "")).await.head().await.get("Content-Length"), Some("3"));
+    rig.clock.advance(Duration::from_secs(1));
+    assert_eq!(rig.answered(GET, FRESH, "two").await.1, "two");
+    assert_eq!((rig.count("cache_lookups", "hit"), rig.count("cache_lookups", "miss")), (3, 2));
+}
+
+#[tokio::test]
+async fn a_client_can_ask_for_a_newer_one_and_a_write_ends_the_old() {
+    let rig = rig().await;
+    rig.answered(GET, FRESH, "one").await;
+    rig.clock.advance(Duration::from_secs(10));
+    assert_eq!(rig.send(&ask("GET /", "Cache-Control: max-age=20")).await.message().await.1, "one");
+    assert_eq!(
+        rig.answered(&ask("GET /", "Cache-Control: max-age=5"), FRESH, "two").await.1,
+        "two"
+    );
+    assert_eq!(
+        rig.answered(&ask("GET /", "Cache-Control: No-Cache"), FRESH, "three").await.1,
+        "three"
+    );
+    rig.round_trip(POST, 500).await;
+    assert_eq!(rig.send(GET).await.message().await.1, "three");
+    rig.round_trip(POST, 200).await;
+    assert_eq!(rig.answered(GET, FRESH, "four").await.1, "four");
+}
+
+#[tokio::test]
+async fn only_what_says_that_it_is_fresh_and_shareable_is_cached() {
+    for (first, head, second) in [
+        ("", "200 OK\nLast-Modified: Sat, 01 Jan 2000 00:00:00 GMT", ""),
+        ("", "200 OK\nCache-Control: private, max-age=60", ""),
+        ("", "200 OK\nCache-Control: public, max-age=60\nSet-Cookie: a=b", ""),
+        ("", "200 OK\nCache-Control: max-age=60\nAge: 18446744073709551615", ""),
+        ("Authorization: a", FRESH, "Authorization: a"),
+        ("X-API-Key: a", FRESH, "X-API-Key: b"),
+        ("Accept: a", "200 OK\nCache-Control: max-age=60\nVary: Accept", "Accept: b"),
+    ] {
+        let rig = rig().await;
+        rig.answered(&ask("GET /", first), head, "first").await;
+        assert_eq!(rig.answered(&ask("GET /", second), head, "second").await.1, "second", "{head}");
+    }
+}
+
+/// A client whose load is under way, its upstream, and 20 that want the same.
+async fn crowd(rig: &Rig) -> (Wire, Wire, Vec<Wire>) {
+    let (leader, (upstream, _)) = (rig.send(GET).await, rig.accept().await);
+    let mut followers = Vec::new();
+    for _ in 0..20 {
+        followers.push(rig.send(GET).await);
+    }
+    // Each worker takes its connections in order, so these come after all of the above.
+    for _ in 0..2 {
+        assert_eq!(rig.get("/..").await.head().await.status(), 400);
+    }
+    (leader, upstream, followers)
+}
+
+#[tokio::test]
+async fn simultaneous_misses_share_one_load_whose_client_need_not_read() {
+    let (rig, body) = (rig().await, "x".repeat(1 << 20));
+    let (_deaf, mut upstream, followers) = crowd(&rig).await;
+    upstream.write(&answer(FRESH, &body)).await;
+    for mut follower in followers {
+        assert!(follower.message().await.1 == body);
+    }
+    assert_eq!(rig.count("cache_lookups", "miss"), 1);
+}
+
+#[tokio::test]
+async fn an_answer_that_is_not_for_sharing_is_not_shared_with_those_who_waited() {
+    let rig = rig().await;
+    let (mut leader, mut upstream, followers) = crowd(&rig).await;
+    upstream.write(&answer("200 OK\nCache-Control: private", "mine")).await;
+    assert_eq!(leader.message().await.1, "mine");
+    let mut upstreams = Vec::new();
+    for _ in &followers {
+        upstreams.push(rig.accept().await.0);
+    }
+    for upstream in &mut upstreams {
+        upstream.write(&answer("200 OK", "theirs")).await;
+    }
+    for mut follower in followers {
+        assert_eq!(follower.message().await.1, "theirs");
+    }
+}
+
+#[tokio::test]
+async fn another_takes_over_from_a_client_that_leaves_and_all_share_a_timeout() {
+    let rig = rig().await;
+    let (leader, _first, followers) = crowd(&rig).await;
+    leader.hang_up().await;
+    let _second = rig.accept().await;
+    for mut follower in followers {
+        assert_eq!(rig.hurrying(follower.head()).await.status(), 504);
+    }
+    eventually(|| rig.breaker.metrics().totals.failures >= 2).await;
+}
