@@ -37,7 +37,6 @@ pub(crate) struct Download {
     body: Option<ResponseBody<Upload>>,
     /// None once the call is settled.
     journey: Option<Box<Journey>>,
-    outcome: Outcome,
     has_had_data: bool,
     is_waiting_for_upstream: bool,
 }
@@ -53,6 +52,7 @@ impl Answer {
             journey.run.settle(outcome);
             return response.map(Self::Settled);
         }
+        journey.at_head = outcome;
         journey.run.lift_deadline();
         journey.run.restart_time_limit();
         response.map(|body| {
@@ -60,7 +60,6 @@ impl Answer {
             Self::Unsettled(Download {
                 body,
                 journey,
-                outcome,
                 has_had_data: false,
                 is_waiting_for_upstream: false,
             })
@@ -100,7 +99,7 @@ impl Download {
         let Some(body) = &mut self.body else { return Poll::Ready(Ok(None)) };
         let mut poll =
             |cx: &mut Context<'_>| Pin::new(&mut *body).poll_frame(cx).map_err(Problem::from);
-        let Some(Journey { call, run }) = self.journey.as_deref_mut() else {
+        let Some(Journey { call, run, .. }) = self.journey.as_deref_mut() else {
             return poll(cx).map(Ok);
         };
         let is_grpc = call.kind == Kind::Grpc;
@@ -144,7 +143,8 @@ impl Download {
             }
             last => {
                 let trailers = last.as_ref().and_then(|it| it.as_ref().ok()?.trailers_ref());
-                let at_head = std::mem::replace(&mut self.outcome, Outcome::Success);
+                let at_head =
+                    self.journey.as_ref().map_or(Outcome::Success, |it| it.at_head.clone());
                 self.settle(
                     trailers
                         .filter(|_| at_head == Outcome::Success)

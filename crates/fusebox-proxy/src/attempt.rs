@@ -20,8 +20,10 @@ pub(crate) type Head = Result<Response<ResponseBody<Upload>>, Problem>;
 /// A call on its way through its pipeline. It is boxed so that an attempt can take it along.
 #[derive(Debug)]
 pub(crate) struct Journey {
-    pub(crate) call: Call,
+    pub(crate) call: Box<Call>,
     pub(crate) run: Run<Pipeline>,
+    /// What the head of its answer said, while the body is still to come.
+    pub(crate) at_head: Outcome,
 }
 
 type Ended = (Result<Head, Elapsed>, Box<Journey>);
@@ -79,7 +81,7 @@ impl Journey {
         target: &Target,
     ) -> Result<Result<Result<Response<ResponseBody<Upload>>, Undelivered<Upload>>, Problem>, Elapsed>
     {
-        let Self { call, run } = self;
+        let Self { call, run, .. } = self;
         let mut response = pin!(match call.request_to(target) {
             Ok(request) => link.send(request),
             Err(problem) => return Ok(Err(problem)),

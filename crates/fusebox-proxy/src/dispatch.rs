@@ -1,5 +1,6 @@
 //! From a request to its route, and from the route's answer back to the client.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, UPGRADE};
@@ -21,7 +22,7 @@ pub(crate) fn dispatch(
     router: &Router<Arc<Lane>>,
     mut request: Request<Incoming>,
     peer: &Arc<Peer>,
-) -> impl Future<Output = Response<Outbound>> + use<> {
+) -> impl Future<Output = Result<Response<Outbound>, Infallible>> + use<> {
     let (kind, is_head) = (kind_of(&request), request.method() == Method::HEAD);
     let found = find(router, &request);
     let passage =
@@ -45,7 +46,7 @@ pub(crate) fn dispatch(
         if is_head {
             behead(&mut response);
         }
-        passage.carry(response)
+        Ok(passage.carry(response))
     }
 }
 

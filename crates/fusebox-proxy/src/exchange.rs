@@ -34,14 +34,22 @@ impl Failure {
     }
 }
 
-/// A failure comes with the call, for the fallbacks.
+/// With the call, for the fallbacks.
+#[derive(Debug)]
+pub(crate) struct Failed {
+    pub(crate) failure: Failure,
+    pub(crate) call: Box<Call>,
+}
+
 pub(crate) async fn exchange(
     targets: &Targets,
-    call: Call,
-) -> Result<Response<Answer>, (Failure, Box<Journey>)> {
+    call: Box<Call>,
+) -> Result<Response<Answer>, Box<Failed>> {
+    let failed = |failure, call| Err(Box::new(Failed { failure, call }));
     let mut tried = SmallVec::<[usize; 4]>::new();
     let (mut index, pipeline) = targets.choose(&call, &tried);
-    let mut journey = Box::new(Journey { call, run: pipeline.start_owned() });
+    let mut journey =
+        Box::new(Journey { call, run: pipeline.start_owned(), at_head: Outcome::Success });
     let mut detours = 1..targets.all.len();
     loop {
         if let Err(rejection) = journey.run.admit().await {
@@ -56,13 +64,13 @@ pub(crate) async fn exchange(
                     continue;
                 }
             }
-            return Err((Failure::Unanswered(rejection.into()), journey));
+            return failed(Failure::Unanswered(rejection.into()), journey.call);
         }
         let limit =
             if journey.call.body.is_empty() { Duration::MAX } else { journey.run.time_left() };
         let ended;
         (ended, journey) = attempt(targets.all[index].clone(), journey).await;
-        let Journey { call, run } = &mut *journey;
+        let Journey { call, run, .. } = &mut *journey;
 
         let outcome = ended.as_ref().map_or(Outcome::Failure, judge);
         let ended = match ended {
@@ -75,9 +83,9 @@ pub(crate) async fn exchange(
             }
             Ok(Err(problem)) if !problem.is_upstreams_fault() => {
                 run.release();
-                return Err((Failure::Unanswered(problem), journey));
+                return failed(Failure::Unanswered(problem), journey.call);
             }
-            failed => failed,
+            other => other,
         };
         let last = if call.can_be_sent_again() {
             run.conclude(ended, |_| outcome)
@@ -89,7 +97,7 @@ pub(crate) async fn exchange(
                 Ok(response) => Failure::Answered(Box::new(response), call.body.clone(), limit),
                 Err(error) => Failure::Unanswered(error.unwrap_or_else(Problem::from)),
             };
-            return Err((failure, journey));
+            return failed(failure, journey.call);
         }
 
         tried.push(index);

@@ -49,7 +49,7 @@ impl Lane {
     pub(crate) async fn fall_back(
         &self,
         failure: Failure,
-        mut call: Call,
+        mut call: Box<Call>,
         sought: Option<&Sought>,
     ) -> Response<Answer> {
         if let Some(found) = self.stale(sought) {
@@ -58,7 +58,7 @@ impl Lane {
         if let Some(targets) = self.fallback_targets.as_ref().filter(|_| call.can_be_sent_again()) {
             match Box::pin(exchange(targets, call)).await {
                 Ok(response) => return self.marked(response, Count::UpstreamFallback),
-                Err((_, journey)) => call = journey.call,
+                Err(failed) => call = failed.call,
             }
         }
         let Some(fixed) = &self.route.fallback.fixed else { return failure.into_response(&call) };

@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 
 use crate::answer::Answer;
 use crate::call::{Call, Kind};
-use crate::exchange::{Failure, exchange};
+use crate::exchange::{Failed, Failure, exchange};
 use crate::meter::{Count, Tallies};
 use crate::problem::Problem;
 use crate::server::Peer;
@@ -55,7 +55,7 @@ impl Lane {
         prefix: usize,
         kind: Kind,
         peer: &Peer,
-    ) -> (Call, Option<Box<Sought>>) {
+    ) -> (Box<Call>, Option<Box<Sought>>) {
         let ((mut head, body), route) = (request.into_parts(), &self.route);
         let is_safe = route.is_idempotent || is_safe_to_repeat(&head.method, &head.headers);
         // An HTTP/2 server that is closing declines requests, which may then be sent again.
@@ -67,18 +67,20 @@ impl Lane {
         let sought = (has_store && kind == Kind::Plain)
             .then(|| Box::new(Sought::new(&head, body.is_empty())));
         headers::tell_of_client(&mut head.headers, route.forwards_client.then_some(peer));
-        (Call::new(head, prefix, body, peer.address, kind, is_safe), sought)
+        (Box::new(Call::new(head, prefix, body, peer.address, kind, is_safe)), sought)
     }
 
-    pub(crate) async fn serve(&self, call: Call, sought: Option<Box<Sought>>) -> Response<Answer> {
+    pub(crate) async fn serve(
+        &self,
+        call: Box<Call>,
+        sought: Option<Box<Sought>>,
+    ) -> Response<Answer> {
         let exchanged = match &sought {
-            None => exchange(&self.targets, call)
-                .await
-                .map_err(|(failure, journey)| (failure, journey.call).into()),
+            None => exchange(&self.targets, call).await,
             // Boxed, as the fallbacks are, so that a plain request's future stays small.
             Some(sought) => Box::pin(self.through_stores(call, sought)).await,
         };
-        let (failure, call) = match exchanged {
+        let Failed { failure, call } = match exchanged {
             Ok(response) => return response,
             Err(failed) => *failed,
         };
@@ -98,9 +100,9 @@ impl Lane {
 
     async fn through_stores(
         &self,
-        call: Call,
+        call: Box<Call>,
         sought: &Sought,
-    ) -> Result<Response<Answer>, Box<(Failure, Call)>> {
+    ) -> Result<Response<Answer>, Box<Failed>> {
         let mut flight = None;
         if let Some(cache) = self.route.cache.as_ref().filter(|_| sought.is_lookup) {
             match cache.look_up(sought, &self.clock).await {
@@ -109,7 +111,10 @@ impl Lane {
                     return Ok(found.response(sought));
                 }
                 Lookup::TimedOut => {
-                    return Err(Box::new((Failure::Unanswered(Problem::LoadTimedOut), call)));
+                    return Err(Box::new(Failed {
+                        failure: Failure::Unanswered(Problem::LoadTimedOut),
+                        call,
+                    }));
                 }
                 Lookup::Miss(own) => flight = own,
             }
@@ -129,14 +134,14 @@ impl Lane {
                 Ok(self.keep(response, sought, flight, version.unwrap_or_default()).await)
             }
             Ok(response) => Ok(response),
-            Err((failure, journey)) => {
+            Err(failed) => {
                 if let Some(flight) = flight {
                     flight.land(matches!(
-                        failure,
+                        failed.failure,
                         Failure::Unanswered(Problem::Rejected(Error::TimedOut(_)))
                     ));
                 }
-                Err(Box::new((failure, journey.call)))
+                Err(failed)
             }
         }
     }

@@ -61,7 +61,7 @@ pub(crate) struct Upload {
     body: ClientBody,
     reader: u32,
     /// What earlier attempts have read, or an error if that is lost. It is never skipped.
-    backlog: Option<Result<Bytes, BoxError>>,
+    backlog: Option<Box<Result<Bytes, BoxError>>>,
 }
 
 impl ClientBody {
@@ -101,7 +101,7 @@ impl ClientBody {
                 None => Some(Err("the body is too large to send again".into())),
             }
         });
-        Upload { body: self.clone(), reader, backlog }
+        Upload { body: self.clone(), reader, backlog: backlog.map(Box::new) }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -181,7 +181,7 @@ impl Body for Upload {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         if let Some(backlog) = self.backlog.take() {
-            return Poll::Ready(Some(backlog.map(Frame::data)));
+            return Poll::Ready(Some((*backlog).map(Frame::data)));
         }
         let Some(shared) = &self.body.0 else { return Poll::Ready(None) };
         let mut state = shared.state.lock();

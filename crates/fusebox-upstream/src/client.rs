@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::UPGRADE;
 use http::{Request, Response};
 use http_body::Body;
 
@@ -47,6 +46,7 @@ pub enum Wish {
 pub struct Link<B: RequestBody> {
     taken: Taken<B>,
     pool: Arc<Pool<B>>,
+    may_switch: bool,
 }
 
 /// A request that got no answer.
@@ -93,7 +93,7 @@ impl<B: RequestBody> Client<B> {
             // Boxed, so that the rare path does not make every request's future larger.
             None => Box::pin(self.0.open(wish)).await?,
         };
-        Ok(Link { taken, pool: self.0.clone() })
+        Ok(Link { taken, pool: self.0.clone(), may_switch: wish == Wish::Upgrade })
     }
 }
 
@@ -103,8 +103,7 @@ impl<B: RequestBody> Link<B> {
         self,
         request: Request<B>,
     ) -> Result<Response<ResponseBody<B>>, Undelivered<B>> {
-        let (pool, may_switch, started) =
-            (self.pool, request.headers().contains_key(UPGRADE), Instant::now());
+        let (pool, may_switch, started) = (self.pool, self.may_switch, Instant::now());
         let (sent, connection, stream) = match self.taken {
             Taken::Own(mut own) => (own.send(request).await, Some(own), None),
             Taken::Shared(shared) => {

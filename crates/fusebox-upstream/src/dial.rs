@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 
-use crate::socket::{self, Socket};
+use crate::socket::Socket;
 use crate::{Origin, Protocol, UpstreamError, tls};
 
 /// How long one address may keep the next from being tried. It allows for one lost packet.
@@ -46,7 +46,7 @@ async fn connect(addresses: &[SocketAddr]) -> io::Result<(Socket, SocketAddr)> {
     for (index, address) in addresses.iter().enumerate() {
         let patience = if index + 1 < addresses.len() { PATIENCE } else { Duration::MAX };
         match timeout(patience, TcpStream::connect(address)).await {
-            Ok(Ok(stream)) => return socket::tune(&stream).map(|()| (Socket(stream), *address)),
+            Ok(Ok(stream)) => return Ok((Socket::new(stream)?.ending_by_reading(), *address)),
             Ok(Err(error)) => failure = error,
             Err(elapsed) => failure = elapsed.into(),
         }

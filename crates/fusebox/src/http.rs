@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::{Error, ErrorType, HasErrorType, Outcome, Rejection};
@@ -27,7 +27,8 @@ pub fn judge_head(status: StatusCode, headers: &HeaderMap) -> Outcome {
 
 /// The `grpc-status` among these headers or trailers. With none, it is a success.
 pub fn judge_grpc(headers: &HeaderMap) -> Outcome {
-    match headers.get("grpc-status").map(|code| code.to_str().ok().and_then(|it| it.parse().ok())) {
+    static STATUS: HeaderName = HeaderName::from_static("grpc-status");
+    match headers.get(&STATUS).map(|code| code.to_str().ok().and_then(|it| it.parse().ok())) {
         None | Some(Some(0)) => Outcome::Success,
         Some(code) => ErrorType::grpc(code.unwrap_or(u32::MAX)).into(),
     }

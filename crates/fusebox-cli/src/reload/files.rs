@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use notify::event::{AccessKind, AccessMode, ModifyKind};
-use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 
 /// A writer that has kept a file open and untouched for this long is taken to be done.
@@ -75,8 +75,11 @@ impl Writers {
                 noted.lock().entry(path).and_modify(|last| *last = written);
             }
         };
+        // Without reads, each of which in the folder would cost the reader and this process a wake-up.
+        let writes = Config::default()
+            .with_event_kinds(EventKindMask::ALL_MODIFY | EventKindMask::ACCESS_CLOSE);
         let mut watcher =
-            cfg!(target_os = "linux").then(|| notify::recommended_watcher(note).ok()).flatten();
+            cfg!(target_os = "linux").then(|| RecommendedWatcher::new(note, writes).ok()).flatten();
         for folder in paths.filter_map(|path| path.parent()) {
             if let Some(Err(error)) =
                 watcher.as_mut().map(|it| it.watch(folder, RecursiveMode::NonRecursive))

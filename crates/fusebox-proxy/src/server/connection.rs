@@ -1,6 +1,5 @@
 //! One client's connection, from its first byte to its close.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
@@ -9,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use fusebox_upstream::socket;
+use fusebox_upstream::socket::Socket;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -35,11 +34,12 @@ const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(250);
 
 pub(super) async fn serve(accepted: Accepted, routes: Routes) -> io::Result<()> {
     let Accepted { stream, address, options, mut draining, slot } = accepted;
-    let (stream, peer) =
-        (TcpStream::from_std(stream)?, Arc::new(Peer::new(address.ip(), &options, slot)));
-    socket::tune(&stream)?;
+    let (stream, peer) = (
+        Socket::new(TcpStream::from_std(stream)?)?,
+        Arc::new(Peer::new(address.ip(), &options, slot)),
+    );
     let greeting = async {
-        let mut stream = Downstream::new(stream, peer.clone());
+        let stream = Downstream::new(stream, peer.clone());
         let Some(tls) = &options.tls else {
             return stream.starts_http2().await.map(|is_http2| (Either::Left(stream), is_http2));
         };
@@ -52,10 +52,7 @@ pub(super) async fn serve(accepted: Accepted, routes: Routes) -> io::Result<()> 
         () = drained(&mut draining, &peer) => return Ok(()),
     };
 
-    let service = service_fn(|request| {
-        let answered = dispatch(&routes.lock(), request, &peer);
-        async { Ok::<_, Infallible>(answered.await) }
-    });
+    let service = service_fn(|request| dispatch(&routes.lock(), request, &peer));
     let ends = Ends { peer: &peer, draining, idle_limit: options.idle_limit };
     if is_http2 {
         let connection = http2::Builder::new(Streams { pause_limit: options.pause_limit })

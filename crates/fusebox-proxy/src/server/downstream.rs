@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use fusebox_upstream::socket::poll_write_parts;
+use fusebox_upstream::socket::Socket;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
 use super::Peer;
@@ -19,7 +18,7 @@ const LINGER_PAUSE: Duration = Duration::from_secs(5);
 /// A client's connection.
 #[derive(Debug)]
 pub(super) struct Downstream {
-    stream: TcpStream,
+    stream: Socket,
     peer: Arc<Peer>,
     stalled: Option<Pin<Box<Sleep>>>,
     /// When the lingering ends at the latest, and when it ends if nothing more comes.
@@ -27,21 +26,21 @@ pub(super) struct Downstream {
 }
 
 impl Downstream {
-    pub(super) fn new(stream: TcpStream, peer: Arc<Peer>) -> Self {
+    pub(super) fn new(stream: Socket, peer: Arc<Peer>) -> Self {
         Self { stream, peer, stalled: None, lingering: None }
     }
 
     /// Waits for its first bytes, and leaves them to be read.
-    pub(super) async fn starts_http2(&mut self) -> io::Result<bool> {
+    pub(super) async fn starts_http2(&self) -> io::Result<bool> {
         let mut start = [0; 4];
-        self.stream.peek(&mut start).await.map(|_| start == *b"PRI ")
+        self.stream.stream().peek(&mut start).await.map(|_| start == *b"PRI ")
     }
 }
 
 impl Drop for Downstream {
     fn drop(&mut self) {
         if self.peer.needs_reset() {
-            _ = self.stream.set_zero_linger();
+            _ = self.stream.stream().set_zero_linger();
         }
     }
 }
@@ -75,7 +74,7 @@ impl AsyncWrite for Downstream {
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if let ready @ Poll::Ready(_) = poll_write_parts(&mut self.stream, cx, parts) {
+        if let ready @ Poll::Ready(_) = Pin::new(&mut self.stream).poll_write_vectored(cx, parts) {
             self.stalled = None;
             return ready;
         }

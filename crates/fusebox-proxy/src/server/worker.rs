@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use fusebox_upstream::Client;
+use fusebox_upstream::socket::batch_writes;
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
@@ -30,6 +31,7 @@ pub(super) struct Worker {
 impl Worker {
     pub(super) fn start(index: usize) -> io::Result<Self> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.spawn(batch_writes());
         let (running, stopped) = oneshot::channel();
         let worker = Self {
             index,
