@@ -35,12 +35,11 @@ pub(crate) fn attempt(
     Watched(Some(Box::pin(async move {
         let head = journey.deliver(&target).await;
         journey.run.stop_timer();
-        let head = if journey.call.body.has_failed()
-            && !matches!(head, Ok(Ok(_) | Err(Problem::ClientStalled)))
-        {
-            Ok(Err(Problem::ClientBrokeOff))
-        } else {
-            head
+        let body = &journey.call.body;
+        let head = match head {
+            Ok(Ok(_) | Err(Problem::ClientStalled)) => head,
+            _ if body.has_failed() => Ok(Err(Problem::ClientBrokeOff)),
+            _ => head,
         };
         (head, journey)
     })))
@@ -62,6 +61,9 @@ impl Journey {
                 Ok(Err(failed)) => failed,
                 Err(problem) => return Ok(Err(problem)),
             };
+            if self.call.body.is_dawdling() && !failed.is_unseen {
+                return Ok(Err(Problem::ClientStalled));
+            }
             self.call.was_seen = was_seen || !failed.is_unseen;
             let is_worth_it =
                 std::mem::take(&mut is_first) && (failed.lost_old_connection || failed.is_unseen);

@@ -12,7 +12,7 @@ use crate::router;
 use crate::targets::Target;
 use crate::upload::{ClientBody, Upload};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Call {
     pub(crate) method: Method,
     pub(crate) uri: Uri,

@@ -100,6 +100,7 @@ pub(crate) async fn exchange(
             return failed(failure, journey.call);
         }
 
+        call.body.stop_reader();
         tried.push(index);
         if targets.all.len() > 1 {
             run.back_off().await;
@@ -120,9 +121,12 @@ fn pass_on(
     if body.is_being_read() {
         let (finished, body) = (response.body_mut().finish_upload(), body.clone());
         tokio::spawn(async move {
-            tokio::select! {
-                () = finished => {}
-                Err(_stalled) = body.sent(limit) => {}
+            let finished = async {
+                finished.await;
+                Ok(())
+            };
+            if tokio::try_join!(finished, body.sent(limit)).is_err() {
+                body.stop_reader();
             }
         });
     }

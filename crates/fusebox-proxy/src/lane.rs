@@ -17,7 +17,7 @@ use crate::server::Peer;
 use crate::store::{Found, Lookup, Sought};
 use crate::targets::{Target, Targets};
 use crate::upload::{ClientBody, Upload};
-use crate::{Route, Upstream, headers};
+use crate::{Route, Store, Upstream, headers};
 
 #[derive(Debug)]
 pub(crate) struct Lane {
@@ -26,6 +26,15 @@ pub(crate) struct Lane {
     pub(crate) targets: Targets,
     pub(crate) fallback_targets: Option<Targets>,
     pub(crate) clock: Clock,
+}
+
+/// A write that may take effect, even if its client leaves. Dropping it ends what was cached.
+struct Write<'a>(Option<&'a Store>, &'a Sought);
+
+impl Drop for Write<'_> {
+    fn drop(&mut self) {
+        self.0.inspect(|cache| cache.invalidate(self.1));
+    }
 }
 
 impl Lane {
@@ -120,18 +129,25 @@ impl Lane {
             }
             self.tallies.add(Count::CacheMiss);
         }
-        let (method, version) =
-            (call.method.clone(), self.route.cache.as_ref().map(|it| it.version_of(sought)));
+        let cache = self.route.cache.as_ref();
+        let (is_get, version) =
+            (call.method == Method::GET, cache.map_or(0, |it| it.version_of(sought)));
+        let mut write = Write(cache.filter(|_| !call.method.is_safe()), sought);
+        let spare = flight.is_some().then(|| call.clone());
         let exchanged = exchange(&self.targets, call).await;
-        if let Some(cache) = self.route.cache.as_ref()
-            && !method.is_safe()
-            && exchanged.as_ref().is_ok_and(|it| it.status().as_u16() < 400)
-        {
-            cache.invalidate(sought);
-        }
+        write.0.take_if(|_| match &exchanged {
+            Ok(response) => response.status().as_u16() >= 400,
+            Err(failed) => !failed.call.was_seen || matches!(failed.failure, Failure::Answered(..)),
+        });
+        drop(write);
         match exchanged {
-            Ok(response) if sought.is_lookup && method == Method::GET => {
-                Ok(self.keep(response, sought, flight, version.unwrap_or_default()).await)
+            Ok(response) if sought.is_lookup && is_get => {
+                match (self.keep(response, sought, flight, version).await, spare) {
+                    (Err(problem), Some(call)) => {
+                        Err(Box::new(Failed { failure: Failure::Unanswered(problem), call }))
+                    }
+                    (kept, _) => Ok(kept.unwrap_or_else(|problem| problem.response(Kind::Plain))),
+                }
             }
             Ok(response) => Ok(response),
             Err(failed) => {

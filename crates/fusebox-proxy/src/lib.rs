@@ -10,6 +10,7 @@ mod answer;
 mod attempt;
 mod call;
 mod dispatch;
+mod download;
 mod exchange;
 mod fallback;
 mod headers;

@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,6 +16,8 @@ use crate::problem::Problem;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
+/// No server gives up on a client that has kept it waiting for less than this.
+pub(crate) const DAWDLING: Duration = Duration::from_millis(500);
 const LONGEST_LOOK: Duration = Duration::from_secs(3600);
 
 /// A larger body streams through, and is not sent again.
@@ -43,7 +45,10 @@ struct State {
     is_being_read: bool,
     /// None for a stream, whose client may be quiet for ever.
     pause_limit: Option<Duration>,
+    /// For how long the client has been waited for, but for its present turn.
+    waited: Duration,
     was_slow: bool,
+    reader_waker: Option<Waker>,
     has_failed: bool,
     /// Who is being waited for, so that a slow client is never taken for a slow upstream.
     turn: (Turn, Instant),
@@ -79,7 +84,9 @@ impl ClientBody {
                 readers: 0,
                 is_being_read: false,
                 pause_limit,
+                waited: Duration::ZERO,
                 was_slow: false,
+                reader_waker: None,
                 has_failed: false,
                 turn,
             };
@@ -92,6 +99,7 @@ impl ClientBody {
         let mut reader = 0;
         let backlog = self.0.as_ref().and_then(|shared| {
             let mut state = shared.state.lock();
+            state.waited = Duration::ZERO;
             (state.is_being_read, state.turn) = (true, (Turn::Upstream, Instant::now()));
             state.readers += 1;
             reader = state.readers;
@@ -125,6 +133,21 @@ impl ClientBody {
         self.is(|state| state.has_failed)
     }
 
+    /// Whether the client is still sending, and so slowly that an upstream may have given up on it.
+    pub(crate) fn is_dawdling(&self) -> bool {
+        self.is(|it| {
+            it.pause_limit.is_some() && it.turn.0 == Turn::Client && it.waited_so_far() > DAWDLING
+        })
+    }
+
+    /// Fails the present reader, which over HTTP/2 would go on after its attempt has ended.
+    pub(crate) fn stop_reader(&self) {
+        let Some(shared) = &self.0 else { return };
+        let mut state = shared.state.lock();
+        (state.readers, state.is_being_read) = (state.readers + 1, false);
+        state.reader_waker.take().into_iter().for_each(Waker::wake);
+    }
+
     /// Whether the client has had to be waited for, since this was last asked.
     pub(crate) fn take_was_slow(&self) -> bool {
         self.is(|state| std::mem::take(&mut state.was_slow))
@@ -145,6 +168,11 @@ impl ClientBody {
 }
 
 impl State {
+    fn waited_so_far(&self) -> Duration {
+        self.waited
+            + if self.turn.0 == Turn::Client { self.turn.1.elapsed() } else { Duration::ZERO }
+    }
+
     fn next_look(&mut self, upstream_limit: Duration) -> Result<Instant, Problem> {
         let ((turn, since), now) = (self.turn, Instant::now());
         let client_limit = self.pause_limit.unwrap_or(Duration::MAX);
@@ -190,6 +218,10 @@ impl Body for Upload {
         }
         let frame = Pin::new(&mut state.incoming).poll_frame(cx);
         state.was_slow |= frame.is_pending();
+        state.reader_waker = frame.is_pending().then(|| cx.waker().clone());
+        if frame.is_ready() {
+            state.waited = state.waited_so_far();
+        }
         if frame.is_ready() || state.turn.0 == Turn::Upstream {
             state.turn =
                 (if frame.is_ready() { Turn::Upstream } else { Turn::Client }, Instant::now());

@@ -37,7 +37,7 @@ pub enum Wish {
     Any,
     /// Not one that has been lying idle.
     New,
-    /// One of HTTP/1.1, which can switch protocols.
+    /// A new one of HTTP/1.1, which can switch protocols.
     Upgrade,
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::net::TcpSocket;
 use tokio::time::{sleep, timeout};
 
 use crate::addresses::Addresses;
@@ -71,7 +72,7 @@ impl<B: RequestBody> Pool<B> {
             shared.was_used.store(true, Relaxed);
             return Some(Taken::Shared(shared.clone()));
         }
-        let latest = kept.idle.pop_back_if(|_| wish != Wish::New)?;
+        let latest = kept.idle.pop_back_if(|_| wish == Wish::Any)?;
         kept.untouched = kept.untouched.min(kept.idle.len());
         Some(Taken::Own(latest))
     }
@@ -95,7 +96,17 @@ impl<B: RequestBody> Pool<B> {
         if !std::mem::replace(&mut self.kept.lock().is_swept, true) {
             tokio::spawn(sweep(Arc::downgrade(self)));
         }
-        let dialled = dial(&self.origin, protocol, &self.look_up().await?).await?;
+        let addresses = match self.look_up().await {
+            Ok(addresses) => addresses,
+            Err(error) => {
+                // The resolver does not say when its trouble is that it has no descriptor.
+                TcpSocket::new_v4().map_err(UpstreamError::Connect)?;
+                Some(self.kept.lock().current.clone())
+                    .filter(|last| !last.is_empty())
+                    .ok_or(error)?
+            }
+        };
+        let dialled = dial(&self.origin, protocol, &addresses).await?;
         if !dialled.is_http2 {
             return Connection::over(dialled).await.map(Taken::Own);
         }

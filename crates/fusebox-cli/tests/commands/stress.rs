@@ -153,7 +153,7 @@ async fn running_out_of_descriptors_is_a_503_that_no_breaker_counts_and_it_passe
         env!("CARGO_BIN_EXE_fusebox"),
         "run",
         "--upstream",
-        &upstream.url(),
+        &upstream.url().replace("127.0.0.1", "localhost"),
     ]);
     limited.args(ANY_PORTS).env("FUSEBOX_WORKERS", "1").kill_on_drop(true);
     let mut sidecar = Sidecar::spawn(limited).await;

@@ -111,6 +111,9 @@ impl Ends<'_> {
         if let Some(ended) = ended {
             return ended.map_err(io::Error::other);
         }
+        if peer.idle_after() == Some(0) {
+            return Ok(());
+        }
         close_gracefully(connection.as_mut());
         // An HTTP/2 client can put off its goodbye for ever.
         tokio::select! {

@@ -4,21 +4,25 @@ use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use http::header::TRANSFER_ENCODING;
 use http::{HeaderValue, Response, StatusCode};
 use http_body::Body;
 use http_body_util::BodyExt;
 use smallvec::SmallVec;
+use tokio::time::{Instant, timeout_at};
 
 use super::sought::Key;
 use super::{Entry, Flight, Sought, Store, Stored, rules};
 use crate::answer::{Answer, NextFrame};
 use crate::lane::Lane;
 use crate::meter::{Count, Tallies};
+use crate::problem::Problem;
 
 /// More pieces than this are not read ahead, however small they are.
 const MAX_PIECES: usize = 256;
+const READ_AHEAD_LIMIT: Duration = Duration::from_secs(1);
 
 impl Lane {
     /// `version` is that of the URL from before the request was sent.
@@ -28,7 +32,7 @@ impl Lane {
         sought: &Sought,
         flight: Option<Flight>,
         version: u64,
-    ) -> Response<Answer> {
+    ) -> Result<Response<Answer>, Problem> {
         let (head, inner) = response.into_parts();
         let (verdict, now) = (rules::judge(sought, head.status, &head.headers), self.clock.now());
         let length = inner.size_hint().lower();
@@ -91,12 +95,12 @@ impl Lane {
             answer = Answer::Copying(Box::new(copying));
         }
         if let Some(flight) = flight {
-            if verdict.fresh_for.is_ok() {
-                answer = ReadAhead::of(answer).await;
-            }
-            flight.land(false);
+            let read =
+                if verdict.fresh_for.is_ok() { ReadAhead::of(answer).await } else { Ok(answer) };
+            flight.land(matches!(read, Err(Problem::UpstreamStalled)));
+            answer = read?;
         }
-        Response::from_parts(head, answer)
+        Ok(Response::from_parts(head, answer))
     }
 }
 
@@ -161,13 +165,18 @@ pub(crate) struct ReadAhead {
 }
 
 impl ReadAhead {
-    async fn of(mut rest: Answer) -> Answer {
-        let mut frames = VecDeque::new();
+    async fn of(mut rest: Answer) -> Result<Answer, Problem> {
+        let (mut frames, deadline) = (VecDeque::new(), Instant::now() + READ_AHEAD_LIMIT);
         while frames.len() < MAX_PIECES && matches!(&rest, Answer::Copying(it) if it.copy.is_some())
         {
-            frames.push_back(rest.frame().await);
+            let Ok(frame) = timeout_at(deadline, rest.frame()).await else { break };
+            frames.push_back(frame.transpose()?.map(Ok));
         }
-        if frames.is_empty() { rest } else { Answer::ReadAhead(Box::new(Self { frames, rest })) }
+        Ok(if frames.is_empty() {
+            rest
+        } else {
+            Answer::ReadAhead(Box::new(Self { frames, rest }))
+        })
     }
 
     pub(crate) fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<NextFrame> {

@@ -123,3 +123,21 @@ async fn another_takes_over_from_a_client_that_leaves_and_all_share_a_timeout() 
     }
     eventually(|| rig.breaker.metrics().totals.failures >= 2).await;
 }
+
+#[tokio::test]
+async fn a_write_whose_client_has_left_ends_the_old_answer_too() {
+    let rig = rig().await;
+    rig.answered(GET, FRESH, "old").await;
+    let (writer, _applying) = (rig.send(POST).await, rig.accept().await);
+    writer.hang_up().await;
+    assert_eq!(rig.answered(GET, FRESH, "new").await.1, "new");
+}
+
+#[tokio::test]
+async fn a_body_that_breaks_off_before_any_of_it_was_sent_is_a_502() {
+    let rig = rig().await;
+    let (mut client, (mut upstream, _)) = (rig.send(GET).await, rig.accept().await);
+    upstream.write(answer(FRESH, "whole").trim_end_matches("ole")).await;
+    drop(upstream);
+    assert_eq!((client.head().await.status(), rig.breaker.metrics().totals.failures), (502, 1));
+}

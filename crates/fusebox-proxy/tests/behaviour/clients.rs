@@ -135,3 +135,18 @@ async fn an_old_client_is_shown_a_broken_body_by_a_reset() {
     drop(upstream);
     assert!(client.ends_in_reset().await);
 }
+
+#[tokio::test]
+async fn an_upstream_that_gives_up_on_a_slow_client_has_not_failed() {
+    let rig = Rig::new().await;
+    let (mut uploader, (reading, _)) = (rig.send(UPLOAD).await, rig.accept().await);
+    let (downloader, (mut writing, _)) = (rig.send(GET).await, rig.accept().await);
+    // Both wait for their clients in real time, as a server's own timeout would.
+    let endless =
+        format!("HTTP/1.1 200 OK\r\nContent-Length: 99999999\r\n\r\n{}", "x".repeat(50_000_000));
+    assert!(tokio::time::timeout(Duration::from_secs(2), writing.write(&endless)).await.is_err());
+    drop((reading, writing));
+    assert_eq!(uploader.head().await.status(), 408);
+    assert!(downloader.rest().await.len() < endless.len());
+    assert_eq!(rig.breaker.metrics().window.calls, 0);
+}

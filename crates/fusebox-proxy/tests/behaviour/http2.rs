@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use fusebox::TimeLimiter;
 use fusebox_upstream::Protocol;
 use h2::client::SendRequest;
 use h2::server::SendResponse;
@@ -11,7 +12,7 @@ use http::{HeaderMap, Request, Response};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
-use crate::rig::{GET, Rig, Wire, answer, eventually, fallback, soon};
+use crate::rig::{GET, Rig, Wire, answer, eventually, fallback, guard, soon};
 
 type Streams = mpsc::UnboundedReceiver<(Request<RecvStream>, SendResponse<Bytes>)>;
 
@@ -196,4 +197,42 @@ async fn a_stream_whose_client_takes_nothing_is_ended_and_holds_up_no_other() {
     Wire::rest(endless).await;
     eventually(|| rig.count("hangups", "") == 1).await;
     assert_eq!(rig.breaker.metrics().totals.failures, 0);
+}
+
+#[tokio::test]
+async fn a_grpc_call_that_hangs_after_its_head_until_its_deadline_is_a_timeout() {
+    let rig = Rig::with(|route| {
+        route.upstreams[0].origin.protocol = Protocol::Http2;
+        guard(route, |it, clock| {
+            it.time_limiter(TimeLimiter::builder("t").clock(clock).build().unwrap())
+        });
+    })
+    .await;
+    let call = Request::post("http://shop/a.B/C")
+        .header("content-type", "application/grpc")
+        .header("grpc-timeout", "3S");
+    let mut client = client(&rig).await;
+    let (response, mut request) = client.send_request(call.body(()).unwrap(), true).unwrap();
+    let mut streams = accept(&rig, 9).await;
+    let _silent = streams.recv().await.unwrap().1.send_response(Response::new(()), false).unwrap();
+    let _response = response.await.unwrap();
+    rig.clock.advance(Duration::from_secs(3));
+    client.send_request(get("/.."), true).unwrap().0.await.unwrap();
+    request.send_reset(Reason::CANCEL);
+    rig.hurrying(eventually(|| rig.breaker.metrics().window.calls == 1)).await;
+    assert_eq!(rig.breaker.metrics().totals.failures, 1);
+}
+
+#[tokio::test]
+async fn an_upload_that_stalls_after_an_early_answer_is_ended() {
+    let rig = to_h2c().await;
+    rig.set_options(|it| it.pause_limit = Duration::from_millis(100));
+    let mut client =
+        rig.send("POST / HTTP/1.1\r\nHost: shop\r\nContent-Length: 9\r\n\r\nhalf").await;
+    let mut streams = accept(&rig, 9).await;
+    let (request, mut respond) = streams.recv().await.unwrap();
+    let _early = respond.send_response(Response::new(()), false).unwrap();
+    client.head().await;
+    assert!(text(request.into_body()).await.is_err());
+    assert_eq!((&*client.rest().await, rig.breaker.metrics().window.calls), ("", 0));
 }

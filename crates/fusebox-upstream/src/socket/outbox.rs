@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::io::{self, ErrorKind, IoSlice};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use tokio::time::timeout;
 /// A larger write is worth a system call of its own, and is not copied.
 const SMALL_BYTES: usize = 4096;
 /// How long the last bytes of a socket that was dropped wait for its peer to make room.
-const ORPHAN_LIMIT: Duration = Duration::from_secs(30);
+const ORPHAN_LIMIT: Duration = Duration::from_secs(5);
 
 thread_local! {
     /// None on a thread that does not batch.
@@ -54,11 +55,13 @@ pub(super) struct Outbox {
     writer: Option<OwnedWriteHalf>,
     /// They stay if sending fails, so that the next write meets the error.
     unsent: Mutex<Vec<u8>>,
+    /// Whether it is in the batch, or has a task waiting for room.
+    is_queued: AtomicBool,
 }
 
 impl Outbox {
     pub(super) fn new(writer: OwnedWriteHalf) -> Arc<Self> {
-        Arc::new(Self { writer: Some(writer), unsent: Mutex::default() })
+        Arc::new(Self { writer: Some(writer), unsent: Mutex::default(), is_queued: false.into() })
     }
 
     pub(super) fn poll_write(
@@ -93,10 +96,12 @@ impl Outbox {
     fn join_batch(self: &Arc<Self>) -> bool {
         BATCH.with_borrow_mut(|batch| {
             let Some(Batch { outboxes, sender }) = batch else { return false };
-            if outboxes.is_empty() {
-                sender.wake_by_ref();
+            if !self.is_queued.swap(true, Relaxed) {
+                if outboxes.is_empty() {
+                    sender.wake_by_ref();
+                }
+                outboxes.push(self.clone());
             }
-            outboxes.push(self.clone());
             true
         })
     }
@@ -128,7 +133,10 @@ impl Outbox {
 
     /// Sends what it can, and says whether the rest has to wait for room.
     fn is_stuck(&self) -> bool {
-        self.send(&mut self.unsent.lock()).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+        let sent = self.send(&mut self.unsent.lock());
+        let is_stuck = sent.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        self.is_queued.store(is_stuck, Relaxed);
+        is_stuck
     }
 
     async fn send_later(self: Arc<Self>) -> io::Result<()> {
