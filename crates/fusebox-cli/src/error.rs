@@ -42,6 +42,8 @@ pub(crate) enum Error {
     #[error("{0}")]
     Declined(String),
     #[error(transparent)]
+    Fleet(#[from] fusebox_fleet::InvalidSettings),
+    #[error(transparent)]
     Sink(#[from] fusebox_observe::push::InvalidSink),
     #[error(transparent)]
     Registry(#[from] RegistryError),

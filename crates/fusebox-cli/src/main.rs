@@ -6,6 +6,7 @@ mod check;
 mod consumers;
 mod demo;
 mod error;
+mod fleet;
 mod origins;
 mod reload;
 mod remote;

@@ -1,6 +1,8 @@
 //! `fusebox run`.
 
+use fusebox::Registry;
 use fusebox_config::Level;
+use fusebox_fleet::Fleet;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -9,7 +11,7 @@ use crate::error::Error;
 use crate::reload::{self, Reloader};
 use crate::sidecar::Sidecar;
 use crate::signals::{self, Hangups};
-use crate::telemetry;
+use crate::{fleet, telemetry};
 
 pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
     let mut loader = args.sources.loader();
@@ -32,8 +34,10 @@ pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
 
     let sinks = telemetry::sinks(&config.server)?;
     let (stop, hangups) = (signals::stop()?, Hangups::catch()?);
-    let (sidecar, ports) = Sidecar::start(config)?;
-    tokio::spawn(fusebox_observe::log_transitions(&sidecar.registry));
+    let registry = Registry::new();
+    tokio::spawn(fusebox_observe::log_transitions(&registry));
+    let fleet = fleet::join(config, &registry).await?;
+    let (sidecar, ports) = Sidecar::start(config, registry)?;
     for route in &config.routes {
         let path = if route.path.is_empty() { "/" } else { &route.path };
         let upstreams = Vec::from_iter(route.upstreams.iter().map(|it| it.url.to_string()));
@@ -50,10 +54,10 @@ pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
         sidecar.address,
         sidecar.admin_address
     );
-    let (serving, mut pushers) = (watch::Sender::new(()), JoinSet::new());
+    let (serving, mut farewells) = (watch::Sender::new(()), JoinSet::new());
     for sink in sinks {
         let mut served = serving.subscribe();
-        pushers
+        farewells
             .spawn(sink.run(sidecar.registry.clone(), async move { _ = served.changed().await }));
     }
     let served = tokio::select! {
@@ -61,6 +65,7 @@ pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
         never = reloader.run(&sidecar, hangups) => match never {},
     };
     drop(serving);
-    pushers.join_all().await;
+    farewells.extend(fleet.map(Fleet::leave));
+    farewells.join_all().await;
     served
 }

@@ -45,12 +45,12 @@ pub(crate) struct Ports {
 
 impl Sidecar {
     /// Takes its ports, so that clients can connect as soon as this returns.
-    pub(crate) fn start(config: &Config) -> Result<(Self, Ports), Error> {
+    pub(crate) fn start(config: &Config, registry: Registry) -> Result<(Self, Ports), Error> {
         // The usual soft limit of 1,024 descriptors is less than one route may need.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "could not raise the limit on open files");
         }
-        let (registry, server) = (Registry::new(), config.server.clone());
+        let server = config.server.clone();
         let token = server.admin_token.as_ref().map_or("", |token| &token.0);
         let ports = Ports {
             routes: listen(server.listen, "`fusebox.listen` or `--listen`")?,

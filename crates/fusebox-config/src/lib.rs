@@ -33,7 +33,7 @@ pub use origin::Origin;
 pub use report::Report;
 pub use route::{Fallback, FixedAnswer, KeyBy, Protocol, Route, Tls, Upstream, UpstreamUrl};
 pub use schema::publish::{json_schema, reference_page};
-pub use server::{InfluxDb, Server};
+pub use server::{Fleet, InfluxDb, Server};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/configuration.md")]

@@ -1,8 +1,8 @@
 use std::net::SocketAddr;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
-use crate::Secret;
+use crate::{Secret, Tls};
 
 /// The sidecar's own settings, which hold until it is restarted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,12 +30,38 @@ pub struct Server {
     pub logs_json: bool,
     /// The least that is logged: `error`, `warn`, `info` or `debug`.
     pub log_level: String,
+    /// Its fleet, if it has one.
+    pub fleet: Option<Fleet>,
     /// How often metrics are pushed, where that is set.
     pub push_interval: Option<Duration>,
     /// The InfluxDB that they are pushed to.
     pub influxdb: Option<InfluxDb>,
     /// The connection string of the Application Insights resource that they are pushed to.
     pub application_insights: Option<Secret>,
+}
+
+/// The Redis through which replicas share their state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fleet {
+    /// The server, each Sentinel, or some of a cluster's nodes. There is at least one.
+    pub urls: Vec<Secret>,
+    /// The name by which Sentinels know the master, if those are Sentinels.
+    pub sentinel_master: Option<String>,
+    /// Whether those are a cluster's nodes.
+    pub is_cluster: bool,
+    /// What keeps applications apart.
+    pub namespace: String,
+    /// How many replicas must trip a breaker before the others open it, where that is set.
+    pub quorum: Option<NonZeroU32>,
+    /// Among how many a shared limit is split if Redis has never answered.
+    pub expected_replicas: NonZeroU32,
+    /// The user, in place of the URL's.
+    pub username: Option<String>,
+    /// The password, in place of the URL's.
+    pub password: Option<Secret>,
+    /// For `rediss://`.
+    pub tls: Tls,
 }
 
 /// An InfluxDB, by the version of its write API.

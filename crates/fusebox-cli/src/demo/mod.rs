@@ -15,7 +15,7 @@ use axum::Router;
 use axum::routing::get;
 use fusebox::breaker::State;
 use fusebox::events::{Interest, Subscription};
-use fusebox::{Breaker, Pattern};
+use fusebox::{Breaker, Pattern, Registry};
 use fusebox_config::Loader;
 use http::header::CONTENT_TYPE;
 use tokio::sync::watch;
@@ -103,11 +103,11 @@ fn start_sidecar(service: &Service, any_ports: bool) -> Result<(Sidecar, Ports),
             SLOW_ABOVE,
         )
         .set("demo", "resilience4j.circuitbreaker.configs.default.slowCallRateThreshold", "50");
-    if !any_ports && let Ok(sidecar) = Sidecar::start(&usual.load()?) {
+    if !any_ports && let Ok(sidecar) = Sidecar::start(&usual.load()?, Registry::new()) {
         return Ok(sidecar);
     }
     let any = usual.set("demo", "fusebox.listen", "127.0.0.1:0");
-    Sidecar::start(&any.set("demo", "fusebox.admin.listen", "127.0.0.1:0").load()?)
+    Sidecar::start(&any.set("demo", "fusebox.admin.listen", "127.0.0.1:0").load()?, Registry::new())
 }
 
 struct Story {

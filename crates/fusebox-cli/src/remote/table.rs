@@ -22,6 +22,7 @@ struct Breaker {
     state: String,
     reason: String,
     opened_because: Option<String>,
+    adopted: bool,
     probe_in_ms: Option<u64>,
     gauges: Vec<Gauge>,
     totals: BTreeMap<String, u64>,
@@ -49,8 +50,9 @@ impl fmt::Display for Status {
         breakers.sort_by_key(|it| {
             URGENCY.iter().position(|state| it.state == *state).unwrap_or(URGENCY.len())
         });
+        let fleet = self.components.iter().find(|it| it.kind == "fleet");
         let header = ["BREAKER", "STATE", "PROBE", "NOW/LIMIT", "OK", "FAILED", "REFUSED", "WHY"];
-        write!(f, "{}", table(header, breakers.into_iter().map(Breaker::row)))?;
+        write!(f, "{}", table(header, breakers.into_iter().map(|it| it.row(fleet.is_some()))))?;
 
         let mut consumers = self.components.iter().filter(|it| it.kind == "consumer").peekable();
         if consumers.peek().is_some() {
@@ -63,12 +65,14 @@ impl fmt::Display for Status {
             });
             write!(f, "\n\n{}", table(header, rows))?;
         }
-        Ok(())
+        fleet.map_or(Ok(()), |it| {
+            write!(f, "\n\n{}", printable(&format!("Fleet {}: {}", it.name, it.summary)))
+        })
     }
 }
 
 impl Breaker {
-    fn row(&self) -> [String; 8] {
+    fn row(&self, is_in_fleet: bool) -> [String; 8] {
         let probe = match self.probe_in_ms {
             None => "-".into(),
             Some(0) => "next call".into(),
@@ -89,7 +93,21 @@ impl Breaker {
             None if self.state == "CLOSED" => "",
             None => &self.reason,
         };
-        [self.name.clone(), self.state.clone(), probe, gauge, ok, failed, refused, why.into()]
+        let whose = match (&*self.state, self.adopted) {
+            (_, true) => " (adopted)",
+            ("OPEN" | "HALF_OPEN", false) if is_in_fleet => " (local)",
+            _ => "",
+        };
+        [
+            self.name.clone(),
+            [&self.state, whose].concat(),
+            probe,
+            gauge,
+            ok,
+            failed,
+            refused,
+            why.into(),
+        ]
     }
 }
 

@@ -4,8 +4,11 @@
 mod check;
 mod consume;
 mod demo;
+mod fleet;
 mod monitoring;
 mod policies;
+#[path = "../../../fusebox-fleet/tests/behaviour/redis.rs"]
+mod redis;
 mod reload;
 mod remote;
 mod run;

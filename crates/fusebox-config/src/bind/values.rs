@@ -90,7 +90,7 @@ impl Binder<'_> {
         for item in self.items(&nodes, latest) {
             let Some(written) = item.word() else { continue };
             let text = self.expand(written, &shown(item, written, item_key)).unwrap_or_default();
-            let is_url = matches!(item_key.kind, Kind::Url);
+            let is_url = matches!(item_key.kind, Kind::Url | Kind::Verbatim);
             for word in words(&text, is_url).filter(|word| !word.is_empty()).take(MAX_ITEMS + 1) {
                 let origin =
                     shown(item, if written.contains("${") { written } else { word }, item_key);
@@ -173,7 +173,10 @@ impl Binder<'_> {
 /// What the commas separate. One in a URL's path separates nothing.
 fn words(text: &str, are_urls: bool) -> impl Iterator<Item = &str> {
     let starts_url = |rest: &str| {
-        rest.starts_with(char::is_whitespace) || rest.is_empty() || rest.starts_with("http")
+        rest.starts_with(char::is_whitespace)
+            || rest.is_empty()
+            || rest.starts_with("http")
+            || rest.starts_with("redis")
     };
     let commas = text
         .match_indices(',')

@@ -7,6 +7,7 @@ mod consumer;
 mod copies;
 mod error_types;
 mod fallback;
+mod fleet;
 mod guards;
 mod inherit;
 mod other_tools;
@@ -76,7 +77,8 @@ pub(crate) fn resolve(
         consumer::consumers(&mut consumer_blocks, commands, &mut modules, &mut files, findings);
     modules.complete(findings);
 
-    let (server, server_block) = server::server(root, findings);
+    let (server, server_block) = server::server(root, &mut files, findings);
+    fleet::check_shared(modules.of(PatternKind::RateLimiter), root, findings);
     let tls = requests::tls(root.block("tls"), &mut files, findings);
     let mut context = Context {
         error_types: ErrorTypes::new(root.block("errorTypes"), predicates, findings),

@@ -57,6 +57,7 @@ pub(super) fn rate_limiter(
         max_wait: block.duration("timeoutDuration")?,
         mode: if block.text("mode")? == "SMOOTH" { Mode::Smooth } else { Mode::Fixed },
         events: events(block)?,
+        is_shared: block.flag("shared"),
         health: health(block),
     })
 }

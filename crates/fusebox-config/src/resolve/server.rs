@@ -2,13 +2,16 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
+use super::fleet::fleet;
 use crate::diagnostic::Findings;
 use crate::schema::sidecar;
 use crate::value::{Block, Setting, Value};
 use crate::{InfluxDb, Secret, Server, bind};
 
-const OWN_KEYS: [&str; 11] = [
+const OWN_KEYS: [&str; 12] = [
+    "fleet",
     "listen",
     "workers",
     "tls",
@@ -23,7 +26,11 @@ const OWN_KEYS: [&str; 11] = [
 ];
 
 /// With the block that `check` shows, in which each key is a whole path.
-pub(super) fn server(root: &Block, findings: &mut Findings) -> (Server, Block) {
+pub(super) fn server(
+    root: &Block,
+    files: &mut Vec<PathBuf>,
+    findings: &mut Findings,
+) -> (Server, Block) {
     let mut block = Block::default();
     for (key, setting) in root.0.iter().filter(|(key, _)| OWN_KEYS.contains(&key.as_str())) {
         flatten(key, setting, &mut block);
@@ -52,6 +59,7 @@ pub(super) fn server(root: &Block, findings: &mut Findings) -> (Server, Block) {
         logs_access: block.flag("accessLog"),
         logs_json: block.text("log.format") == Some("json"),
         log_level: block.text("log.level").unwrap_or_default().into(),
+        fleet: root.get("fleet").and_then(|it| fleet(it, files, findings)),
         push_interval: block.duration("metrics.interval"),
         influxdb: root.block("metrics").get("influxdb").and_then(|it| influxdb(it, findings)),
         application_insights: block.secret("metrics.applicationInsights.connectionString"),

@@ -62,6 +62,7 @@ const RATE_LIMITER_KEYS: Keys = &[EVERY_POLICY, HEALTH, KEYED, STACK_TRACES, &[
     key("limitRefreshPeriod", NANOS_UP, "The period.").or("500ns").formerly("limitRefreshPeriodInMillis").too_few_millis(5),
     key("timeoutDuration", ANY_DURATION, "The longest that a call waits for its permit.").or("5s").formerly("timeoutInMillis").too_few_millis(5),
     key("mode", Kind::Choice(&["FIXED", "SMOOTH"]), "All of a period's permits at its start, or evenly spaced.").or("FIXED"),
+    key("shared", Kind::Flag, "The limit is for all the replicas of the fleet together.").or("false"),
 ]];
 
 #[rustfmt::skip]

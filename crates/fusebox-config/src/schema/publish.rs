@@ -120,6 +120,7 @@ pub fn reference_page() -> String {
     };
     section("`fusebox`", &[sidecar::KEYS]);
     section("`fusebox.admin`", sidecar::ADMIN);
+    section("`fusebox.fleet`", sidecar::FLEET);
     section("`fusebox.log`", sidecar::LOG);
     section("`fusebox.metrics`", sidecar::METRICS);
     section("`fusebox.metrics.influxdb`", sidecar::INFLUXDB);

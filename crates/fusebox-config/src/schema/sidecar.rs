@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::policies::{BULKHEAD, RATE_LIMITER, RETRY, TIME_LIMITER};
-use super::{ANY_DURATION, Key, Keys, Kind, MILLIS_UP, WORDS, breaker, consumer, key};
+use super::{ANY_DURATION, Key, Keys, Kind, MILLIS_UP, ONE_UP, WORDS, breaker, consumer, key};
 
 const BYTES: Kind = Kind::Whole(16_384, u32::MAX as i64);
 const STORE_BYTES: &str = "33554432";
@@ -19,6 +19,7 @@ pub(crate) const KEYS: &[Key] = &[
     key("admin", Kind::Block(ADMIN), "The admin API."),
     key("log", Kind::Block(LOG), "What is written to standard error."),
     key("metrics", Kind::Block(METRICS), "Labels for the metrics, and where they are pushed."),
+    key("fleet", Kind::Block(FLEET), "Shares breakers, overrides and limits with other replicas."),
     key("routes", Kind::Named(&Kind::Block(ROUTE)), "The routes, by name."),
     key("consumers", Kind::Named(&Kind::Block(consumer::KEYS)), "The queue consumers, by name."),
     key("errorTypes", Kind::Dotted(&WORDS), "The error types of a team's own Java classes."),
@@ -28,6 +29,19 @@ pub(crate) const KEYS: &[Key] = &[
 pub(crate) const ADMIN: Keys = &[&[
     key("listen", Kind::Address, "Where it is served. Off loopback, it needs a token.").or("127.0.0.1:8099"),
     key("token", Kind::Verbatim, "Guards all but liveness, readiness and metrics. Also read from `FUSEBOX_ADMIN_TOKEN`."),
+]];
+
+#[rustfmt::skip]
+pub(crate) const FLEET: Keys = &[&[
+    key("redis", Kind::List(&Kind::Verbatim), "Its URL, each Sentinel's, or some of a cluster's. It is never shown. Required."),
+    key("namespace", Kind::Word, "The same for all replicas of one application, and for no other. Required."),
+    key("quorum", ONE_UP, "How many replicas must trip before the others open; by default, more than half, and at least 2."),
+    key("expectedReplicas", ONE_UP, "Among how many a shared limit is split if Redis has never answered.").or("1"),
+    key("sentinelMaster", Kind::Word, "The URLs are Sentinels', which know the master by this name."),
+    key("cluster", Kind::Flag, "The URLs are those of a cluster's nodes.").or("false"),
+    key("username", Kind::Word, "The user of the server that holds the data, in place of the URL's."),
+    key("password", Kind::Verbatim, "That user's password."),
+    key("tls", Kind::Block(CLIENT_TLS), "For `rediss://`, as for a route."),
 ]];
 
 #[rustfmt::skip]

@@ -4,6 +4,7 @@ mod breakers;
 mod consumers;
 mod error_types;
 mod findings;
+mod fleet;
 mod forms;
 mod limits;
 mod monitoring;

@@ -222,6 +222,7 @@ impl<'a> Locked<'a> {
             status: machine.status,
             opened_because: machine.status.state.may_refuse().then_some(machine.opened_because),
             window: machine.window(now),
+            probes_out: machine.probes.out_at(now),
             window_refusals: refusals - refusals_before_window,
             totals: Totals {
                 successes: totals.successes + roster.successes(),

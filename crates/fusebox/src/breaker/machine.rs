@@ -99,11 +99,15 @@ impl Machine {
         Transition { from, to: state, cause, probe_at }
     }
 
-    /// Opens until `deadline` in place of the usual wait, and takes no step of the backoff.
+    /// Opens until `deadline` in place of the usual wait, and takes no step of the backoff. One that
+    /// has yet to recover keeps the reason that it had.
     pub(super) fn adopt(&mut self, deadline: Time, at: Time) -> Transition {
-        let openings = self.openings;
+        let (openings, because) = (self.openings, self.opened_because);
         let transition = self.enter((State::Open, Cause::Adopted), at);
         self.openings = openings;
+        if transition.from != State::Closed {
+            self.opened_because = because;
+        }
         self.status.probe_at = Some(deadline);
         Transition { probe_at: Some(deadline), ..transition }
     }
@@ -133,7 +137,7 @@ impl Machine {
         .map(|(change, at)| (change, at.max(self.configured_at)))
     }
 
-    fn after_wait(&self) -> Change {
+    pub(super) fn after_wait(&self) -> Change {
         (if self.needs.probes == 0 { State::Closed } else { State::HalfOpen }, Cause::WaitOver)
     }
 

@@ -16,6 +16,8 @@ pub struct Metrics {
     /// The calls that its rule is judging by: the probes when half-open, and when open, the calls
     /// that tripped it.
     pub window: Counts,
+    /// The probes that are out, and not overdue.
+    pub probes_out: usize,
     /// The calls refused since that window began.
     pub window_refusals: u64,
     /// Every call since it was made, late results included. A reset leaves these alone.

@@ -12,6 +12,7 @@
 //! A result counts only in the period that admitted its call. One that comes after a transition
 //! reaches its caller and the totals, but never the new window, and is never taken for a probe.
 
+mod following;
 mod future;
 mod locked;
 #[cfg(test)]
@@ -50,7 +51,6 @@ pub use window::Counts;
 
 use self::future::Guarded;
 use self::shared::Shared;
-use crate::clock::Time;
 use crate::events::{Event, EventKind, Subscriber};
 use crate::{Backoff, Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind};
 
@@ -237,29 +237,6 @@ impl Breaker {
             Override::Close => self.transition_to(State::Closed),
             Override::Reset => self.reset(),
         }
-    }
-
-    /// Opens it until `deadline` on another replica's word, and returns whether it did.
-    ///
-    /// It declines a deadline that has passed, when an operator has overridden it, and when it is
-    /// open on its own evidence.
-    pub fn open_until(&self, deadline: Time) -> bool {
-        self.0.update(|locked, now| {
-            let Status { state, cause, .. } = locked.core.machine.status;
-            let has_own_evidence = state == State::Open && cause != Cause::Adopted;
-            let adopts = deadline > now && !state.is_override() && !has_own_evidence;
-            if adopts {
-                let transition = locked.core.machine.adopt(deadline, now);
-                locked.entered(transition, now);
-            }
-            adopts
-        })
-    }
-
-    /// Opens or shuts the gate on probes. While it is shut, a half-open breaker refuses every call,
-    /// so that replicas can take turns to probe. It starts open.
-    pub fn set_probe_gate(&self, open: bool) {
-        self.0.update(|locked, _| locked.core.machine.probe_gate_is_open = open);
     }
 }
 

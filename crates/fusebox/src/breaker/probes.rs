@@ -27,6 +27,10 @@ impl Probes {
         self.out.is_empty() || self.finished as usize + self.out.len() < permitted as usize
     }
 
+    pub(super) fn out_at(&self, now: Time) -> usize {
+        self.out.len() - self.out.partition_point(|probe| probe.overdue_at <= now)
+    }
+
     pub(super) fn is_any_out(&self) -> bool {
         !self.out.is_empty()
     }

@@ -112,8 +112,11 @@ impl Shared {
         }
         self.notice.load().is_none_or(|notice| self.clock.before(notice.until).is_none())
             && self.update(|locked, now| {
-                locked.core.machine.probes.expire(now);
-                locked.core.machine.notice().is_none_or(|notice| notice.until <= now)
+                let machine = &mut locked.core.machine;
+                machine.probes.expire(now);
+                let may_probe =
+                    machine.probe_gate_is_open || machine.after_wait().0 == State::Closed;
+                machine.notice().is_none_or(|notice| notice.until <= now && may_probe)
             })
     }
 

@@ -94,6 +94,8 @@ pub enum Cause {
     Manual,
     /// It took another replica's word, through [`Breaker::open_until`](super::Breaker::open_until).
     Adopted,
+    /// Another replica's probes were good.
+    OthersRecovered,
 }
 
 impl fmt::Display for Cause {
@@ -107,6 +109,7 @@ impl fmt::Display for Cause {
             Self::HalfOpenTooLong => f.write_str("its probes reached no verdict in time"),
             Self::Manual => f.write_str("it was set by hand"),
             Self::Adopted => f.write_str("other replicas tripped"),
+            Self::OthersRecovered => f.write_str("another replica's probes were good"),
         }
     }
 }

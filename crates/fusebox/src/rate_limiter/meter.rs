@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::leases::Leases;
 use super::{Mode, Settings};
 use crate::clock::{Time, nanos};
 
@@ -17,6 +18,8 @@ pub(super) struct Meter {
     balance: i128,
     /// The time up to which the balance is topped up: in fixed mode, the start of the cycle.
     updated: u64,
+    /// While there are these, they stand in for the balance.
+    pub(super) leases: Option<Box<Leases>>,
 }
 
 impl Meter {
@@ -28,14 +31,16 @@ impl Meter {
             mode: settings.mode,
             balance: limit * period,
             updated: now.as_nanos(),
+            leases: None,
         }
     }
 
     /// Keeps the permits that are left or owed. In fixed mode a new limit applies from the next
     /// cycle.
     pub(super) fn reconfigure(&mut self, settings: &Settings) {
+        let leases = self.leases.take();
         let (permits, old) = (self.available(), (self.period, self.mode, self.balance));
-        *self = Self::new(settings, Time::from_nanos(self.updated));
+        *self = Self { leases, ..Self::new(settings, Time::from_nanos(self.updated)) };
         let is_same_scale = (self.period, self.mode) == (old.0, old.1);
         self.balance = if is_same_scale { old.2 } else { i128::from(permits) * self.period };
         if self.mode == Mode::Smooth {
@@ -44,6 +49,9 @@ impl Meter {
     }
 
     pub(super) fn advance(&mut self, now: Time) {
+        if let Some(leases) = &mut self.leases {
+            leases.advance(now);
+        }
         let mut elapsed = now.as_nanos().saturating_sub(self.updated);
         if self.mode == Mode::Fixed {
             elapsed -= elapsed % self.period as u64;
@@ -57,11 +65,21 @@ impl Meter {
 
     /// Negative when callers are waiting for permits that they have reserved.
     pub(super) fn available(&self) -> i64 {
-        self.balance.div_euclid(self.period) as i64
+        self.leases
+            .as_ref()
+            .map_or_else(|| self.balance.div_euclid(self.period) as i64, |it| it.available())
     }
 
     pub(super) fn covers(&self, permits: u32) -> bool {
-        self.balance >= i128::from(permits) * self.period
+        match &self.leases {
+            Some(leases) => leases.available() >= permits.into(),
+            None => self.balance >= i128::from(permits) * self.period,
+        }
+    }
+
+    /// Whether they are sure to come, to a call that waits.
+    pub(super) fn can_promise(&self, permits: u32) -> bool {
+        permits == 0 || self.leases.as_ref().is_none_or(|it| it.first_with(permits).is_some())
     }
 
     pub(super) fn has_new_cycle(&self, now: Time) -> bool {
@@ -74,12 +92,18 @@ impl Meter {
 
     /// In fixed mode, when the balance next changes by itself.
     pub(super) fn cycle_end(&self) -> Option<Time> {
+        if let Some(leases) = &self.leases {
+            return leases.next_change();
+        }
         (self.mode == Mode::Fixed)
             .then(|| Time::from_nanos(self.updated.saturating_add(self.period as u64)))
     }
 
     /// How long after `now` the balance covers `permits`.
     pub(super) fn wait_for(&self, permits: u32, now: Time) -> Duration {
+        if let Some(leases) = &self.leases {
+            return leases.wait_for(permits, now);
+        }
         let shortfall = i128::from(permits) * self.period - self.balance;
         if shortfall <= 0 || permits == 0 {
             return Duration::ZERO;
@@ -92,6 +116,9 @@ impl Meter {
     }
 
     pub(super) fn take(&mut self, permits: i64) {
-        self.balance -= i128::from(permits) * self.period;
+        match &mut self.leases {
+            Some(leases) => leases.take(permits),
+            None => self.balance -= i128::from(permits) * self.period,
+        }
     }
 }

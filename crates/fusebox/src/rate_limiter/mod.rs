@@ -1,5 +1,6 @@
 //! Limiting how often calls start.
 
+mod leases;
 mod loans;
 mod meter;
 mod settings;
@@ -226,7 +227,8 @@ impl RateLimiter {
         }
         state.meter.advance(now);
         let wait = state.meter.wait_for(permits, now);
-        let is_refused = wait > settings.max_wait.min(patience);
+        let is_refused =
+            wait > settings.max_wait.min(patience) || !state.meter.can_promise(permits);
         if !is_refused {
             state.grant(permits.into());
         }
@@ -259,7 +261,8 @@ impl RateLimiter {
         }
         let shortage = (!state.meter.covers(1)).then(|| {
             let next_permit = now + state.meter.wait_for(1, now);
-            Shortage { next_permit, max_wait_nanos: nanos(max_wait), limit, period }
+            let max_wait_nanos = if state.meter.can_promise(1) { nanos(max_wait) } else { 0 };
+            Shortage { next_permit, max_wait_nanos, limit, period }
         });
         if self.0.shortage.load() != shortage {
             self.0.shortage.store(shortage);
@@ -283,6 +286,13 @@ impl RateLimiter {
         locked.state.grant(-self.0.loans.call_in());
         locked.state.meter.advance(now);
         locked
+    }
+}
+
+/// Only clones are equal.
+impl PartialEq for RateLimiter {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 

@@ -19,6 +19,8 @@ pub struct Settings {
     pub mode: Mode,
     /// Which events it reports.
     pub events: EventSettings,
+    /// Whether the limit is for all replicas together, once they have joined a fleet. Default off.
+    pub is_shared: bool,
     /// What it contributes to the health endpoint. Default: nothing.
     pub health: HealthIndicator,
 }
@@ -41,6 +43,7 @@ impl Default for Settings {
             max_wait: Duration::from_secs(5),
             mode: Mode::Fixed,
             events: EventSettings::default(),
+            is_shared: false,
             health: HealthIndicator::Off,
         }
     }
@@ -63,6 +66,11 @@ impl Builder<RateLimiter> {
     /// Sets [`Settings::max_wait`].
     pub fn max_wait(self, wait: Duration) -> Self {
         self.with(|settings| settings.max_wait = wait)
+    }
+
+    /// Sets [`Settings::is_shared`].
+    pub fn shared(self, on: bool) -> Self {
+        self.with(|settings| settings.is_shared = on)
     }
 
     /// Sets [`Settings::mode`].

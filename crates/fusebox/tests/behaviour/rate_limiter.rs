@@ -155,3 +155,22 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn leased_permits_replace_its_own_and_last_only_for_their_span() {
+    for mode in [Mode::Fixed, Mode::Smooth] {
+        let (limiter, clock) = per_second(100, mode, Duration::ZERO);
+        let start = clock.now();
+        limiter.lease(start..start + secs(1), |left| left + 5);
+        limiter.lease(start + secs(1)..start + secs(2), |left| left + 7);
+        assert_eq!(passes(&limiter, 3), 3);
+        limiter.lease(start..start + secs(1), |left| left * 2);
+        assert_eq!(passes(&limiter, 50), 4);
+        clock.advance(secs(1));
+        assert_eq!(passes(&limiter, 6), 6);
+        clock.advance(secs(1));
+        assert_eq!(passes(&limiter, 50), 0);
+        limiter.end_leases();
+        assert_eq!(passes(&limiter, 1), 1);
+    }
+}

@@ -66,3 +66,29 @@ fn adopting_yields_to_overrides_to_own_evidence_and_to_the_past() {
     let (breaker, clock) = breaker();
     assert!(!breaker.open_until(clock.now()));
 }
+
+#[test]
+fn anothers_recovery_closes_an_adopted_trip_and_lets_its_own_trip_probe() {
+    let (adopter, clock) = breaker();
+    adopter.open_until(clock.now() + WAIT);
+    let ((tripped, _), (forced, _)) = (breaker(), breaker());
+    trip(&tripped);
+    forced.transition_to(State::ForcedOpen);
+    let followed = [adopter, tripped, forced].map(|breaker| {
+        breaker.follow_recovery();
+        breaker.state()
+    });
+    assert_eq!(followed, [State::Closed, State::HalfOpen, State::ForcedOpen]);
+}
+
+#[test]
+fn a_moved_deadline_keeps_the_reason_and_a_shut_gate_outlasts_it() {
+    let (breaker, clock) = breaker();
+    trip(&breaker);
+    breaker.move_probe_to(clock.now() + secs(1));
+    assert!(matches!(breaker.status().cause, Cause::Tripped(_)) && !breaker.would_admit());
+    clock.advance(secs(2));
+    assert!(breaker.would_admit());
+    breaker.set_probe_gate(false);
+    assert!(!breaker.would_admit() && breaker.try_acquire().is_err());
+}

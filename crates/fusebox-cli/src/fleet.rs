@@ -1,0 +1,25 @@
+//! A configuration's fleet.
+
+use fusebox::Registry;
+use fusebox_config::Config;
+use fusebox_fleet::{Fleet, Settings, Topology};
+
+use crate::error::Error;
+
+/// Makes the policies first, so that they have the fleet's state before their first call.
+pub(crate) async fn join(config: &Config, registry: &Registry) -> Result<Option<Fleet>, Error> {
+    let Some(fleet) = config.server.fleet.clone() else { return Ok(None) };
+    config.apply(registry)?;
+    let mut settings = Settings::new("", fleet.namespace);
+    settings.urls = fleet.urls.into_iter().map(|url| url.0).collect();
+    settings.topology = match fleet.sentinel_master {
+        Some(master) => Topology::Sentinel(master),
+        None if fleet.is_cluster => Topology::Cluster,
+        None => Topology::Single,
+    };
+    (settings.quorum, settings.expected_replicas) = (fleet.quorum, fleet.expected_replicas);
+    (settings.username, settings.password) = (fleet.username, fleet.password.map(|it| it.0));
+    (settings.roots, settings.identity) =
+        (fleet.tls.roots, fleet.tls.identity.map(|(chain, key)| (chain, key.0)));
+    Ok(Some(Fleet::join(registry, settings).await?))
+}

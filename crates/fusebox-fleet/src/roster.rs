@@ -1,0 +1,43 @@
+//! The names that a replica declares.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use fusebox::{Breaker, Pattern, RateLimiter};
+
+#[derive(Debug, Default)]
+pub(crate) struct Roster {
+    /// Replicas with the same names mostly have the same. If not, they only cost Redis a little more.
+    pub(crate) id: String,
+    pub(crate) names: BTreeSet<String>,
+    /// The one that Redis may still list this replica under.
+    pub(crate) left: Option<String>,
+    pub(crate) is_known_to_redis: bool,
+}
+
+impl Roster {
+    /// Gives the breakers that are new.
+    pub(crate) fn update<'b>(
+        &mut self,
+        breakers: &'b [Breaker],
+        limiters: &[RateLimiter],
+    ) -> Vec<&'b Breaker> {
+        let mut hasher = DefaultHasher::new();
+        breakers.len().hash(&mut hasher);
+        for name in breakers.iter().map(Pattern::name).chain(limiters.iter().map(Pattern::name)) {
+            name.hash(&mut hasher);
+        }
+        let id = format!("{:016x}", hasher.finish());
+        if id == self.id {
+            return Vec::new();
+        }
+        let of_breaker = |it: &Breaker| format!("breaker {}", it.name());
+        let new = breakers.iter().filter(|it| !self.names.contains(&of_breaker(it))).collect();
+        let of_limiters = limiters.iter().map(|it| format!("limiter {}", it.name()));
+        // Redis has no empty sets.
+        self.names =
+            breakers.iter().map(of_breaker).chain(of_limiters).chain([String::new()]).collect();
+        (self.left, self.is_known_to_redis) = (Some(std::mem::replace(&mut self.id, id)), false);
+        new
+    }
+}

@@ -1,0 +1,21 @@
+-- The start of each script. KEYS[1] is the prefix of every key, and ARGV[1] the request, as JSON.
+-- Times are milliseconds on this server's clock; replicas send and get only durations.
+
+local ask = cjson.decode(ARGV[1])
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local function key(...)
+  return KEYS[1] .. ':' .. table.concat({ ... }, ':')
+end
+
+-- Replicas that declare the same names share a roster, so a heartbeat need not touch each name.
+local function declarers(name)
+  local count = 0
+  for _, roster in ipairs(redis.call('ZRANGEBYSCORE', key('rosters'), now, '+inf')) do
+    if redis.call('SISMEMBER', key('declared', roster), name) == 1 then
+      count = count + redis.call('ZCOUNT', key('alive', roster), now, '+inf')
+    end
+  end
+  return count
+end
