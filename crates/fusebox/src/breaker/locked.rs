@@ -90,6 +90,10 @@ impl<'a> Locked<'a> {
             core.refusals_before_window = core.roster.refusals();
         }
         if transition.from != transition.to {
+            // A subscriber may act on the event before the new state is published.
+            if transition.from == State::Closed {
+                self.shared.word.store(self.shared.word().leaving_for(transition.to).0, Release);
+            }
             core.journal.write(at, EventKind::Transition(transition));
         }
     }

@@ -33,6 +33,15 @@ impl Word {
         Self(if on { self.0 | flag } else { self.0 })
     }
 
+    /// A closed breaker's word, changed just enough to send callers to the lock.
+    pub(super) fn leaving_for(self, state: State) -> Self {
+        Self(
+            self.0 & !(0b111 << Self::STATE_SHIFT)
+                | (state as u64) << Self::STATE_SHIFT
+                | Self::GUARDED,
+        )
+    }
+
     /// Whether any of `flags` is set.
     #[inline]
     pub(super) fn has(self, flags: u64) -> bool {

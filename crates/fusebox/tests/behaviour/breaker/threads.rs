@@ -1,6 +1,9 @@
 use std::sync::Barrier;
 use std::thread;
 
+use fusebox::Pattern;
+use fusebox::events::{EventKind, Interest};
+
 use super::*;
 
 fn on_threads<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {
@@ -57,4 +60,17 @@ fn a_call_from_a_thread_locals_destructor_counts() {
         succeed(&breaker, 10);
     });
     assert_eq!(breaker.metrics().totals.successes, 80);
+}
+
+#[test]
+fn whoever_hears_of_a_trip_finds_it_open() {
+    for _ in 0..2000 {
+        let (breaker, _) = breaker();
+        let changes = breaker.subscribe(Interest::Changes);
+        thread::scope(|scope| {
+            scope.spawn(|| fail(&breaker, 5));
+            while !matches!(changes.next_blocking().unwrap().kind, EventKind::Transition(_)) {}
+            assert_eq!(breaker.state(), State::Open);
+        });
+    }
 }
