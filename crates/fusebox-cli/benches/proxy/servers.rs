@@ -64,19 +64,25 @@ impl Bench {
     }
 
     pub(crate) fn start(&self, core: &str, address: SocketAddr, command: &[&str]) -> Server {
-        let mut taskset = Command::new("taskset");
+        let (mut taskset, log) =
+            (Command::new("taskset"), self.path(&format!("{}.log", address.port())));
         taskset
             .current_dir(self.0.path())
             .args(["-c", core])
             .args(command)
             .stdout(Stdio::null())
-            .stderr(Stdio::null());
+            .stderr(fs::File::create(&log).unwrap());
         let server = Server { address, admin: address, process: taskset.spawn().unwrap() };
         let is_up = |_| {
             sleep(Duration::from_millis(50));
             TcpStream::connect(address).is_ok()
         };
-        assert!((0..100).any(is_up), "{} did not start; is it installed?", command[0]);
+        assert!(
+            (0..100).any(is_up),
+            "{} did not start: {}",
+            command[0],
+            fs::read_to_string(log).unwrap()
+        );
         server
     }
 }
