@@ -150,7 +150,7 @@ fn rate_limiter(limiter: &RateLimiter) -> Value {
     let (metrics, settings) = (limiter.metrics(), limiter.settings());
     json!({
         "name": limiter.name(), "limit": settings.limit, "periodMs": millis(settings.period),
-        "available": metrics.available, "waiting": metrics.waiting,
+        "isShared": settings.is_shared, "available": metrics.available, "waiting": metrics.waiting,
         "granted": metrics.granted, "refusals": metrics.refusals,
     })
 }

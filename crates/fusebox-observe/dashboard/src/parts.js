@@ -18,12 +18,7 @@ FIRST_KINDS.forEach(addList);
 /** @type {(status: Status) => Part[]} */
 export const partsOf = ({ components, rateLimiters, bulkheads }) => [
   ...components,
-  ...rateLimiters.map(({ name, limit, periodMs, available, waiting, granted, refusals }) => ({
-    kind: 'rate_limiter',
-    name,
-    gauges: [{ label: `taken per ${milliseconds(periodMs)}`, value: Math.max(0, limit - available), limit, unit: '' }],
-    figures: { granted, waiting, refusals },
-  })),
+  ...rateLimiters.map(limiterPart),
   ...bulkheads.map(({ name, limit, inFlight, waiting, refusals }) => ({
     kind: 'bulkhead',
     name,
@@ -31,6 +26,15 @@ export const partsOf = ({ components, rateLimiters, bulkheads }) => [
     figures: { waiting, refusals },
   })),
 ];
+
+/** @type {(limiter: RateLimiter) => Part} */
+function limiterPart({ name, limit, periodMs, isShared, available, waiting, granted, refusals }) {
+  const part = { kind: 'rate_limiter', name, figures: { granted, waiting, refusals } };
+  const period = `per ${milliseconds(periodMs)}`;
+  // A replica knows what it has in hand, and not what the fleet has taken.
+  if (isShared) return { ...part, summary: `Shared: ${limit} ${period}, with ${available} in hand here` };
+  return { ...part, gauges: [{ label: `taken ${period}`, value: Math.max(0, limit - available), limit, unit: '' }] };
+}
 
 /** @param {Part[]} parts */
 export function showParts(parts) {

@@ -48,6 +48,7 @@ interface RateLimiter {
   name: string;
   limit: number;
   periodMs: number;
+  isShared: boolean;
   available: number;
   waiting: number;
   granted: number;

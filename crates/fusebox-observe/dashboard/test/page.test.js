@@ -35,7 +35,12 @@ describe('the page', { concurrency: 3 }, () => {
     const fusebox = await run(t, {
       fusebox: { consumers: { orders: { source, deliverTo: notABroker, deadLetter: 'dead.orders' } } },
       modules: {
-        ratelimiter: { instances: { search: { limitForPeriod: 7, limitRefreshPeriod: '1s' } } },
+        ratelimiter: {
+          instances: {
+            search: { limitForPeriod: 7, limitRefreshPeriod: '1s' },
+            sms: { limitForPeriod: 8, limitRefreshPeriod: '1s', shared: true },
+          },
+        },
         bulkhead: { instances: { reports: { maxConcurrentCalls: 9 } } },
       },
     });
@@ -44,6 +49,7 @@ describe('the page', { concurrency: 3 }, () => {
       const list = (name) => page.getByRole('region', { name });
       await expectText(list('Consumers'), /orders.*Held/s);
       await expectText(list('Rate limiters'), /search.*Taken per 1 s0 \/ limit 7/s);
+      await expectText(list('Rate limiters'), /sms.*Shared: 8 per 1 s, with 8 in hand here/s);
       await expectText(list('Bulkheads'), /reports.*In flight0 \/ limit 9/s);
       await expectText(list('Routes'), /inventory.*Responses: 2xx3/s);
       assert.ok(await page.locator('#actions').isHidden());
