@@ -205,14 +205,15 @@ impl Quota {
     }
 
     /// Enough for the calls that it expects or, for a sudden burst, half of an equal share. That half
-    /// shrinks as the window passes, so that an idle replica leaves it to the busy ones.
+    /// shrinks as the window passes, so that an idle replica leaves it to the busy ones. It is less in
+    /// a window that is too short for giving permits back.
     fn target(&self, span: &Range<Time>, capacity: u32, now: Time) -> u32 {
         let (starts_in, left) = (span.start - now, span.end - span.start.max(now));
         let is_near = starts_in <= LOOKAHEAD / 2;
         let expected =
             if is_near { self.demand.0 * left.min(LOOKAHEAD).as_secs_f64() } else { 0.0 };
-        let reserve =
-            f64::from(capacity / self.replicas / 2) * left.div_duration_f64(self.windows.length());
+        let reserve = f64::from(capacity / self.replicas / 2)
+            * left.div_duration_f64(self.windows.length().max(LOOKAHEAD));
         let least = u32::from(now - self.called_at < CALLS_EXPECTED_FOR);
         // Until a window is about to begin, the others' equal shares of it are kept for them.
         let most = if starts_in > 2 * TICK { capacity.div_ceil(self.replicas) } else { capacity };
