@@ -162,10 +162,14 @@ async fn running_out_of_descriptors_is_a_503_that_no_breaker_counts_and_it_passe
         clients.push(TcpStream::connect(&sidecar.address).await.unwrap());
     }
     sidecar.logged("could not accept").await;
-    for client in &mut clients[..20] {
+    // A descriptor may come free for a moment. A request that gets it is kept waiting.
+    let gate = upstream.gate.write().await;
+    let answers = stream::iter(&mut clients[..20]).map(async |client| {
         client.write_all(b"GET / HTTP/1.1\r\nHost: shop\r\n\r\n").await.unwrap();
-        assert_eq!(status(client).await, 503);
-    }
+        status(client).await
+    });
+    assert_eq!(answers.buffer_unordered(4).take(17).collect::<Vec<_>>().await, [503; 17]);
+    drop(gate);
     drop(clients);
     eventually(async || sidecar.get("/").await.status() == 200).await;
     assert_eq!(sidecar.breaker("upstream").await["failedCalls"], 0);
