@@ -1,12 +1,16 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Parser, Subcommand};
+use clap_complete::Shell;
 use fusebox_config::Loader;
 use reqwest::Url;
 
 /// Circuit breakers for any service: fail fast, keep answering, recover by itself.
 #[derive(Debug, Parser)]
 #[command(name = "fusebox", version)]
+#[command(
+    after_help = "Examples:\n  fusebox demo\n  fusebox run --upstream http://127.0.0.1:8080\n  fusebox check application.yml"
+)]
 pub(crate) struct Args {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -15,6 +19,7 @@ pub(crate) struct Args {
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     /// Watch Fusebox carry a service through an outage
+    #[command(after_help = "Examples:\n  fusebox demo\n  fusebox demo queue --once")]
     Demo {
         #[arg(value_enum, default_value = "page")]
         story: Story,
@@ -40,6 +45,11 @@ pub(crate) enum Command {
         after_help = "Examples:\n  fusebox breaker inventory open\n  fusebox breaker inventory close"
     )]
     Breaker(BreakerArgs),
+    /// Print a shell's completions for this command
+    #[command(
+        after_help = "Example:\n  fusebox completions fish > ~/.config/fish/completions/fusebox.fish"
+    )]
+    Completions { shell: Shell },
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

@@ -18,7 +18,8 @@ mod telemetry;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Generator;
 
 use crate::args::{Args, Command, Story};
 use crate::error::Error;
@@ -35,6 +36,13 @@ async fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Status(args) => remote::status(&args).await,
         Command::Breaker(args) => remote::steer(&args).await,
+        Command::Completions { shell } => {
+            // This fails only if its reader has gone.
+            let mut command = Args::command().bin_name("fusebox");
+            command.build();
+            _ = shell.try_generate(&command, &mut std::io::stdout());
+            Ok(())
+        }
     };
     match result {
         Ok(()) => return ExitCode::SUCCESS,

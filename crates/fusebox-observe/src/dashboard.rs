@@ -2,7 +2,7 @@
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
-use axum::response::Html;
+use axum::response::{Html, Redirect};
 use axum::routing::get;
 
 const CSS: &str = "text/css; charset=utf-8";
@@ -48,7 +48,9 @@ pub(crate) async fn page() -> Html<&'static str> {
 
 /// The page's links are relative, so it works at the root as it does at `/fusebox`.
 pub(crate) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    ASSETS.iter().fold(Router::new().route("/fusebox", get(page)), |router, (path, kind, text)| {
+    let to_page = get(async || Redirect::temporary("../fusebox"));
+    let router = Router::new().route("/fusebox", get(page)).route("/fusebox/", to_page);
+    ASSETS.iter().fold(router, |router, (path, kind, text)| {
         router.route(&format!("/fusebox/{path}"), get(([(CONTENT_TYPE, *kind)], *text)))
     })
 }

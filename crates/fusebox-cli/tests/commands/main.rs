@@ -1,10 +1,16 @@
 //! The `fusebox` binary, run as a user runs it.
 #![cfg(unix)]
 
+#[path = "../../../fusebox-queue/tests/brokers/servers.rs"]
+#[expect(dead_code, reason = "the queue's tests use more of it")]
+mod brokers;
 mod check;
 mod consume;
 mod demo;
+mod deploy;
+mod examples;
 mod fleet;
+mod help;
 mod monitoring;
 mod policies;
 #[path = "../../../fusebox-fleet/tests/behaviour/redis.rs"]

@@ -1,0 +1,18 @@
+use crate::support::{Sidecar, finish, folder_with, fusebox};
+
+#[tokio::test]
+async fn the_kubernetes_manifests_configuration_runs_and_its_probes_answer() {
+    let manifest = std::fs::read_to_string("../../deploy/kubernetes.yml").unwrap();
+    let config = manifest.split_once("fusebox.yml: |\n").unwrap().1.split_once("---").unwrap().0;
+    let (folder, token) = (folder_with(&[("fusebox.yml", config)]), [("FUSEBOX_ADMIN_TOKEN", "t")]);
+    let mut check = fusebox(folder.path(), &["check", "--strict", "fusebox.yml"]);
+    check.envs(token);
+    assert_eq!(finish(check).await.code, 0);
+
+    let sidecar = Sidecar::start_with(folder.path(), &["fusebox.yml"], &token).await;
+    let probes = Vec::from_iter(manifest.split("httpGet: {path: ").skip(1));
+    assert_eq!(probes.len(), 3);
+    for probe in probes {
+        assert_eq!(sidecar.admin_get(probe.split_once(',').unwrap().0).await.status(), 200);
+    }
+}
