@@ -130,7 +130,9 @@ async fn a_write_whose_client_has_left_ends_the_old_answer_too() {
     rig.answered(GET, FRESH, "old").await;
     let (writer, _applying) = (rig.send(POST).await, rig.accept().await);
     writer.hang_up().await;
-    assert_eq!(rig.answered(GET, FRESH, "new").await.1, "new");
+    // Its socket closes a moment before its request is dropped.
+    let read = async { while rig.send(GET).await.message().await.1 != "new" {} };
+    tokio::join!(read, async { rig.accept().await.0.write(&answer(FRESH, "new")).await });
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-use crate::rig::{GET, OK, POST, Rig, ask};
+use crate::rig::{GET, OK, POST, Rig, answer, ask};
 
 #[tokio::test]
 async fn the_longest_prefix_of_whole_segments_wins_and_an_upstream_path_replaces_it() {
@@ -214,8 +214,12 @@ async fn the_most_exact_host_that_has_the_path_wins() {
         ("shop.example", "/v1", "/any/v1"),
         ("myshop.example", "/v1", "/any/v1"),
     ] {
-        let _client = rig.send(&ask(&format!("GET {path}"), &format!("Host: {host}"))).await;
-        assert_eq!(rig.accept().await.1.line, format!("GET {expected} HTTP/1.1"));
+        let mut client = rig.send(&ask(&format!("GET {path}"), &format!("Host: {host}"))).await;
+        let (mut upstream, head) = rig.accept().await;
+        assert_eq!(head.line, format!("GET {expected} HTTP/1.1"));
+        // Unanswered calls would open the breaker.
+        upstream.write(&answer("200 OK", "")).await;
+        client.head().await;
     }
 }
 
