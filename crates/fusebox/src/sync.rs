@@ -4,11 +4,11 @@
 //! the tests under `tests/` included, gets the real ones.
 
 #[cfg(test)]
-pub(crate) use model::{AtomicU64, Mutex, MutexGuard};
+pub(crate) use model::{AtomicU64, Mutex, MutexGuard, fence};
 #[cfg(not(test))]
 pub(crate) use {
     parking_lot::{Mutex, MutexGuard},
-    std::sync::atomic::AtomicU64,
+    std::sync::atomic::{AtomicU64, fence},
 };
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,7 +31,8 @@ impl Tally {
 
 #[cfg(test)]
 mod model {
-    pub(crate) use loom::sync::{MutexGuard, atomic::AtomicU64};
+    pub(crate) use loom::sync::MutexGuard;
+    pub(crate) use loom::sync::atomic::{AtomicU64, fence};
 
     #[derive(Debug, Default)]
     pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);

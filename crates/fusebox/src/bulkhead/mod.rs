@@ -2,19 +2,21 @@
 
 mod settings;
 mod slots;
+mod spares;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use crossbeam_utils::CachePadded;
 use smol_str::SmolStr;
 
 pub use settings::Settings;
 
 use self::slots::Slots;
 use crate::base::{Base, Locked, delegate_to_base};
+use crate::counter::Counter;
 use crate::events::EventKind;
 use crate::pipeline::{CallFuture, Run};
 use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind, Rejection};
@@ -38,7 +40,10 @@ pub struct Bulkhead(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     base: Base<Settings, Queue>,
-    slots: CachePadded<Slots>,
+    slots: Slots,
+    /// Whether a call that finds it full may wait.
+    has_queue: AtomicBool,
+    refusals: Counter,
 }
 
 /// A waiter that is taken off the queue by someone else has been given a slot.
@@ -46,7 +51,6 @@ struct Shared {
 struct Queue {
     waiters: BTreeMap<Place, Waker>,
     issued: u64,
-    refusals: u64,
 }
 
 /// A place in the queue. Its holder must [`leave`](Bulkhead::leave) unless it gets its turn.
@@ -130,7 +134,12 @@ impl Bulkhead {
         let (Locked { settings, state, .. }, in_flight) =
             (&*self.0.base.lock(), self.0.slots.in_flight());
         let available = settings.max_calls.saturating_sub(in_flight);
-        Metrics { in_flight, available, waiting: state.waiters.len(), refusals: state.refusals }
+        Metrics {
+            in_flight,
+            available,
+            waiting: state.waiters.len(),
+            refusals: self.0.refusals.get(),
+        }
     }
 
     /// Takes a slot, or else a place in the queue for as long as the call may wait.
@@ -143,24 +152,33 @@ impl Bulkhead {
             self.0.base.routine(|| EventKind::Admitted);
             return Ok(None);
         }
-        self.join_queue(patience()).map(Some)
+        match self.0.slots.full_at() {
+            Some(limit) if !self.0.has_queue.load(Relaxed) => Err(self.refuse(limit)),
+            _ => self.enter_locked(patience()),
+        }
     }
 
-    fn join_queue(&self, patience: Duration) -> Result<(Place, Duration), Refusal> {
+    fn enter_locked(&self, patience: Duration) -> Result<Option<(Place, Duration)>, Refusal> {
         let mut locked = self.0.base.lock();
-        let Locked { settings, state: queue, .. } = &mut *locked;
-        let wait = settings.max_wait.min(patience);
+        let Locked { settings, journal, state: queue } = &mut *locked;
+        self.0.slots.call_in_spares();
+        if self.0.slots.take() {
+            journal.write(self.0.base.clock.recent(), EventKind::Admitted);
+            return Ok(None);
+        }
+        let (wait, limit) = (settings.max_wait.min(patience), settings.max_calls);
         if wait.is_zero() || queue.waiters.len() >= settings.max_waiting as usize {
-            return Err(self.refuse(&mut locked));
+            drop(locked);
+            return Err(self.refuse(limit));
         }
         queue.issued += 1;
         let place = Place(queue.issued);
         queue.waiters.insert(place, Waker::noop().clone());
-        self.0.slots.set_queued(true);
+        self.0.slots.start_queue();
         drop(locked);
         // A slot may have been freed before the queue was flagged.
         self.serve_queue();
-        Ok((place, wait))
+        Ok(Some((place, wait)))
     }
 
     /// Ready once the waiter has a slot.
@@ -183,13 +201,14 @@ impl Bulkhead {
 
     /// The refusal of a call whose wait has run out.
     pub(crate) fn refusal(&self) -> Refusal {
-        self.refuse(&mut self.0.base.lock())
+        self.refuse(self.settings().max_calls)
     }
 
-    fn refuse(&self, locked: &mut Locked<Settings, Queue>) -> Refusal {
-        locked.state.refusals += 1;
-        locked.journal.write(self.0.base.clock.recent(), EventKind::Refused);
-        Refusal { bulkhead: self.0.base.name.clone(), limit: locked.settings.max_calls }
+    #[inline]
+    fn refuse(&self, limit: u32) -> Refusal {
+        self.0.refusals.increment();
+        self.0.base.routine(|| EventKind::Refused);
+        Refusal { bulkhead: self.0.base.name.clone(), limit }
     }
 
     #[inline]
@@ -210,7 +229,7 @@ impl Bulkhead {
                 .filter(|_| self.0.slots.take_for_queue())
                 .map(|it| it.remove());
             if waiters.is_empty() {
-                self.0.slots.set_queued(false);
+                self.0.slots.end_queue();
             }
             served
         };
@@ -229,7 +248,8 @@ impl Pattern for Bulkhead {
 
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         let base = Base::new(Self::KIND, name, clock, Queue::default());
-        let bulkhead = Self(Arc::new(Shared { base, slots: CachePadded::default() }));
+        let (slots, has_queue, refusals) = Default::default();
+        let bulkhead = Self(Arc::new(Shared { base, slots, has_queue, refusals }));
         bulkhead.reconfigure(settings).map(|()| bulkhead)
     }
 
@@ -238,6 +258,7 @@ impl Pattern for Bulkhead {
         settings.validate()?;
         let locked = self.0.base.configure(settings.events, settings);
         self.0.slots.set_limit(settings.max_calls);
+        self.0.has_queue.store(!settings.max_wait.is_zero(), Relaxed);
         drop(locked);
         self.serve_queue();
         Ok(())

@@ -1,62 +1,155 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
+use crossbeam_utils::CachePadded;
+
+use super::spares::Spares;
 use crate::sync::AtomicU64;
 
-/// A bulkhead's limit, its calls in flight, and whether any are queueing, in one word.
+/// A bulkhead's limit, and the slots that are taken.
 #[derive(Debug, Default)]
-pub(super) struct Slots(AtomicU64);
+pub(super) struct Slots {
+    /// The limit, the count and two flags. Everything but the count changes under the lock.
+    word: CachePadded<AtomicU64>,
+    spares: Spares,
+}
 
+/// No thread has a spare, so the count is that of the calls in flight.
+const EXACT: u64 = 1 << 31;
 const LIMIT_SHIFT: u32 = 32;
+/// Calls are queueing. The count is then exact.
 const QUEUED: u64 = 1 << 63;
 
-fn in_flight(word: u64) -> u32 {
-    word as u32
+fn taken(word: u64) -> u32 {
+    (word & !EXACT) as u32
 }
 
 fn limit(word: u64) -> u32 {
     ((word & !QUEUED) >> LIMIT_SHIFT) as u32
 }
 
+fn has_room(word: u64) -> bool {
+    word & QUEUED == 0 && taken(word) < limit(word)
+}
+
+fn has_room_for_spares(word: u64) -> bool {
+    word & (EXACT | QUEUED) == EXACT && taken(word) < limit(word) / 2
+}
+
 impl Slots {
-    /// Takes a slot, unless none is free or others are queueing for one.
+    /// Takes a slot, unless none seems free or others are queueing for one.
     #[inline]
     pub(super) fn take(&self) -> bool {
-        self.take_if(|word| word & QUEUED == 0)
+        self.spares.take() || self.take_if(has_room)
     }
 
     /// Takes a slot on behalf of the head of the queue.
     pub(super) fn take_for_queue(&self) -> bool {
-        self.take_if(|_| true)
+        self.take_if(|word| has_room(word & !QUEUED))
     }
 
     #[inline]
     fn take_if(&self, is_allowed: impl Fn(u64) -> bool) -> bool {
-        let take = |word| (is_allowed(word) && in_flight(word) < limit(word)).then(|| word + 1);
-        self.0.fetch_update(AcqRel, Acquire, take).is_ok()
+        self.word.fetch_update(AcqRel, Acquire, |word| is_allowed(word).then(|| word + 1)).is_ok()
     }
 
-    /// Frees a slot, and returns whether anyone is queueing for it.
+    /// The limit, if it is certain that no slot is to be had.
+    #[inline]
+    pub(super) fn full_at(&self) -> Option<u32> {
+        let word = self.word.load(Acquire);
+        (word & EXACT != 0 && !has_room(word)).then(|| limit(word))
+    }
+
+    /// Frees a slot, and returns whether the lock's holder has anything to do about it.
     #[inline]
     pub(super) fn free(&self) -> bool {
-        self.0.fetch_sub(1, AcqRel) & QUEUED != 0
+        !self.spares.keep() && {
+            let word = self.word.fetch_sub(1, AcqRel) - 1;
+            word & QUEUED != 0 || has_room_for_spares(word)
+        }
     }
+}
 
-    pub(super) fn set_queued(&self, queued: bool) {
-        if queued {
-            self.0.fetch_or(QUEUED, AcqRel);
-        } else {
-            self.0.fetch_and(!QUEUED, AcqRel);
+/// These need the lock.
+impl Slots {
+    /// Makes the count exact, until [`end_queue`](Self::end_queue).
+    pub(super) fn call_in_spares(&self) {
+        if self.word.load(Acquire) & EXACT == 0 {
+            self.word.fetch_add(EXACT - self.spares.call_in(), AcqRel);
         }
     }
 
-    pub(super) fn set_limit(&self, limit: u32) {
-        let set = |word| {
-            Some(word & QUEUED | u64::from(limit) << LIMIT_SHIFT | u64::from(in_flight(word)))
-        };
-        let _ = self.0.fetch_update(AcqRel, Acquire, set);
+    pub(super) fn start_queue(&self) {
+        self.word.fetch_or(QUEUED, AcqRel);
+    }
+
+    /// Nobody is queueing, so threads may keep spares again if there is plenty of room.
+    pub(super) fn end_queue(&self) {
+        if has_room_for_spares(self.word.fetch_and(!QUEUED, AcqRel) & !QUEUED) {
+            self.word.fetch_and(!EXACT, AcqRel);
+            self.spares.allow();
+        }
+    }
+
+    pub(super) fn set_limit(&self, new: u32) {
+        self.call_in_spares();
+        let change = u64::from(limit(self.word.load(Acquire)) ^ new);
+        self.word.fetch_xor(change << LIMIT_SHIFT, AcqRel);
     }
 
     pub(super) fn in_flight(&self) -> u32 {
-        in_flight(self.0.load(Acquire))
+        self.call_in_spares();
+        taken(self.word.load(Acquire))
+    }
+}
+
+#[cfg(test)]
+mod loom_tests {
+    use std::sync::Arc;
+
+    use super::Slots;
+
+    /// Two slots, one of which is taken, on a thread that may keep spares.
+    fn with_one_call() -> Arc<Slots> {
+        let slots = Arc::<Slots>::default();
+        slots.set_limit(2);
+        slots.end_queue();
+        assert!(slots.take() && !slots.free() && slots.take());
+        slots
+    }
+
+    #[test]
+    fn a_slot_that_is_freed_as_a_queue_starts_reaches_the_queue() {
+        loom::model(|| {
+            let slots = with_one_call();
+            assert!(slots.take());
+            let waiter = loom::thread::spawn({
+                let slots = slots.clone();
+                move || {
+                    slots.call_in_spares();
+                    slots.start_queue();
+                    slots.take_for_queue()
+                }
+            });
+            let must_serve = slots.free();
+            assert!(waiter.join().unwrap() || must_serve && slots.take_for_queue());
+            assert_eq!(slots.in_flight(), 2);
+        });
+    }
+
+    #[test]
+    fn a_spare_goes_to_its_thread_or_to_another_but_not_to_both() {
+        loom::model(|| {
+            let slots = with_one_call();
+            assert!(slots.take() && !slots.free());
+            let other = loom::thread::spawn({
+                let slots = slots.clone();
+                move || {
+                    slots.call_in_spares();
+                    slots.take()
+                }
+            });
+            assert_ne!(slots.take(), other.join().unwrap());
+            assert_eq!(slots.full_at(), Some(2));
+        });
     }
 }
