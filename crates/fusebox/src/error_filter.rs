@@ -61,6 +61,11 @@ impl ErrorFilter {
         self.judge(outcome) == Judged::Failure
     }
 
+    /// Whether it could take one of Fusebox's own refusals for anything but ignored.
+    pub(crate) fn heeds_refusals(&self) -> bool {
+        self.judge.is_some() || self.record.iter().any(ErrorType::is_refusal)
+    }
+
     #[inline]
     pub(crate) fn judge(&self, outcome: &Outcome) -> Judged {
         match outcome {

@@ -46,6 +46,10 @@ pub struct InvalidErrorType;
 
 const MAX_LENGTH: usize = 128;
 
+const BREAKER_OPEN: &str = "FUSEBOX:BREAKER_OPEN";
+const RATE_LIMITED: &str = "FUSEBOX:RATE_LIMITED";
+const BULKHEAD_FULL: &str = "FUSEBOX:BULKHEAD_FULL";
+
 const MULE_STATUSES: [(&str, u16); 12] = [
     ("BAD_REQUEST", 400),
     ("UNAUTHORIZED", 401),
@@ -97,11 +101,11 @@ impl ErrorType {
     /// In a list, any error that a retry further in has given up on.
     pub const RETRY_EXHAUSTED: Self = Self::from_static("MULE:RETRY_EXHAUSTED");
     /// A breaker refused the call.
-    pub const BREAKER_OPEN: Self = Self::from_static("FUSEBOX:BREAKER_OPEN");
+    pub const BREAKER_OPEN: Self = Self::from_static(BREAKER_OPEN);
     /// A rate limiter refused the call.
-    pub const RATE_LIMITED: Self = Self::from_static("FUSEBOX:RATE_LIMITED");
+    pub const RATE_LIMITED: Self = Self::from_static(RATE_LIMITED);
     /// A bulkhead refused the call.
-    pub const BULKHEAD_FULL: Self = Self::from_static("FUSEBOX:BULKHEAD_FULL");
+    pub const BULKHEAD_FULL: Self = Self::from_static(BULKHEAD_FULL);
 
     /// A type from a literal in the form `NAMESPACE:NAME`, in upper case. Use
     /// [`parse`](str::parse) for text from outside the program, and [`http`](Self::http) for a
@@ -152,8 +156,9 @@ impl ErrorType {
     }
 
     /// Whether it is one of Fusebox's own refusals, which say nothing about the dependency.
+    #[inline]
     pub fn is_refusal(&self) -> bool {
-        [Self::BREAKER_OPEN, Self::RATE_LIMITED, Self::BULKHEAD_FULL].contains(self)
+        matches!(&self.0, Repr::Name(name) if matches!(&**name, BREAKER_OPEN | RATE_LIMITED | BULKHEAD_FULL))
     }
 
     fn parts(&self) -> (&str, &str) {

@@ -286,7 +286,6 @@ impl<'a> Locked<'a> {
 
     fn word_of(&self, generation: u64) -> Word {
         let Machine { status, batch_until, needs, settings, .. } = &self.core.machine;
-
         let batched = *batch_until != Time::ZERO && !settings.events.routine;
         Word::new(generation, status.state)
             .with(Word::GUARDED, status.state.may_refuse())
@@ -295,6 +294,7 @@ impl<'a> Locked<'a> {
             .with(Word::BATCHED, batched)
             .with(Word::BATCH_EXPIRES, batched && *batch_until != Time::NEVER)
             .with(Word::EXACT_TIME, needs.exact_time)
+            .with(Word::HEEDS_REFUSALS, settings.errors.heeds_refusals())
     }
 
     fn tallies(&mut self) -> &'a Tallies {

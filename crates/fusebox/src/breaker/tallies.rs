@@ -20,7 +20,6 @@ pub(super) struct Tallies {
     /// after a collection, so uncollected successes all belong to its generation.
     lease: AtomicU64,
     pub(super) successes: Tally,
-
     pub(super) refusals: Tally,
     latency: OnceLock<Box<[HistogramTally; 3]>>,
     /// The thread's own copy, so that refusals do not share a long name's reference count.
@@ -58,7 +57,6 @@ impl Roster {
         let (slot, is_new) = threads.get_or_insert(|| Tallies {
             lease: AtomicU64::new(Word::NONE.0),
             successes: Tally::default(),
-
             refusals: Tally::default(),
             latency: OnceLock::new(),
             name: name.into(),

@@ -36,6 +36,11 @@ impl Ticket {
     }
 
     #[inline]
+    pub(crate) fn heeds_refusals(self) -> bool {
+        self.word().has(Word::HEEDS_REFUSALS)
+    }
+
+    #[inline]
     pub(crate) fn restart_timer(&mut self, clock: &Clock) {
         if self.word().has(Word::TIMED) {
             self.timer = clock.ticks() & !STOPPED;

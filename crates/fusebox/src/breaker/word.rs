@@ -18,9 +18,11 @@ impl Word {
     pub(super) const BATCH_EXPIRES: u64 = 1 << 5;
     /// Results need the exact time.
     pub(super) const EXACT_TIME: u64 = 1 << 6;
+    /// Another stage's refusal of the call may count.
+    pub(super) const HEEDS_REFUSALS: u64 = 1 << 7;
 
-    const STATE_SHIFT: u32 = 7;
-    const GENERATION_SHIFT: u32 = 10;
+    const STATE_SHIFT: u32 = 8;
+    const GENERATION_SHIFT: u32 = 11;
 
     /// Equal to no real word, since those have their lowest bit set.
     pub(super) const NONE: Self = Self(0);

@@ -5,9 +5,9 @@ mod members;
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
-use parking_lot::RwLock;
+use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 
 use self::members::Members;
 use crate::component::Component;
@@ -40,7 +40,8 @@ struct Shared<P: PerKey> {
     /// Holds the name, the clock and the valid settings that each new instance gets.
     template: P,
     digests: [RandomState; 2],
-    state: RwLock<State<P>>,
+    /// Readers on different threads lock different words.
+    state: ShardedLock<State<P>>,
 }
 
 #[derive(Debug)]
@@ -148,10 +149,10 @@ impl<P: PerKey> Keyed<P> {
     /// The instance for `key`, which is named `NAME/key`. Get it anew for each call.
     pub fn get(&self, key: &str) -> P {
         let key = self.shortened(key);
-        if let Some(instance) = self.0.state.read().members.get(&key) {
+        if let Some(instance) = self.read().members.get(&key) {
             return instance;
         }
-        let State { members, max_keys, subscribers } = &mut *self.0.state.write();
+        let State { members, max_keys, subscribers } = &mut *self.write();
         members.get(&key).unwrap_or_else(|| {
             let instance = self.0.template.sibling(&format!("{}/{key}", self.name()));
             for subscriber in &*subscribers {
@@ -165,31 +166,31 @@ impl<P: PerKey> Keyed<P> {
 
     /// Every key that it remembers, with its instance, in no particular order.
     pub fn all(&self) -> Vec<(String, P)> {
-        self.0.state.read().members.iter().map(|(key, it)| (key.to_string(), it.clone())).collect()
+        self.read().members.iter().map(|(key, it)| (key.to_string(), it.clone())).collect()
     }
 
     /// The instance for `key`, if it remembers one.
     pub fn find(&self, key: &str) -> Option<P> {
-        self.0.state.read().members.get(&self.shortened(key))
+        self.read().members.get(&self.shortened(key))
     }
 
     /// The instances that pass `test`, which must not use this pattern.
     pub fn matching(&self, test: impl Fn(&P) -> bool) -> Vec<P> {
-        self.0
-            .state
-            .read()
-            .members
-            .iter()
-            .map(|(_, it)| it)
-            .filter(|it| test(it))
-            .cloned()
-            .collect()
+        self.read().members.iter().map(|(_, it)| it).filter(|it| test(it)).cloned().collect()
     }
 
     /// A snapshot of its size.
     pub fn metrics(&self) -> Metrics {
-        let members = &self.0.state.read().members;
+        let members = &self.read().members;
         Metrics { keys: members.len(), evictions: members.evictions }
+    }
+
+    fn read(&self) -> ShardedLockReadGuard<'_, State<P>> {
+        self.0.state.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> ShardedLockWriteGuard<'_, State<P>> {
+        self.0.state.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn shortened<'k>(&self, key: &'k str) -> Cow<'k, str> {
@@ -216,7 +217,11 @@ impl<P: PerKey> Pattern for Keyed<P> {
         let state =
             State { members: Members::new(), max_keys: settings.max_keys, subscribers: Vec::new() };
         let template = P::new(name, settings.each, clock)?;
-        Ok(Self(Arc::new(Shared { template, digests: Default::default(), state: state.into() })))
+        Ok(Self(Arc::new(Shared {
+            template,
+            digests: Default::default(),
+            state: ShardedLock::new(state),
+        })))
     }
 
     fn name(&self) -> &str {
@@ -228,13 +233,13 @@ impl<P: PerKey> Pattern for Keyed<P> {
     }
 
     fn settings(&self) -> Self::Settings {
-        Settings { max_keys: self.0.state.read().max_keys, each: self.0.template.settings() }
+        Settings { max_keys: self.read().max_keys, each: self.0.template.settings() }
     }
 
     fn reconfigure(&self, settings: Self::Settings) -> Result<(), InvalidSetting> {
         Self::validate(&settings)?;
         let Settings { each, max_keys } = settings;
-        let mut state = self.0.state.write();
+        let mut state = self.write();
         self.0.template.reconfigure(each.clone())?;
         state.max_keys = max_keys;
         state.members.shrink_to(max_keys as usize);
@@ -253,7 +258,7 @@ impl<P: PerKey> Pattern for Keyed<P> {
     }
 
     fn attach(&self, subscriber: Subscriber) {
-        let mut state = self.0.state.write();
+        let mut state = self.write();
         state.members.iter().for_each(|(_, instance)| instance.attach(subscriber.clone()));
         subscriber.join(&mut state.subscribers);
     }

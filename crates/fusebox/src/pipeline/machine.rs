@@ -11,7 +11,7 @@ use crate::bulkhead::Place;
 use crate::clock::{Time, Wakeup};
 use crate::outcome::Repeat;
 use crate::retry::{Decision, Exhausted};
-use crate::{Outcome, Pattern, Rejection};
+use crate::{Outcome, Pattern, Rejection, Retry};
 
 #[derive(Debug)]
 pub(super) struct Machine<S: Stages> {
@@ -146,12 +146,30 @@ impl<S: Stages> Machine<S> {
     }
 
     /// `Ok` if a retry will try again, as one does that lists this refusal.
-    #[cold]
+    #[inline(always)]
     fn refused(&mut self, rejection: Rejection) -> Result<(), Rejection> {
-        match self.leave(Outcome::of_error(&rejection)) {
-            Next::Again => Ok(()),
-            Next::Done(_) => Err(rejection),
+        if self.leave_refused(&rejection) { Ok(()) } else { Err(rejection) }
+    }
+
+    /// Returns whether there is to be another attempt. In an outage every call comes this way, so
+    /// a refusal that no stage heeds takes no lock.
+    #[inline(never)]
+    fn leave_refused(&mut self, rejection: &Rejection) -> bool {
+        let retry = (0..self.depth).find_map(|index| match self.stages.stage(index)? {
+            Stage::Retry(retry) => Some(retry),
+            _ => None,
+        });
+        if self.retries > 0
+            || retry.is_some_and(Retry::heeds_refusals)
+            || self.ticket.is_some_and(Ticket::heeds_refusals)
+        {
+            return matches!(self.leave(Outcome::of_error(rejection)), Next::Again);
         }
+        if let Some(retry) = retry {
+            retry.refused_at_once();
+        }
+        self.abandon(false);
+        false
     }
 
     /// Goes outwards, telling each stage how the attempt went, until one wants another.
@@ -229,7 +247,7 @@ impl<S: Stages> Machine<S> {
     }
 
     /// Goes all the way out with no result. If `was_running`, a call already slow counts as slow.
-    #[cold]
+    #[inline(never)]
     pub(super) fn abandon(&mut self, was_running: bool) {
         self.stop_waiting();
         self.timers = Timers::default();

@@ -193,9 +193,7 @@ impl RateLimiter {
         if self.take_lent(permits) {
             return Ok(None);
         }
-        let patience = patience();
-        self.refuse_unlocked(permits, patience)?;
-        self.reserve_locked(permits, patience)
+        self.reserve_unlent(permits, patience())
     }
 
     /// A failed subtraction of more than one could hide permits that are there.
@@ -204,17 +202,25 @@ impl RateLimiter {
         permits == 1 && self.0.loans.take_one(self.clock())
     }
 
-    #[inline]
-    fn refuse_unlocked(&self, permits: u32, patience: Duration) -> Result<(), Refusal> {
-        let Some(shortage) = self.0.shortage.load().filter(|_| permits == 1) else { return Ok(()) };
-        let Shortage { next_permit, max_wait_nanos, limit, period } = shortage;
-        let in_reach = next_permit.as_nanos().saturating_sub(max_wait_nanos.min(nanos(patience)));
-        match self.clock().before(Time::from_nanos(in_reach)) {
-            Some(now) => Err(self.refusal(limit, period, next_permit - now)),
-            None => Ok(()),
+    #[inline(never)]
+    fn reserve_unlent(
+        &self,
+        permits: u32,
+        patience: Duration,
+    ) -> Result<Option<Duration>, Refusal> {
+        if permits == 1
+            && let Some(Shortage { next_permit, max_wait_nanos, limit, period }) =
+                self.0.shortage.load()
+            && let wait = max_wait_nanos.min(nanos(patience))
+            && let in_reach = Time::from_nanos(next_permit.as_nanos().saturating_sub(wait))
+            && let Some(now) = self.clock().before(in_reach)
+        {
+            return Err(self.refusal(limit, period, next_permit - now));
         }
+        self.reserve_locked(permits, patience)
     }
 
+    #[inline(never)]
     fn reserve_locked(
         &self,
         permits: u32,

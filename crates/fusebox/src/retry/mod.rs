@@ -45,12 +45,15 @@ pub struct Retry(Arc<Shared>);
 struct Shared {
     base: Base<Settings, State>,
     succeeded_at_once: Counter,
+    /// Calls whose first attempt a stage refused, in the floods that an outage brings.
+    refused_at_once: Counter,
     has_budget: AtomicBool,
+    heeds_refusals: AtomicBool,
 }
 
 #[derive(Debug)]
 struct State {
-    /// Without the calls that the counter has.
+    /// Without the calls that the counters have.
     metrics: Metrics,
     first_attempts: u64,
     balance: Balance,
@@ -145,10 +148,10 @@ impl Retry {
 
     /// How its calls have ended.
     pub fn metrics(&self) -> Metrics {
-        Metrics {
-            succeeded_at_once: self.0.succeeded_at_once.get(),
-            ..self.0.base.lock().state.metrics
-        }
+        let mut metrics = self.0.base.lock().state.metrics;
+        metrics.succeeded_at_once += self.0.succeeded_at_once.get();
+        metrics.failed_without_retry += self.0.refused_at_once.get();
+        metrics
     }
 
     #[inline]
@@ -160,6 +163,16 @@ impl Retry {
             self.update_budget(&mut self.0.base.lock(), now);
         }
         self.0.base.routine(|| EventKind::Success(CallReport::default()));
+    }
+
+    #[inline]
+    pub(crate) fn heeds_refusals(&self) -> bool {
+        self.0.heeds_refusals.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn refused_at_once(&self) {
+        self.0.refused_at_once.increment();
     }
 
     #[inline(never)]
@@ -248,7 +261,9 @@ impl Pattern for Retry {
         let retry = Self(Arc::new(Shared {
             base,
             succeeded_at_once: Counter::default(),
+            refused_at_once: Counter::default(),
             has_budget: false.into(),
+            heeds_refusals: false.into(),
         }));
         retry.reconfigure(settings).map(|()| retry)
     }
@@ -256,6 +271,7 @@ impl Pattern for Retry {
     fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
         settings.validate()?;
         let mut locked = self.0.base.configure(settings.events, settings);
+        self.0.heeds_refusals.store(locked.settings.errors.heeds_refusals(), Relaxed);
         let has_budget = locked.settings.budget.is_some();
         if self.0.has_budget.swap(has_budget, Relaxed) != has_budget {
             locked.state.balance = Balance::new(self.calls(&locked.state), self.0.base.clock.now());
