@@ -15,7 +15,7 @@ use seatbelt::{RecoveryInfo, ResilienceContext};
 use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_resilience_circuitbreaker::{CircuitBreakerLayer, SlidingWindowType};
 
-use crate::harness::{Contender, Table, runtime};
+use crate::harness::{Contender, MANY, Table, runtime};
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 const PATTERN: usize = 4096;
@@ -39,11 +39,10 @@ impl Backend {
 
 pub(crate) fn run(table: &Table) {
     for percent in [0, 1, 10, 40] {
-        closed(table, &format!("closed, {percent}% failures"), percent, 100, &[1, 2]);
+        closed(table, &format!("closed, {percent}% failures"), percent, 100, MANY);
     }
     closed(table, "closed, 1% failures, window of 10", 1, 10, &[1, 2]);
     closed(table, "closed, 1% failures, window of 100,000", 1, 100_000, &[1, 2]);
-    closed(table, "closed, 1% failures, many threads", 1, 100, &[64]);
     closed_future(table);
     let slow_calls = Some(SlowCalls { over: Duration::from_secs(60), rate: 100.0 });
     let seconds = Window::Seconds(10);
@@ -173,5 +172,5 @@ fn refusing(table: &Table) {
             async move |_| through(&mut service, good()).await
         }),
     ];
-    table.row("refusal while open", &contenders);
+    table.row_at("refusal while open", MANY, &contenders);
 }

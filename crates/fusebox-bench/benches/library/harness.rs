@@ -7,6 +7,8 @@ use std::{env, thread};
 
 use tokio::runtime::{Builder, Runtime};
 
+pub(crate) const MANY: &[usize] = &[1, 2, 64];
+
 const ROUNDS: usize = 15;
 const TURN: Duration = Duration::from_millis(20);
 
@@ -104,7 +106,7 @@ impl Table {
 fn medians(contenders: &[Contender<'_>], threads: usize) -> Vec<f64> {
     let calls_in_a_turn = |contender: &Contender<'_>| {
         let scale = |calls| (TURN.as_nanos() as f64 / contender.time(threads, calls)) as usize + 1;
-        scale(scale(1000))
+        scale(scale(scale(1000)))
     };
     let calls: Vec<_> = contenders.iter().map(calls_in_a_turn).collect();
     let mut samples = vec![Vec::new(); contenders.len()];

@@ -2,6 +2,7 @@
 
 mod breaker;
 mod harness;
+mod keyed;
 mod patterns;
 mod pipeline;
 
@@ -12,5 +13,6 @@ fn main() {
     let table = harness::Table::from_args();
     breaker::run(&table);
     patterns::run(&table);
+    keyed::run(&table);
     pipeline::run(&table);
 }

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use backon::{BlockingRetryable, ConstantBuilder, Retryable};
 use fusebox::rate_limiter::Mode;
-use fusebox::{Bulkhead, Cache, Keyed, RateLimiter, Retry, TimeLimiter};
+use fusebox::{Bulkhead, Cache, RateLimiter, Retry, ThreadPool, TimeLimiter};
 use futures_lite::future::yield_now;
 use governor::Quota;
 use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use crate::breaker::{Answer, HOUR};
-use crate::harness::{Contender, Table};
+use crate::harness::{Contender, MANY, Table};
 
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
 /// More calls in a second than any contender can make.
@@ -37,6 +38,7 @@ pub(crate) fn plenty() -> Quota {
 pub(crate) fn run(table: &Table) {
     rate_limiter(table);
     bulkhead(table);
+    thread_pool(table);
     retry(table);
     time_limiter(table);
     cache(table);
@@ -58,28 +60,29 @@ fn rate_limiter(table: &Table) {
             Contender::blocking("fusebox", |_| ours.call(answer)),
             Contender::blocking("governor", |_| governor.check().map(|()| answer())),
         ];
-        table.row(case, &contenders);
+        table.row_at(case, MANY, &contenders);
     }
-
-    let keys: Vec<_> = (0..10_000).map(|key| format!("tenant-{key}")).collect();
-    let key = |index: usize| &keys[index * 7919 % keys.len()];
-    let model = RateLimiter::builder("a").limit(PLENTY, SECOND).build().unwrap();
-    let (ours, governor) =
-        (Keyed::like(&model).build().unwrap(), governor::RateLimiter::keyed(plenty()));
-    let contenders = [
-        Contender::blocking("fusebox", |i| ours.get(key(i)).call(answer)),
-        Contender::blocking("governor", |i| governor.check_key(key(i)).map(|()| answer())),
-    ];
-    table.row("rate limiter, 10,000 keys", &contenders);
 }
 
 fn bulkhead(table: &Table) {
-    let (ours, semaphore) = (Bulkhead::builder("a").build().unwrap(), Semaphore::new(25));
+    for (case, limit) in [("bulkhead", 100), ("bulkhead, full", 0)] {
+        let ours = Bulkhead::builder("a").max_calls(limit).build().unwrap();
+        let semaphore = Semaphore::new(limit as usize);
+        let contenders = [
+            Contender::blocking("fusebox", |_| ours.call(answer)),
+            Contender::blocking("tokio", |_| semaphore.try_acquire().map(|_permit| answer())),
+        ];
+        table.row_at(case, MANY, &contenders);
+    }
+}
+
+fn thread_pool(table: &Table) {
+    let ours = ThreadPool::builder("a").threads(2, 2).build().unwrap();
     let contenders = [
-        Contender::blocking("fusebox", |_| ours.call(answer)),
-        Contender::blocking("tokio", |_| semaphore.try_acquire().map(|_permit| answer())),
+        Contender::asynchronous("fusebox", || async |_| ours.call_async(answer).await),
+        Contender::asynchronous("tokio", || async |_| spawn_blocking(answer).await),
     ];
-    table.row("bulkhead", &contenders);
+    table.row_at("thread pool", &[1], &contenders);
 }
 
 fn retry(table: &Table) {
@@ -118,5 +121,10 @@ fn cache(table: &Table) {
         Contender::blocking("fusebox", |i| ours.get_or_load(&(i % 1000), answer)),
         Contender::blocking("moka", |i| moka.try_get_with(i % 1000, answer)),
     ];
-    table.row("cache hit", &contenders);
+    table.row_at("cache hit", MANY, &contenders);
+    let contenders = [
+        Contender::blocking("fusebox", |_| ours.get_or_load(&fastrand::usize(..), answer)),
+        Contender::blocking("moka", |_| moka.try_get_with(fastrand::usize(..), answer)),
+    ];
+    table.row("cache miss", &contenders);
 }

@@ -1,8 +1,13 @@
 //! Retry, breaker, rate limiter, time limiter and bulkhead together, through each way to call them.
 
 use std::future::ready;
+use std::hint::black_box;
+use std::pin::pin;
+use std::time::Duration;
 
+use axum::body::Bytes;
 use backon::{ConstantBuilder, Retryable};
+use fusebox::breaker::State;
 use fusebox::reqwest::PipelineMiddleware;
 use fusebox::stream::GuardStream;
 use fusebox::tower::PipelineLayer;
@@ -14,37 +19,78 @@ use recloser::AsyncRecloser;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tower::{Layer, Service, ServiceBuilder, service_fn};
+use tower_resilience_circuitbreaker::{CircuitBreakerError, CircuitBreakerLayer};
 
-use crate::breaker::{Answer, recloser, through};
-use crate::harness::{Contender, Table};
+use crate::breaker::{Answer, HOUR, recloser, through};
+use crate::harness::{Contender, MANY, Table, runtime};
 use crate::patterns::{PLENTY, SECOND, answer, later, plenty};
+
+/// Whether the dependency is well, or down with every breaker open.
+#[derive(Clone, Copy, PartialEq)]
+enum Health {
+    Well,
+    Down,
+}
+
+impl Health {
+    fn name(self) -> &'static str {
+        if self == Self::Well { "well" } else { "down" }
+    }
+
+    fn case(self, case: &str) -> String {
+        if self == Self::Well { case.into() } else { format!("{case}, while open") }
+    }
+}
+
+const SLOTS: u32 = 100;
 
 pub(crate) fn run(table: &Table) {
     let registry = Registry::new();
-    registry.insert(Retry::builder("a").build().unwrap()).unwrap();
-    registry.insert(Breaker::builder("a").build().unwrap()).unwrap();
-    registry.insert(RateLimiter::builder("a").limit(PLENTY, SECOND).build().unwrap()).unwrap();
-    registry.insert(TimeLimiter::builder("a").build().unwrap()).unwrap();
-    registry.insert(Bulkhead::builder("a").build().unwrap()).unwrap();
     registry.install().unwrap();
-    let ours = registry.pipeline("a").unwrap();
+    for health in [Health::Well, Health::Down] {
+        let name = health.name();
+        let breaker = Breaker::builder(name).open_wait(HOUR).build().unwrap();
+        if health == Health::Down {
+            breaker.transition_to(State::Open);
+        }
+        registry.insert(Retry::builder(name).build().unwrap()).unwrap();
+        registry.insert(breaker).unwrap();
+        registry.insert(RateLimiter::builder(name).limit(PLENTY, SECOND).build().unwrap()).unwrap();
+        registry.insert(TimeLimiter::builder(name).build().unwrap()).unwrap();
+        registry.insert(Bulkhead::builder(name).max_calls(SLOTS).build().unwrap()).unwrap();
+        let ours = registry.pipeline(name).unwrap();
 
-    by_hand(table, "five patterns", &ours, || ready(answer()));
-    by_hand(table, "five patterns, pending once", &ours, later);
-    as_tower_stack(table, &ours);
-    other_ways(table, &ours);
-    over_http(table, &ours);
+        by_hand(table, health, "five patterns", MANY, &ours, || ready(answer()));
+        as_tower_stack(table, health, &ours);
+        other_ways(table, health, &ours);
+    }
+    let ours = registry.pipeline("well").unwrap();
+    by_hand(table, Health::Well, "five patterns, pending once", &[1, 2], &ours, later);
+    by_hand(table, Health::Well, "five patterns, a future of 4 KB", &[1], &ours, large);
+    over_http(table, "reqwest middleware, 2 bytes each way", &ours, 2);
+    over_http(table, "reqwest middleware, 1 MB each way", &ours, 1_000_000);
+}
+
+async fn large() -> Answer {
+    let buffer = black_box([0_u8; 4096]);
+    ready(()).await;
+    black_box(&buffer);
+    answer()
 }
 
 fn by_hand<F: Future<Output = Answer>>(
     table: &Table,
+    health: Health,
     case: &str,
+    threads: &[usize],
     ours: &Pipeline,
     call: impl Fn() -> F + Sync,
 ) {
+    let breaker = recloser(100);
+    while health == Health::Down && !is_refusal(&breaker.call(|| Answer::Err(0)).unwrap_err()) {}
     let (breaker, limiter) =
-        (AsyncRecloser::from(recloser(100)), governor::RateLimiter::direct(plenty()));
-    let semaphore = Semaphore::new(25);
+        (AsyncRecloser::from(breaker), governor::RateLimiter::direct(plenty()));
+    let semaphore = Semaphore::new(SLOTS as usize);
     let attempt = || {
         breaker.call(async {
             limiter.check().map_err(|_| 0_u32)?;
@@ -58,23 +104,29 @@ fn by_hand<F: Future<Output = Answer>>(
     let contenders = [
         Contender::asynchronous("fusebox", || async |_| ours.call_async(&call).await),
         Contender::asynchronous("by hand", || {
-            async |_| attempt.retry(ConstantBuilder::default()).await
+            async |_| attempt.retry(ConstantBuilder::default()).when(|it| !is_refusal(it)).await
         }),
     ];
-    table.row(case, &contenders);
+    table.row_at(&health.case(case), threads, &contenders);
 }
 
-fn as_tower_stack(table: &Table, ours: &Pipeline) {
+fn is_refusal(error: &recloser::Error<u32>) -> bool {
+    matches!(error, recloser::Error::Rejected)
+}
+
+fn as_tower_stack(table: &Table, health: Health, ours: &Pipeline) {
     let ours = PipelineLayer::new(ours)
         .retry_with(|request: &Answer| Some(*request))
         .layer(service_fn(ready));
     let limiter =
         tower_resilience_ratelimiter::RateLimiterLayer::builder().limit_for_period(PLENTY as usize);
-    // Its retry needs errors that can be cloned.
-    let theirs = ServiceBuilder::new()
-        .layer(tower_resilience_retry::RetryLayer::<Answer, u32, ()>::builder().build())
-        .map_err(drop)
-        .layer(tower_resilience_circuitbreaker::CircuitBreakerLayer::builder().build().unwrap())
+    let retry = tower_resilience_retry::RetryLayer::<Answer, u32, bool>::builder();
+    let breaker = CircuitBreakerLayer::builder().wait_duration_in_open(HOUR);
+    let mut theirs = ServiceBuilder::new()
+        .layer(retry.retry_on(|is_open| !is_open).fixed_backoff(Duration::ZERO).build())
+        // Its retry needs errors that can be cloned.
+        .map_err(|error: CircuitBreakerError<_>| error.is_circuit_open())
+        .layer(breaker.build().unwrap())
         .layer(limiter.refresh_period(SECOND).build().unwrap())
         .layer(
             tower_resilience_timelimiter::TimeLimiterLayer::builder()
@@ -83,24 +135,34 @@ fn as_tower_stack(table: &Table, ours: &Pipeline) {
         )
         .layer(
             tower_resilience_bulkhead::BulkheadLayer::builder()
-                .max_concurrent_calls(25)
+                .max_concurrent_calls(SLOTS as usize)
                 .build()
                 .unwrap(),
         )
         .service(service_fn(ready::<Answer>));
+    if health == Health::Down {
+        runtime().block_on(async {
+            while through(&mut theirs, Ok(1)).await.is_some() {
+                through(&mut theirs, Err(0)).await;
+            }
+        });
+    }
     table.row(
-        "five patterns as a tower stack",
-        &[service("fusebox", &ours), service("tower-resilience", &theirs)],
+        &health.case("five patterns as a tower stack"),
+        &[service("fusebox", health, &ours), service("tower-resilience", health, &theirs)],
     );
 }
 
 fn service<'a>(
     name: &'static str,
+    health: Health,
     service: &'a (impl Service<Answer> + Clone + Sync),
 ) -> Contender<'a> {
-    Contender::asynchronous(name, || {
+    Contender::asynchronous(name, move || {
         let mut service = service.clone();
-        async move |_| assert!(through(&mut service, answer()).await.is_some())
+        async move |_| {
+            assert_eq!(through(&mut service, answer()).await.is_some(), health == Health::Well)
+        }
     })
 }
 
@@ -113,49 +175,66 @@ impl From<Rejection> for Failed {
     }
 }
 
-#[guard(name = "a")]
+#[guard(name = "well")]
 async fn guarded() -> Result<u32, Failed> {
     answer().map_err(|_| Failed)
 }
 
-fn other_ways(table: &Table, ours: &Pipeline) {
-    let direct = || {
-        Contender::asynchronous("called directly", || {
+#[guard(name = "down")]
+async fn refused() -> Result<u32, Failed> {
+    answer().map_err(|_| Failed)
+}
+
+fn other_ways(table: &Table, health: Health, ours: &Pipeline) {
+    let against_direct = |case, contender| {
+        let direct = Contender::asynchronous("called directly", || {
             async |_| ours.call_async(|| ready(answer())).await
-        })
+        });
+        table.row_at(&health.case(case), &[1], &[contender, direct]);
     };
-    table.row(
-        "macro",
-        &[Contender::asynchronous("fusebox", || async |_| guarded().await), direct()],
-    );
+    against_direct("closure", Contender::blocking("fusebox", |_| ours.call(answer)));
+    if health == Health::Down {
+        against_direct("macro", Contender::asynchronous("fusebox", || async |_| refused().await));
+        let subscribe = || async |_| pin!(stream::repeat_with(answer).guarded(ours)).next().await;
+        return against_direct("stream", Contender::asynchronous("fusebox", subscribe));
+    }
+    against_direct("macro", Contender::asynchronous("fusebox", || async |_| guarded().await));
     let items = Contender::asynchronous("fusebox", || {
         let mut items = Box::pin(stream::repeat_with(answer).guarded(ours));
         async move |_| items.next().await
     });
-    table.row("stream, for each item", &[items, direct()]);
-    table.row("closure", &[Contender::blocking("fusebox", |_| ours.call(answer)), direct()]);
+    against_direct("stream, for each item", items);
 }
 
-fn over_http(table: &Table, ours: &Pipeline) {
+/// A PUT, which the middleware keeps a copy of, for its retry.
+fn over_http(table: &Table, case: &str, ours: &Pipeline, size: usize) {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url: reqwest::Url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+    let (url, body) = (&url, &Bytes::from(vec![0; size]));
     listener.set_nonblocking(true).unwrap();
     // The server shares the client's thread, so that no wake-up across cores drowns the difference.
     let new_client = || {
         let listener = tokio::net::TcpListener::from_std(listener.try_clone().unwrap()).unwrap();
-        tokio::spawn(axum::serve(listener, axum::Router::new().fallback("ok")).into_future());
+        let echo = axum::Router::new().fallback(async |body: Bytes| body);
+        tokio::spawn(axum::serve(listener, echo).into_future());
         reqwest::Client::builder().no_proxy().build().unwrap()
     };
     let contenders = [
         Contender::asynchronous("fusebox", || {
             let client = reqwest_middleware::ClientBuilder::new(new_client());
-            let (client, url) = (client.with(PipelineMiddleware::new(ours)).build(), &url);
-            async move |_| client.get(url.clone()).send().await.unwrap().bytes().await.unwrap()
+            let client = client.with(PipelineMiddleware::new(ours)).build();
+            async move |_| {
+                let answer = client.put(url.clone()).body(body.clone()).send().await;
+                answer.unwrap().bytes().await.unwrap()
+            }
         }),
         Contender::asynchronous("bare reqwest", || {
-            let (client, url) = (new_client(), &url);
-            async move |_| client.get(url.clone()).send().await.unwrap().bytes().await.unwrap()
+            let client = new_client();
+            async move |_| {
+                let answer = client.put(url.clone()).body(body.clone()).send().await;
+                answer.unwrap().bytes().await.unwrap()
+            }
         }),
     ];
-    table.row_at("reqwest middleware, on loopback", &[1], &contenders);
+    table.row_at(case, &[1], &contenders);
 }
