@@ -7,6 +7,7 @@
 
 mod monitoring;
 mod proxies;
+#[path = "../servers/mod.rs"]
 mod servers;
 
 use std::process::Command;
@@ -17,6 +18,7 @@ use self::servers::{Bench, Server};
 
 const ROUNDS: usize = 11;
 const SECONDS: &str = "1";
+const REFUSED: &str = "/refused";
 
 struct Case {
     name: &'static str,
@@ -24,6 +26,8 @@ struct Case {
     /// A Lua script for wrk.
     script: &'static str,
     setup: Setup,
+    /// Whether it is plain forwarding, which is all that Traefik is set up for.
+    is_forwarding: bool,
 }
 
 const GET: Case = Case {
@@ -31,12 +35,23 @@ const GET: Case = Case {
     path: "/small",
     script: "",
     setup: Setup { routes: 1, has_tls: false },
+    is_forwarding: true,
 };
 
-const CASES: [Case; 6] = [
+const CASES: [Case; 11] = [
     GET,
     Case { name: "POST, 500 bytes each way", script: "wrk.method = 'POST'; wrk.body = string.rep('x', 500)", ..GET },
-    Case { name: "fallback while open", path: "/open", ..GET },
+    Case { name: "fallback while open", path: "/open", is_forwarding: false, ..GET },
+    Case { name: "503 while open", path: REFUSED, is_forwarding: false, ..GET },
+    Case { name: "cache hit", path: "/cached", is_forwarding: false, ..GET },
+    Case {
+        name: "a limit for each of 100,000 keys",
+        path: "/keyed",
+        script: "local n = 0
+                 function request() n = (n + 7919) % 100000; return wrk.format(nil, nil, {['X-Tenant'] = n}) end",
+        is_forwarding: false,
+        ..GET
+    },
     Case {
         name: "1,000 routes, in turn",
         script: "local all, n = {}, 0
@@ -47,6 +62,8 @@ const CASES: [Case; 6] = [
     },
     Case { name: "GET over TLS", setup: Setup { routes: 1, has_tls: true }, ..GET },
     Case { name: "GET, 100 KB", path: "/large", ..GET },
+    Case { name: "GET, 10 MB", path: "/huge", ..GET },
+    Case { name: "POST, 1 MB", path: "/upload", script: "wrk.method = 'POST'; wrk.body = string.rep('x', 1e6)", ..GET },
 ];
 
 /// What one turn of load showed.
@@ -72,8 +89,7 @@ fn main() {
     for case in CASES.iter().filter(|case| case.name.contains(&filter)) {
         let proxies =
             [bench.fusebox(&upstream, case.setup, ""), bench.nginx(&upstream, case.setup)];
-        // It has no fixed answers.
-        let traefik = (case.path != "/open").then(|| bench.traefik(&upstream, case.setup));
+        let traefik = case.is_forwarding.then(|| bench.traefik(&upstream, case.setup));
         let rounds = [(); ROUNDS].map(|()| {
             (
                 proxies.each_ref().map(|proxy| load(&bench, proxy, case)),
@@ -124,7 +140,8 @@ fn load(bench: &Bench, proxy: &Server, case: &Case) -> Turn {
 
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success(), "wrk failed; install it with `apt-get install wrk`");
-    assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
+    assert_eq!(report.contains("Non-2xx"), case.path == REFUSED, "{report}");
+    assert!(!report.contains("Socket errors"), "{report}");
     let mut figures = report
         .split_once("TURN")
         .unwrap()

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::servers::{Bench, Server, free_address};
+use crate::servers::{Bench, Server};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Setup {
@@ -19,38 +19,62 @@ impl Setup {
 }
 
 impl Bench {
+    pub(crate) fn upstream(&self) -> Server {
+        fs::write(self.path("large"), "x".repeat(100_000)).unwrap();
+        fs::write(self.path("huge"), "x".repeat(10_000_000)).unwrap();
+        let small = "x".repeat(500);
+        // For an upload it calls itself, since `return` would answer before the body is read.
+        let locations = format!(
+            "root .; sendfile on;
+             location /small {{ return 200 {small}; }}
+             location /cached {{ add_header Cache-Control max-age=3600; return 200 {small}; }}
+             location /keyed {{ return 200 {small}; }}
+             location /upload {{
+               client_max_body_size 0; client_body_buffer_size 2m; proxy_pass_request_body off;
+               proxy_set_header Content-Length ''; proxy_pass http://127.0.0.1:$server_port/small;
+             }}"
+        );
+        self.start_nginx("1", "", "", &locations)
+    }
+
     /// Each route has a breaker, a retry, a time limiter, a bulkhead and metrics.
     pub(crate) fn fusebox(&self, upstream: &Server, setup: Setup, more: &str) -> Server {
-        let (address, admin, upstream) = (free_address(), free_address(), upstream.address);
+        let upstream = upstream.address;
         let routes = setup.each_route(|index, path| {
             format!("fusebox.routes.r{index}: {{path: {path}, upstream: 'http://{upstream}', retry: {{maxAttempts: 2}}}}")
         });
         let tls =
             if setup.has_tls { "fusebox.tls: {certFile: cert.pem, keyFile: key.pem}" } else { "" };
         let config = format!(
-            "fusebox: {{listen: '{address}', admin.listen: '{admin}', workers: 1}}\n{tls}\n{routes}\
+            "fusebox.workers: 1\n{tls}\n{routes}\
              fusebox.routes.open:
                path: /open
                upstream: http://{upstream}
                retry: {{maxAttempts: 2}}
                circuitBreaker: {{initialState: OPEN, waitDurationInOpenState: 1h}}
-               fallback.body: {}\n{more}",
+               fallback.body: {}\n\
+             fusebox.routes.refused:
+               path: /refused
+               upstream: http://{upstream}
+               retry: {{maxAttempts: 2}}
+               circuitBreaker: {{initialState: OPEN, waitDurationInOpenState: 1h}}\n\
+             fusebox.routes.cached: {{path: /cached, upstream: 'http://{upstream}', cache: true}}\n\
+             fusebox.routes.keyed:
+               path: /keyed
+               upstream: http://{upstream}
+               retry: {{maxAttempts: 2}}
+               rateLimiter: {{keyBy: 'header:X-Tenant', maxKeys: 100000, limitForPeriod: 1000, limitRefreshPeriod: 1s}}\n{more}",
             "x".repeat(500)
         );
-        fs::write(self.path(&format!("{}.yml", address.port())), config).unwrap();
-        let mut server = self.start(
-            "0",
-            address,
-            &[env!("CARGO_BIN_EXE_fusebox"), "run", &format!("{}.yml", address.port())],
-        );
-        server.admin = admin;
-        server
+        self.start_fusebox("0", &config)
     }
 
     /// It keeps its upstream connections, logs nothing, and sets the headers that Fusebox sets.
     pub(crate) fn nginx(&self, upstream: &Server, setup: Setup) -> Server {
         let pool = format!(
-            "upstream app {{ server {}; keepalive 128; keepalive_requests 100000000; }}",
+            "upstream app {{ server {}; keepalive 128; keepalive_requests 100000000; }}
+             proxy_cache_path cache keys_zone=answers:1m;
+             limit_req_zone $http_x_tenant zone=tenants:16m rate=1000r/s;",
             upstream.address
         );
         let server = format!(
@@ -58,7 +82,11 @@ impl Bench {
              proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
              proxy_set_header X-Forwarded-Host $host; proxy_set_header X-Forwarded-Proto $scheme;
              proxy_buffers 8 64k; proxy_max_temp_file_size 0;
+             client_max_body_size 0; client_body_buffer_size 256k; proxy_request_buffering off;
              ssl_certificate cert.pem; ssl_certificate_key key.pem; ssl_protocols TLSv1.3;
+             location /refused {{ return 503; }}
+             location /cached {{ proxy_cache answers; open_file_cache max=10; proxy_pass http://app; }}
+             location /keyed {{ limit_req zone=tenants burst=1000 nodelay; proxy_pass http://app; }}
              location /open {{ add_header Cache-Control no-store; return 200 {}; }}\n{}",
             "x".repeat(500),
             setup.each_route(|_, path| format!("location {path} {{ proxy_pass http://app; }}"))
@@ -80,22 +108,6 @@ http:
   routers:\n{routers}",
             upstream.address
         );
-        fs::write(self.path("routes.yml"), config).unwrap();
-        let address = free_address();
-        let server = self.start(
-            "0",
-            address,
-            &[
-                "traefik",
-                &format!("--entrypoints.web.address={address}"),
-                "--providers.file.filename=routes.yml",
-                "--serverstransport.maxidleconnsperhost=128",
-                "--global.checknewversion=false",
-                "--global.sendanonymoususage=false",
-            ],
-        );
-        // It listens before it has read its routes.
-        std::thread::sleep(std::time::Duration::from_secs(2));
-        server
+        self.start_traefik("0", &config)
     }
 }

@@ -1,10 +1,15 @@
-use std::fs;
+//! The processes that the benchmarks start, on loopback.
+
+#![allow(dead_code, reason = "each benchmark uses a part")]
+
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
+use std::{env, fs};
 
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 /// A folder for the servers' files.
@@ -32,15 +37,6 @@ impl Bench {
         self.0.path().join(name)
     }
 
-    pub(crate) fn upstream(&self) -> Server {
-        fs::write(self.path("large"), "x".repeat(100_000)).unwrap();
-        let small = "x".repeat(500);
-        let locations = format!(
-            "location /small {{ return 200 {small}; }} location /large {{ root .; sendfile on; }}"
-        );
-        self.start_nginx("1", "", "", &locations)
-    }
-
     pub(crate) fn start_nginx(
         &self,
         core: &str,
@@ -63,11 +59,49 @@ impl Bench {
         self.start(core, address, &["nginx", "-p", ".", "-e", "stderr", "-c", &name])
     }
 
+    pub(crate) fn start_traefik(&self, core: &str, config: &str) -> Server {
+        fs::write(self.path("routes.yml"), config).unwrap();
+        let address = free_address();
+        let server = self.start(
+            core,
+            address,
+            &[
+                "traefik",
+                &format!("--entrypoints.web.address={address}"),
+                "--providers.file.filename=routes.yml",
+                "--serverstransport.maxidleconnsperhost=128",
+                "--global.checknewversion=false",
+                "--global.sendanonymoususage=false",
+            ],
+        );
+        // It listens before it has read its routes.
+        sleep(Duration::from_secs(2));
+        server
+    }
+
+    pub(crate) fn start_fusebox(&self, core: &str, config: &str) -> Server {
+        let [address, admin] = free_addresses();
+        let file = self.configure_fusebox(address, config);
+        let ports = [format!("--listen={address}"), format!("--admin={admin}")];
+        let command = [env!("CARGO_BIN_EXE_fusebox"), "run", &file, &ports[0], &ports[1]];
+        let mut server = self.start(core, address, &command);
+        server.admin = admin;
+        server
+    }
+
+    /// Writes the file of the one that listens on `address`, and gives its name.
+    pub(crate) fn configure_fusebox(&self, address: SocketAddr, config: &str) -> String {
+        let file = format!("{}.yml", address.port());
+        fs::write(self.path(&file), config).unwrap();
+        file
+    }
+
     pub(crate) fn start(&self, core: &str, address: SocketAddr, command: &[&str]) -> Server {
         let (mut taskset, log) =
             (Command::new("taskset"), self.path(&format!("{}.log", address.port())));
         taskset
             .current_dir(self.0.path())
+            .env("PATH", format!("{}:/usr/sbin", env::var("PATH").unwrap()))
             .args(["-c", core])
             .args(command)
             .stdout(Stdio::null())
@@ -88,7 +122,12 @@ impl Bench {
 }
 
 pub(crate) fn free_address() -> SocketAddr {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+    free_addresses::<1>()[0]
+}
+
+/// All are bound at once, or the system could give the same port twice.
+fn free_addresses<const N: usize>() -> [SocketAddr; N] {
+    [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap())
 }
 
 impl Server {
@@ -103,6 +142,15 @@ impl Server {
     pub(crate) fn resident_mb(&self) -> f64 {
         let pages: f64 = self.proc_file("statm").split(' ').nth(1).unwrap().parse().unwrap();
         pages * rustix::param::page_size() as f64 / 1e6
+    }
+
+    pub(crate) fn descriptors(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.process.id())).unwrap().count()
+    }
+
+    pub(crate) fn end(&mut self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+        self.process.wait().unwrap();
     }
 
     fn proc_file(&self, name: &str) -> String {

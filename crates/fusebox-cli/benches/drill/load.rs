@@ -1,0 +1,46 @@
+//! Clients that come at a steady rate, however slow the answers are.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use crate::upstream::{FALLBACK, REAL};
+
+pub(crate) const PER_SECOND: u32 = 200;
+const PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Answer {
+    Real,
+    Fallback,
+    Error,
+}
+
+pub(crate) struct Request {
+    /// When it was due, from the start of the turn.
+    pub(crate) sent: Duration,
+    pub(crate) took: Duration,
+    pub(crate) answer: Answer,
+}
+
+pub(crate) async fn run(address: SocketAddr, start: Instant, length: Duration) -> Vec<Request> {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
+    let (client, mut requests) = (client.build().unwrap(), JoinSet::new());
+    let times = (0..).map(|index| Duration::from_secs(index) / PER_SECOND);
+    for sent in times.take_while(|sent| *sent < length) {
+        sleep_until(start + sent).await;
+        let response = client.get(format!("http://{address}/")).send();
+        requests.spawn(async move {
+            let body = async { response.await?.error_for_status()?.text().await };
+            let answer = match body.await.as_deref() {
+                Ok(REAL) => Answer::Real,
+                Ok(FALLBACK) => Answer::Fallback,
+                _ => Answer::Error,
+            };
+            Request { sent, took: (start + sent).elapsed(), answer }
+        });
+    }
+    requests.join_all().await
+}
