@@ -32,9 +32,11 @@ impl Report {
                 .0
                 .iter_mut()
                 .flat_map(|it| it.configs.values_mut().chain(it.instances.values_mut()));
-            let blocks = policies
-                .map(|policy| &mut policy.block)
-                .chain([&mut effective.routes, &mut effective.consumers]);
+            let blocks = policies.map(|policy| &mut policy.block).chain([
+                &mut effective.routes,
+                &mut effective.consumers,
+                &mut effective.server,
+            ]);
             blocks
                 .flat_map(|block| block.0.values_mut())
                 .for_each(|setting| hide(setting, &doubtful));

@@ -55,3 +55,15 @@ fn no_secret_is_printed() {
         assert!(!printed.contains("hunter2"), "{printed}");
     }
 }
+
+#[test]
+fn a_variable_that_a_server_key_refuses_is_not_printed() {
+    for keys in
+        ["fleet: {redis: 'redis://r', namespace: '${SECRET}'}", "metrics.tags.name: ${SECRET}"]
+    {
+        let text = format!("fusebox.routes.a.upstream: http://app\nfusebox.{keys}");
+        let report = yaml(&text).environment([("SECRET", "hunter2!")]).check();
+        let printed = format!("{report}{}", report.to_json());
+        assert!(printed.contains("${SECRET}") && !printed.contains("hunter2"), "{printed}");
+    }
+}
