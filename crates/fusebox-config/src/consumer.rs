@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
-use std::fmt;
+
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use http::HeaderMap;
 
-use crate::{PolicyNames, Tls, UpstreamUrl};
+use crate::{PolicyNames, Secret, Tls, UpstreamUrl};
 
 /// A queue, and the endpoint that its messages go to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,14 +54,4 @@ pub enum QueueSource {
     Kafka { brokers: String, topic: String, group: String, properties: BTreeMap<String, Secret> },
     /// Anypoint MQ.
     Anypoint { url: String, client_id: Secret, client_secret: Secret, queue: String },
-}
-
-/// Text that `Debug` does not show.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Secret(pub String);
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Secret(…)")
-    }
 }

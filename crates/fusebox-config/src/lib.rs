@@ -14,6 +14,7 @@
 mod bind;
 mod config;
 mod consumer;
+mod credentials;
 mod diagnostic;
 mod loader;
 mod origin;
@@ -26,13 +27,15 @@ mod server;
 mod value;
 
 pub use config::{Config, KeyedPolicy, PolicyNames};
-pub use consumer::{Consumer, QueueSource, Secret};
+pub use consumer::{Consumer, QueueSource};
+pub use credentials::{Secret, Tls};
 pub use diagnostic::{Diagnostic, InvalidConfig, Level};
 pub use loader::Loader;
 pub use origin::Origin;
 pub use report::Report;
-pub use route::{Fallback, FixedAnswer, KeyBy, Protocol, Route, Tls, Upstream, UpstreamUrl};
-pub use schema::publish::{json_schema, reference_page};
+pub use route::{Fallback, FixedAnswer, KeyBy, Protocol, Route, Upstream, UpstreamUrl};
+pub use schema::json::json_schema;
+pub use schema::page::reference_page;
 pub use server::{Fleet, InfluxDb, Server};
 
 #[cfg(doctest)]

@@ -21,11 +21,18 @@ use crate::{Config, InvalidConfig, Origin, Report, bind};
 pub struct Loader {
     /// Each with its text, unless that is to be read from the file.
     files: Vec<(PathBuf, Option<String>)>,
-    /// The source's name, the key and the value.
-    overrides: Vec<[String; 3]>,
+    overrides: Vec<Override>,
     profiles: Vec<String>,
     variables: Option<Variables>,
     predicates: Predicates,
+}
+
+#[derive(Clone)]
+struct Override {
+    /// What diagnostics call its source.
+    name: String,
+    key: String,
+    value: String,
 }
 
 impl Loader {
@@ -49,7 +56,7 @@ impl Loader {
 
     /// Sets one value, such as `fusebox.listen`. Diagnostics call its source `name`.
     pub fn set(mut self, name: &str, key: &str, value: impl Into<String>) -> Self {
-        self.overrides.push([name.into(), key.into(), value.into()]);
+        self.overrides.push(Override { name: name.into(), key: key.into(), value: value.into() });
         self
     }
 
@@ -95,7 +102,7 @@ impl Loader {
         let documents = self.documents(&mut findings);
         let mut roots = profiles::select(documents, &self.profiles, &variables, &mut findings);
         roots.extend(environment::read(&variables, self.files.len() + 1, &mut findings));
-        for (index, [name, key, value]) in self.overrides.iter().enumerate() {
+        for (index, Override { name, key, value }) in self.overrides.iter().enumerate() {
             let source = Source::new(name.as_ref(), self.files.len() + 3 + index);
             roots.push(Node::leaf(value, Origin::of(&source)).at(segments(key)));
         }

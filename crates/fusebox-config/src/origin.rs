@@ -69,7 +69,7 @@ impl Origin {
     }
 
     /// Whether the value is built in.
-    pub fn is_default(&self) -> bool {
+    pub(crate) fn is_default(&self) -> bool {
         self.0.is_none()
     }
 
@@ -84,7 +84,7 @@ impl Origin {
     }
 
     /// The source line, without its comment and without any value that could be a secret.
-    pub fn excerpt(&self) -> Option<String> {
+    pub(crate) fn excerpt(&self) -> Option<String> {
         let place = self.0.as_ref().filter(|place| !place.lead.is_empty())?;
         Some(format!("{}{}", place.lead, place.value).trim_end().into())
     }

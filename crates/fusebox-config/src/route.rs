@@ -4,7 +4,7 @@ use std::time::Duration;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
-use crate::{PolicyNames, Secret};
+use crate::{PolicyNames, Tls};
 
 /// Requests under one path, and where they go.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,16 +88,6 @@ pub enum Protocol {
     Http1,
     /// HTTP/2.
     Http2,
-}
-
-/// Certificates, as PEM.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Tls {
-    /// Those to trust, in place of the system's.
-    pub roots: Option<String>,
-    /// A chain to present, and its private key.
-    pub identity: Option<(String, Secret)>,
 }
 
 /// What a route tries, in the order of these fields, when its upstreams fail or the call is refused.

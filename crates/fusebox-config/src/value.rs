@@ -88,6 +88,10 @@ impl Block {
         self.text(key).map(str::trim).filter(|it| !it.is_empty()).map(|it| Secret(it.into()))
     }
 
+    pub(crate) fn url(&self, key: &str) -> Option<&UpstreamUrl> {
+        if let Value::Url(url) = self.value(key)? { Some(url) } else { None }
+    }
+
     pub(crate) fn list(&self, key: &str) -> &[Setting] {
         if let Some(Value::List(items)) = self.value(key) { items } else { &[] }
     }

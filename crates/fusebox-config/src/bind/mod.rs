@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use smol_str::SmolStr;
 
 pub(crate) use placeholders::Placeholders;
+pub(crate) use scalar::flag;
 
 use self::advice::{Step, dotted, key_for};
 use crate::diagnostic::Findings;
@@ -61,14 +62,19 @@ pub(crate) fn bind(roots: &[Node], variables: &Variables, findings: &mut Finding
     Bound { root, hystrix_commands, hystrix_thread_pools, sentinel_rules }
 }
 
-pub(crate) use scalar::flag;
-
 /// The built-in values of `keys`.
 pub(crate) fn defaults(keys: &[&'static [Key]]) -> Block {
     built_in(
         keys,
         &schema::each(keys).filter_map(|key| Some((key.name, key.default?))).collect::<Vec<_>>(),
     )
+}
+
+/// `written`, with the built-in values of the `keys` that it lacks.
+pub(crate) fn with_defaults(written: &Block, keys: &[&'static [Key]]) -> Block {
+    let mut block = written.clone();
+    block.inherit(&defaults(keys));
+    block
 }
 
 /// A block of values that we chose, given as a user would write them.

@@ -11,7 +11,8 @@ fn owners(config: &Config) -> impl Iterator<Item = (&str, &String, &PolicyNames)
     routes.chain(config.consumers.iter().map(|it| ("consumer", &it.name, &it.policies)))
 }
 
-pub(super) fn report(config: &Config, breakers: &Policies, findings: &mut Findings) {
+/// A threshold for slow calls that the time limit lets no call reach.
+pub(super) fn report_never_slow(config: &Config, breakers: &Policies, findings: &mut Findings) {
     let of_owners =
         owners(config).filter_map(|(_, _, it)| it.breaker.as_ref().zip(it.time_limiter.as_ref()));
     // Spring's annotations on one method usually share a name.
@@ -30,7 +31,10 @@ pub(super) fn report(config: &Config, breakers: &Policies, findings: &mut Findin
             findings.warning(&breaker.block.origin(key), message);
         }
     }
+}
 
+/// A breaker that counts none of the errors that its route or consumer can raise.
+pub(super) fn report_never_tripping(config: &Config, breakers: &Policies, findings: &mut Findings) {
     for (kind, owner, policies) in owners(config) {
         let Some(name) = &policies.breaker else { continue };
         let Some((settings, policy)) =
@@ -74,7 +78,10 @@ pub(super) fn report(config: &Config, breakers: &Policies, findings: &mut Findin
                     .into()
             }
         };
-        findings.error(&first.origin, format!("the breaker `{name}` could never trip: it counts no failure of the {kind} `{owner}`; {fix}"));
+        let message = format!(
+            "the breaker `{name}` could never trip: it counts no failure of the {kind} `{owner}`; {fix}"
+        );
+        findings.error(&first.origin, message);
     }
 }
 

@@ -4,26 +4,16 @@ use std::path::PathBuf;
 use super::Modules;
 use super::guards::{self, Defaults};
 use super::requests::{client_tls, headers};
+use super::source::source;
 use crate::diagnostic::Findings;
 use crate::schema::consumer;
-use crate::value::{Block, Setting, Value};
-use crate::{Consumer, Origin, QueueSource, Secret, bind};
+use crate::value::{Block, Value};
+use crate::{Consumer, bind};
 
 const DEFAULTS: Defaults = Defaults {
     breaker: &[("rule", "consecutive"), ("errorsThreshold", "3"), ("tripTimeout", "30s")],
     bulkhead: None,
 };
-
-/// Each type of source: the keys that it needs, those that it may have, and its URL's schemes.
-type SourceType =
-    (&'static str, &'static [&'static str], &'static [&'static str], &'static [&'static str]);
-
-const SOURCE_TYPES: [SourceType; 4] = [
-    ("nats", &["url", "stream", "consumer"], &["credentialsFile"], &["nats://", "tls://"]),
-    ("rabbitmq", &["url", "queue"], &[], &["amqp://", "amqps://"]),
-    ("kafka", &["brokers", "topic", "group"], &["properties"], &[]),
-    ("anypoint", &["url", "clientId", "clientSecret", "queue"], &[], &["https://", "http://"]),
-];
 
 /// The longest name of a queue in AMQP, and about that of a topic in Kafka.
 const MAX_NAME_BYTES: usize = 255;
@@ -48,16 +38,15 @@ pub(super) fn consumers(
         check_dead_letter(block, findings);
         let source = block.get("source").and_then(|it| source(it.block()?, &it.origin, findings));
         let request_headers = headers(block.block("requestHeaders"), findings);
-        let has_tls = !matches!(block.value("deliverTo"), Some(Value::Url(url)) if !url.has_tls);
+        let has_tls = block.url("deliverTo").is_none_or(|url| url.has_tls);
         let tls = client_tls(block, has_tls, files, findings);
         let size = |key| NonZeroUsize::new(block.count(key)? as usize);
         let complete = || {
-            let Value::Url(deliver_to) = block.value("deliverTo")?.clone() else { return None };
             Some(Consumer {
                 name: name.to_string(),
                 source: source?,
                 dead_letter: block.text("deadLetter")?.into(),
-                deliver_to,
+                deliver_to: block.url("deliverTo")?.clone(),
                 request_headers,
                 tls,
                 policies,
@@ -86,71 +75,4 @@ fn check_dead_letter(block: &Block, findings: &mut Findings) {
         return;
     };
     findings.error(&block.origin("deadLetter"), problem);
-}
-
-fn source(block: &Block, origin: &Origin, findings: &mut Findings) -> Option<QueueSource> {
-    if !block.has("type") {
-        findings.error(origin, "a source needs a `type`: nats, rabbitmq, kafka or anypoint");
-    }
-    let (kind, needed, optional, schemes) =
-        SOURCE_TYPES.into_iter().find(|it| Some(it.0) == block.text("type"))?;
-    let is_empty = |key: &str| match block.value(key) {
-        Some(Value::Verbatim(text)) => text.trim().is_empty(),
-        Some(Value::List(items)) => items.is_empty(),
-        value => value.is_none(),
-    };
-    for key in needed.iter().filter(|key| is_empty(key)) {
-        findings.error(origin, format!("a `{kind}` source needs `{key}`"));
-    }
-    for (key, setting) in &block.0 {
-        if ![needed, optional, &["type"]].concat().contains(&&**key) {
-            findings.error(
-                &setting.origin,
-                format!("a `{kind}` source has no `{key}`; it takes `{}`", needed.join("`, `")),
-            );
-        }
-    }
-    let text = |key| block.text(key).map(|it| it.trim().to_owned());
-    if !schemes.is_empty()
-        && !is_empty("url")
-        && !schemes.iter().any(|it| text("url").is_none_or(|url| url.starts_with(it)))
-    {
-        findings.error(
-            &block.origin("url"),
-            format!("`url` must start with `{}`", schemes.join("` or `")),
-        );
-    }
-    let secret = |key| text(key).map(Secret);
-    Some(match kind {
-        "nats" => QueueSource::Nats {
-            url: secret("url")?,
-            stream: text("stream")?,
-            consumer: text("consumer")?,
-            credentials_file: text("credentialsFile")
-                .map(|it| block.origin("credentialsFile").folder().join(it)),
-        },
-        "rabbitmq" => QueueSource::RabbitMq { url: secret("url")?, queue: text("queue")? },
-        "kafka" => QueueSource::Kafka {
-            brokers: block
-                .list("brokers")
-                .iter()
-                .filter_map(Setting::text)
-                .collect::<Vec<_>>()
-                .join(","),
-            topic: text("topic")?,
-            group: text("group")?,
-            properties: block
-                .block("properties")
-                .0
-                .iter()
-                .filter_map(|(key, it)| Some((key.to_string(), Secret(it.text()?.into()))))
-                .collect(),
-        },
-        _ => QueueSource::Anypoint {
-            url: text("url")?,
-            client_id: secret("clientId")?,
-            client_secret: secret("clientSecret")?,
-            queue: text("queue")?,
-        },
-    })
 }

@@ -91,14 +91,9 @@ impl<'a> ErrorTypes<'a> {
         };
         let (record, ignore): (Vec<_>, _) =
             (keys.record.iter().flat_map(&mut list).collect(), list(&"ignoreExceptions"));
-        let [ignores, records, also_records] = ["ignoreExceptionPredicate", keys.record_predicate, keys.result_predicate].map(|key| {
-            let registered = self.predicates.get(block.text(key)?).cloned();
-            if registered.is_none() {
-                let message = format!("`{key}` is not applied: it is a Java class, so other failures will count here than in Java; list error types instead, or register a predicate under its name");
-                findings.warning(&block.origin(key), message);
-            }
-            registered
-        });
+        let [ignores, records, also_records] =
+            ["ignoreExceptionPredicate", keys.record_predicate, keys.result_predicate]
+                .map(|key| self.predicate(block, key, findings));
         let has_no_list = record.is_empty();
         let judge = (ignores.is_some() || records.is_some() || also_records.is_some()).then(|| {
             TypeJudge::new(move |error| {
@@ -120,6 +115,19 @@ impl<'a> ErrorTypes<'a> {
             ignore_unlisted: !block.list("onErrorTypes").is_empty(),
             judge,
         }
+    }
+
+    /// The one that is registered under the class that `key` names.
+    fn predicate(&self, block: &Block, key: &str, findings: &mut Findings) -> Option<Predicate> {
+        let registered = self.predicates.get(block.text(key)?).cloned();
+        if registered.is_none() {
+            let message = format!(
+                "`{key}` is not applied: it is a Java class, so other failures will count here than \
+                 in Java; list error types instead, or register a predicate under its name"
+            );
+            findings.warning(&block.origin(key), message);
+        }
+        registered
     }
 
     /// Reports the classes that have no mapping, in a block whose lists may never be used.

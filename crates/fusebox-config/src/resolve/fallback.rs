@@ -2,11 +2,12 @@ use std::path::PathBuf;
 
 use http::{HeaderValue, Method, StatusCode};
 
+use super::files::read_file;
 use super::requests::headers;
 use crate::diagnostic::Findings;
 use crate::schema::sidecar;
-use crate::value::{Block, Setting, Value};
-use crate::{Fallback, FixedAnswer, PolicyNames, Upstream, bind, read};
+use crate::value::{Block, Setting};
+use crate::{Fallback, FixedAnswer, PolicyNames, Upstream, bind};
 
 /// Its upstream starts with the route's `policies`.
 pub(super) fn fallback(
@@ -15,8 +16,7 @@ pub(super) fn fallback(
     files: &mut Vec<PathBuf>,
     findings: &mut Findings,
 ) -> Option<Fallback> {
-    let mut block = written.block()?.clone();
-    block.inherit(&bind::defaults(sidecar::FALLBACK));
+    let block = bind::with_defaults(written.block()?, sidecar::FALLBACK);
     let mut methods = vec![Method::GET, Method::HEAD];
     for item in block.list("methods") {
         match item.text()?.to_ascii_uppercase().parse() {
@@ -38,12 +38,11 @@ pub(super) fn fallback(
         None
     };
     let request_headers = headers(block.block("requestHeaders"), findings);
-    let upstream = match block.value("upstream") {
-        Some(Value::Url(url)) => {
-            Some(Upstream { url: url.clone(), request_headers, policies: policies.clone() })
-        }
-        _ => None,
-    };
+    let upstream = block.url("upstream").map(|url| Upstream {
+        url: url.clone(),
+        request_headers,
+        policies: policies.clone(),
+    });
     let stale = block.duration("stale").zip(block.count("staleMaxBytes").map(u64::from));
     Some(Fallback { methods, stale, upstream, fixed })
 }
@@ -82,19 +81,4 @@ fn fixed(
         content_type,
         body,
     })
-}
-
-/// The file that a setting names, which it adds to `files` even if it cannot be read.
-pub(super) fn read_file(
-    setting: &Setting,
-    what: &str,
-    files: &mut Vec<PathBuf>,
-    findings: &mut Findings,
-) -> Option<Vec<u8>> {
-    let (origin, path) = (&setting.origin, setting.origin.folder().join(setting.text()?));
-    let shown = origin.folder().join(origin.shown());
-    let report = |error| {
-        findings.error(origin, format!("cannot read the {what} {}: {error}", shown.display()))
-    };
-    read::bounded(files.push_mut(path)).map_err(report).ok()
 }

@@ -13,12 +13,12 @@ pub(super) fn fleet(
     files: &mut Vec<PathBuf>,
     findings: &mut Findings,
 ) -> Option<Fleet> {
-    let mut block = written.block()?.clone();
-    block.inherit(&bind::defaults(sidecar::FLEET));
+    let block = bind::with_defaults(written.block()?, sidecar::FLEET);
     let urls =
         Vec::from_iter(block.list("redis").iter().filter_map(|it| Some(Secret(it.text()?.into()))));
     let all_are = |scheme| !urls.is_empty() && urls.iter().all(|it| it.0.starts_with(scheme));
     let (has_tls, namespace) = (all_are("rediss://"), block.text("namespace").unwrap_or_default());
+    // `Fleet::join` checks this too, but only here can `check` point at the line.
     let is_plain = namespace.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
     let (has_sentinels, is_cluster) = (block.has("sentinelMaster"), block.flag("cluster"));
     for (is_wrong, key, message) in [

@@ -7,6 +7,7 @@ mod consumer;
 mod copies;
 mod error_types;
 mod fallback;
+mod files;
 mod fleet;
 mod guards;
 mod inherit;
@@ -16,6 +17,7 @@ mod requests;
 mod route;
 mod rules;
 mod server;
+mod source;
 mod tags;
 
 use std::collections::{BTreeMap, HashSet};
@@ -102,7 +104,8 @@ pub(crate) fn resolve(
         files,
         diagnostics: Vec::new(),
     };
-    conflicts::report(&config, modules.of(PatternKind::Breaker), findings);
+    conflicts::report_never_slow(&config, modules.of(PatternKind::Breaker), findings);
+    conflicts::report_never_tripping(&config, modules.of(PatternKind::Breaker), findings);
     conflicts::report_limitless(modules.of(PatternKind::RateLimiter), findings);
     copies::make(&mut config, &mut modules, findings);
     (

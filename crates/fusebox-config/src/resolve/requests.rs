@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use rustls_pki_types::pem::PemObject;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::fallback::read_file;
+use super::files::read_file;
 use crate::diagnostic::Findings;
 use crate::value::Block;
 use crate::{Secret, Tls};

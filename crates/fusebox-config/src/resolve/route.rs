@@ -140,9 +140,8 @@ fn cache_bytes(route: &Block, findings: &mut Findings) -> Option<u64> {
             ),
         }
     }
-    let mut block = route.get("cache").map(|_| route.block("cache").clone())?;
-    block.inherit(&bind::defaults(sidecar::CACHE));
-    block.count("maxBytes").map(u64::from)
+    route.get("cache")?;
+    bind::with_defaults(route.block("cache"), sidecar::CACHE).count("maxBytes").map(u64::from)
 }
 
 fn path(route: &Block, findings: &mut Findings) -> Option<String> {

@@ -10,7 +10,7 @@ use fusebox::breaker::{
 use super::breaker::WAIT;
 use crate::diagnostic::Findings;
 use crate::schema::breaker::SENTINEL;
-use crate::value::{Block, Value};
+use crate::value::{Block, Setting, Value};
 use crate::{Origin, bind};
 
 /// Sets the wait and the initial state from a rule's own keys for them.
@@ -26,8 +26,7 @@ pub(super) fn derive_shared_keys(block: &mut Block, findings: &mut Findings) {
     ];
     for (key, wait) in waits.into_iter().filter_map(|(key, wait)| Some((key, wait?))) {
         if block.is_written(key) || !block.is_written(WAIT) {
-            let setting =
-                crate::value::Setting { value: Value::Duration(wait), ..block.0[key].clone() };
+            let setting = Setting { value: Value::Duration(wait), ..block.0[key].clone() };
             block.0.insert(WAIT.into(), setting);
         } else {
             block.0.remove(key);
@@ -131,8 +130,7 @@ fn rate(block: &Block) -> Option<Rate> {
 
 fn sentinel(written: &Block, origin: &Origin, findings: &mut Findings) -> Option<Sentinel> {
     require(written, &["count", "timeWindow"], origin, findings);
-    let mut block = written.clone();
-    block.inherit(&bind::defaults(&[SENTINEL]));
+    let block = bind::with_defaults(written, &[SENTINEL]);
     let count = block.number("count")?;
     let grade = match block.count("grade")? {
         0 => Grade::SlowRatio {

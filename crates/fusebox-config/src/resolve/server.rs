@@ -10,20 +10,8 @@ use crate::schema::sidecar;
 use crate::value::{Block, Setting, Value};
 use crate::{InfluxDb, Secret, Server, bind};
 
-const OWN_KEYS: [&str; 12] = [
-    "fleet",
-    "listen",
-    "workers",
-    "tls",
-    "shutdownDelay",
-    "shutdownTimeout",
-    "idleTimeout",
-    "clientTimeout",
-    "accessLog",
-    "admin",
-    "log",
-    "metrics",
-];
+/// The sidecar's keys that are resolved elsewhere. All the others are the server's.
+const NOT_ITS_OWN: [&str; 3] = ["routes", "consumers", "errorTypes"];
 
 /// With the block that `check` shows, in which each key is a whole path.
 pub(super) fn server(
@@ -32,8 +20,10 @@ pub(super) fn server(
     findings: &mut Findings,
 ) -> (Server, Block) {
     let mut block = Block::default();
-    for (key, setting) in root.0.iter().filter(|(key, _)| OWN_KEYS.contains(&key.as_str())) {
-        flatten(key, setting, &mut block);
+    for key in sidecar::KEYS.iter().filter(|key| !NOT_ITS_OWN.contains(&key.name)) {
+        if let Some(setting) = root.get(key.name) {
+            flatten(key.name, setting, &mut block);
+        }
     }
     block.inherit(&bind::defaults(&[sidecar::KEYS]));
     for (name, keys) in [("admin", sidecar::ADMIN), ("log", sidecar::LOG)] {

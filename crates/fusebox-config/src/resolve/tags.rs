@@ -8,7 +8,8 @@ use crate::diagnostic::Findings;
 use crate::schema::MODULES;
 use crate::value::Block;
 
-const TAKEN: [&str; 4] = ["name", "kind", "state", "le"];
+/// The labels that `fusebox-observe` sets itself. It drops such a tag without a word.
+const OWN_LABELS: [&str; 4] = ["name", "kind", "state", "le"];
 
 /// Those of each module and, under `None`, those of all metrics.
 pub(super) fn tags(root: &Block, findings: &mut Findings) -> BTreeMap<Option<PatternKind>, Tags> {
@@ -20,7 +21,7 @@ pub(super) fn tags(root: &Block, findings: &mut Findings) -> BTreeMap<Option<Pat
 fn read(written: &Block, findings: &mut Findings) -> Tags {
     let mut tags = Tags::new();
     for (name, setting) in &written.0 {
-        if TAKEN.contains(&name.as_str()) {
+        if OWN_LABELS.contains(&name.as_str()) {
             let message =
                 format!("the tag `{name}` is not applied: the metrics have such a label already");
             findings.warning(&setting.origin, message);

@@ -1,7 +1,7 @@
 use super::{
-    ANY_DURATION, COUNT, EVERY_POLICY, HEALTH, INTEGER, JITTER, JVM_ONLY, KEYED, Key, Keys, Kind,
-    MILLIS_UP, MULTIPLIER, Module, NANOS_UP, ONE_UP, PERCENT, STACK_TRACES, WORDS, ZERO_UP, key,
-    module,
+    ANY_DURATION, COUNT, EVERY_POLICY, HEALTH, JITTER, JVM_ONLY, KEYED, Key, Keys, Kind, MILLIS_UP,
+    MULTIPLIER, Module, NANOS_UP, ONE_UP, PERCENT, STACK_TRACES, WORDS, ZERO_UP, key, module,
+    order,
 };
 
 pub(crate) const MODULE: Module = module!(
@@ -9,8 +9,7 @@ pub(crate) const MODULE: Module = module!(
     Breaker,
     KEYS,
     "backends",
-    key("circuitBreakerAspectOrder", INTEGER, "Its place in a pipeline; lower is further out.")
-        .or("2147483643")
+    order("circuitBreakerAspectOrder", "2147483643")
 );
 
 pub(crate) const KEYS: Keys = &[

@@ -4,8 +4,9 @@
 pub(crate) mod breaker;
 pub(crate) mod consumer;
 pub(crate) mod hystrix;
+pub(crate) mod json;
+pub(crate) mod page;
 pub(crate) mod policies;
-pub(crate) mod publish;
 pub(crate) mod sidecar;
 
 use std::time::Duration;
@@ -132,6 +133,11 @@ macro_rules! module {
 }
 
 pub(crate) use module;
+
+/// A module's `…AspectOrder`.
+const fn order(name: &'static str, default: &'static str) -> Key {
+    key(name, INTEGER, "Its place in a pipeline; lower is further out.").or(default)
+}
 
 /// The keys that every config and instance has.
 pub(crate) const EVERY_POLICY: &[Key] = &[

@@ -1,13 +1,9 @@
 //! The modules other than the breaker.
 
 use super::{
-    ANY_DURATION, EVERY_POLICY, HEALTH, INTEGER, JITTER, JVM_ONLY, KEYED, Key, Keys, Kind,
-    MULTIPLIER, Module, NANOS_UP, ONE_UP, STACK_TRACES, WORDS, ZERO_UP, key, module,
+    ANY_DURATION, EVERY_POLICY, HEALTH, INTEGER, JITTER, JVM_ONLY, KEYED, Keys, Kind, MULTIPLIER,
+    Module, NANOS_UP, ONE_UP, STACK_TRACES, WORDS, ZERO_UP, key, module, order,
 };
-
-const fn order(name: &'static str, default: &'static str) -> Key {
-    key(name, INTEGER, "Its place in a pipeline; lower is further out.").or(default)
-}
 
 pub(crate) const RETRY: Module =
     module!("retry", Retry, RETRY_KEYS, "backends", order("retryAspectOrder", "2147483642"));
