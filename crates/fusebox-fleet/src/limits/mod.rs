@@ -1,6 +1,7 @@
 //! Rate limits for the whole fleet. Redis counts each window's permits, and replicas lease them ahead
 //! of their calls.
 
+mod demand;
 mod quota;
 mod windows;
 

@@ -8,13 +8,12 @@ use fusebox::clock::Time;
 use fusebox::{Pattern, RateLimiter};
 use serde::Serialize;
 
+use super::demand::Demand;
 use super::windows::Windows;
 use super::{ANSWER_LIMIT, TICK};
 
 /// It keeps permits in hand for the calls of about this long, and asks again when half are gone.
 const LOOKAHEAD: Duration = Duration::from_millis(500);
-/// How fast its idea of the rate of calls falls. It rises at once.
-const DEMAND_FADES: Duration = Duration::from_millis(300);
 /// A window that had nothing left is asked again this often, since others give permits back.
 const ASK_DRY_EVERY: Duration = Duration::from_millis(75);
 /// For this long after a call it keeps a permit in hand, however small its share.
@@ -46,14 +45,11 @@ struct Change {
 pub(super) struct Quota {
     limiter: RateLimiter,
     windows: Windows,
-    max_wait: Duration,
     replicas: u32,
     /// One moment on the limiter's clock and in the milliseconds of Redis.
     anchor: Option<(Time, u64)>,
     held: BTreeMap<u64, Held>,
-    /// Calls a second, and the count and time from which that was last measured.
-    demand: (f64, u64, Time),
-    called_at: Time,
+    demand: Demand,
     heard_at: Time,
 }
 
@@ -66,27 +62,28 @@ struct Held {
     owed: Option<u32>,
 }
 
+impl Held {
+    fn new(span: Range<Time>) -> Self {
+        Self { span, asked_for: 0, dry_at: None, owed: None }
+    }
+}
+
 impl Quota {
     pub(super) fn new(limiter: RateLimiter, replicas: u32) -> Self {
-        let (settings, metrics) = (limiter.settings(), limiter.metrics());
-        let demand = (0.0, metrics.granted + metrics.refusals, limiter.clock().now());
         Self {
-            limiter,
-            windows: Windows::of(&settings),
-            max_wait: settings.max_wait,
+            windows: Windows::of(&limiter.settings()),
             replicas,
             anchor: None,
             held: BTreeMap::new(),
-            demand,
-            called_at: demand.2,
-            heard_at: demand.2,
+            demand: Demand::new(&limiter),
+            heard_at: limiter.clock().now(),
+            limiter,
         }
     }
 
     /// Itself with the limiter's present settings, unless those have other windows.
     pub(super) fn carried_over_to(mut self, limiter: &RateLimiter) -> Option<Self> {
-        let (settings, old) = (limiter.settings(), self.windows);
-        (self.windows, self.max_wait) = (Windows::of(&settings), settings.max_wait);
+        let old = std::mem::replace(&mut self.windows, Windows::of(&limiter.settings()));
         (self.windows.millis == old.millis && self.limiter == *limiter).then_some(self)
     }
 
@@ -96,28 +93,20 @@ impl Quota {
     }
 
     pub(super) fn measure_demand(&mut self) {
-        let (metrics, now, (rate, calls, at)) =
-            (self.limiter.metrics(), self.limiter.clock().now(), self.demand);
-        let (all, elapsed) = (metrics.granted + metrics.refusals, (now - at).max(TICK));
-        let (latest, kept) = (
-            all.saturating_sub(calls) as f64 / elapsed.as_secs_f64(),
-            (-elapsed.div_duration_f64(DEMAND_FADES)).exp(),
-        );
-        let faded = rate * kept + latest * (1.0 - kept);
-        self.called_at = if all > calls { now } else { self.called_at };
-        self.demand = (if faded < 1e-3 { 0.0 } else { faded.max(latest / 2.0) }, all, now);
+        self.demand.measure(&self.limiter);
     }
 
     /// What to take and to give back, if anything. What it gives back has left the limiter.
     pub(super) fn wish(&mut self) -> Option<Wish> {
         let (now, mut changes) = (self.limiter.clock().now(), HashMap::new());
-        for window in self.windows_in_reach(now) {
-            let (span, capacity) = (self.hold(window).span.clone(), self.windows.capacity(window));
+        for (window, span) in self.windows_in_reach(now) {
+            let capacity = self.windows.capacity(window);
             let (target, most) = (self.target(&span, capacity, now), self.most_at_once(capacity));
-            let (limiter, held, mut permits) = (self.limiter.clone(), self.hold(window), 0);
+            let held = self.held.entry(window).or_insert_with(|| Held::new(span));
             let may_ask =
-                held.dry_at.is_none_or(|at| span.start <= now && now - at >= ASK_DRY_EVERY);
-            limiter.lease(span, |left| {
+                held.dry_at.is_none_or(|at| held.span.start <= now && now - at >= ASK_DRY_EVERY);
+            let mut permits = 0;
+            self.limiter.lease(held.span.clone(), |left| {
                 if let Some(owed @ 1..) = held.owed {
                     permits = owed.into();
                 } else if left <= target / 2 && may_ask {
@@ -188,15 +177,15 @@ impl Quota {
     pub(super) fn take_own_share(&mut self) {
         let now = self.limiter.clock().now();
         self.anchor.get_or_insert((now, 0));
-        for window in self.windows_in_reach(now) {
+        for (window, span) in self.windows_in_reach(now) {
             let share = f64::from(self.windows.capacity(window)) / f64::from(self.replicas);
-            let (limiter, length, held) =
-                (self.limiter.clone(), self.windows.length(), self.hold(window));
+            let held = self.held.entry(window).or_insert_with(|| Held::new(span));
             if held.owed.is_none() && held.dry_at.is_none() {
-                let part = (held.span.end - held.span.start.max(now)).div_duration_f64(length);
+                let part = (held.span.end - held.span.start.max(now))
+                    .div_duration_f64(self.windows.length());
                 // A share of less than one permit comes to this replica in some windows only.
                 let permits = (share * part + fastrand::f64()) as u32;
-                limiter.lease(held.span.clone(), |left| {
+                self.limiter.lease(held.span.clone(), |left| {
                     held.owed = Some(permits.saturating_sub(left));
                     left.max(permits)
                 });
@@ -211,10 +200,10 @@ impl Quota {
         let (starts_in, left) = (span.start - now, span.end - span.start.max(now));
         let is_near = starts_in <= LOOKAHEAD / 2;
         let expected =
-            if is_near { self.demand.0 * left.min(LOOKAHEAD).as_secs_f64() } else { 0.0 };
+            if is_near { self.demand.per_second * left.min(LOOKAHEAD).as_secs_f64() } else { 0.0 };
         let reserve = f64::from(capacity / self.replicas / 2)
             * left.div_duration_f64(self.windows.length().max(LOOKAHEAD));
-        let least = u32::from(now - self.called_at < CALLS_EXPECTED_FOR);
+        let least = u32::from(now - self.demand.called_at < CALLS_EXPECTED_FOR);
         // Until a window is about to begin, the others' equal shares of it are kept for them.
         let most = if starts_in > 2 * TICK { capacity.div_ceil(self.replicas) } else { capacity };
         (expected.max(reserve).ceil() as u32).max(least).min(most)
@@ -226,30 +215,25 @@ impl Quota {
         (to_keep_up.ceil() as u32).max(capacity / self.replicas / 2)
     }
 
-    /// The present one, and those that start soon or that a call may wait for.
-    fn windows_in_reach(&mut self, now: Time) -> Range<u64> {
-        let Some(redis_now) = self.redis_time(now) else { return 0..0 };
-        let reach = self
-            .max_wait
-            .max(LOOKAHEAD / 2)
-            .as_millis()
-            .min(u128::from(MOST_WINDOWS_AHEAD * self.windows.millis));
-        let first = redis_now / self.windows.millis;
+    /// The present one, and those that start soon or that a call may wait for, each with its span.
+    /// It forgets those that are over.
+    fn windows_in_reach(&mut self, now: Time) -> Vec<(u64, Range<Time>)> {
+        let Some(((at, redis), redis_now)) = self.anchor.zip(self.redis_time(now)) else {
+            return Vec::new();
+        };
+        let length = self.windows.millis;
+        let reach = self.limiter.settings().max_wait.max(LOOKAHEAD / 2).as_millis();
+        let reach = reach.min(u128::from(MOST_WINDOWS_AHEAD * length)) as u64;
+        let (first, last) = (redis_now / length, (redis_now + reach) / length);
         self.held = self.held.split_off(&first);
-        first..(redis_now + reach as u64) / self.windows.millis + 1
+
+        let start_of =
+            |window: u64| at + Duration::from_millis((window * length).saturating_sub(redis));
+        (first..=last).map(|window| (window, start_of(window)..start_of(window + 1))).collect()
     }
 
     fn redis_time(&self, now: Time) -> Option<u64> {
         self.anchor.map(|(at, redis)| redis + (now - at).as_millis() as u64)
-    }
-
-    fn hold(&mut self, window: u64) -> &mut Held {
-        let (at, redis) = self.anchor.unwrap_or_default();
-        let start_of = |window: u64| {
-            at + Duration::from_millis((window * self.windows.millis).saturating_sub(redis))
-        };
-        let span = start_of(window)..start_of(window + 1);
-        self.held.entry(window).or_insert(Held { span, asked_for: 0, dry_at: None, owed: None })
     }
 }
 
