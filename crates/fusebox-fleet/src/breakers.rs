@@ -24,8 +24,10 @@ struct Followed {
     breaker: Breaker,
     /// As the last report had it.
     reported: Option<(Status, Use)>,
-    /// Its probes' results and its refusals, at the last look.
-    seen: (u64, u64),
+    /// Its probes' results, at the last look.
+    seen_results: u64,
+    /// Its refusals, at the last look.
+    seen_refusals: u64,
     last_refusal: Option<Instant>,
     trip: Option<(Trip, Instant)>,
 }
@@ -73,11 +75,11 @@ impl Breakers {
 
     fn follow(&mut self, breaker: &Breaker) {
         if !self.0.contains_key(breaker.name()) {
-            let seen = (0, breaker.metrics().totals.refusals);
             let followed = Followed {
                 breaker: breaker.clone(),
                 reported: None,
-                seen,
+                seen_results: 0,
+                seen_refusals: breaker.metrics().totals.refusals,
                 last_refusal: None,
                 trip: None,
             };
@@ -124,8 +126,8 @@ impl Followed {
     fn look(&mut self, metrics: &Metrics) -> Use {
         let results =
             if metrics.status.state == State::HalfOpen { metrics.window.calls } else { 0 };
-        let (had_results, had_refusals) =
-            std::mem::replace(&mut self.seen, (results, metrics.totals.refusals));
+        let had_results = std::mem::replace(&mut self.seen_results, results);
+        let had_refusals = std::mem::replace(&mut self.seen_refusals, metrics.totals.refusals);
         if metrics.totals.refusals > had_refusals {
             self.last_refusal = Some(Instant::now());
         }
@@ -143,9 +145,9 @@ impl Followed {
         let was_idle = self.reported.is_none_or(|(_, r#use)| r#use == Use::Idle);
         match trip {
             Trip { has_turn: true, .. } => Some(heard + RENEW_TURN_EVERY),
-            Trip { probe_in_ms: 0, .. } => {
-                (was_idle && self.breaker.metrics().totals.refusals > self.seen.1).then_some(heard)
-            }
+            Trip { probe_in_ms: 0, .. } => (was_idle
+                && self.breaker.metrics().totals.refusals > self.seen_refusals)
+                .then_some(heard),
             _ => heard.checked_add(Duration::from_millis(trip.probe_in_ms)),
         }
     }

@@ -17,6 +17,7 @@
 //! depends on a message arriving, or on what Redis remembers.
 
 mod breakers;
+mod dialler;
 mod limits;
 mod link;
 mod member;
@@ -36,8 +37,8 @@ use tokio::time::timeout;
 
 pub use settings::{InvalidSettings, Settings, Topology};
 
+use crate::dialler::Dialler;
 use crate::limits::Limits;
-use crate::link::Dialler;
 use crate::member::Member;
 use crate::standing::Standing;
 

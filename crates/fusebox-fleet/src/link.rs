@@ -1,27 +1,14 @@
-//! The connection to Redis, however that is deployed.
+//! A connection to Redis, on which scripts are run.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
-use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
-use redis::sentinel::{SentinelClientBuilder, SentinelServerType};
-use redis::{
-    AsyncConnectionConfig, Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo,
-    IntoConnectionInfo, ProtocolVersion, PushInfo, RedisError, RedisResult, Script,
-    TlsCertificates, TlsMode,
-};
+use redis::{RedisError, Script};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::Notify;
 use tokio::time::timeout;
-
-use crate::{InvalidSettings, Settings, Topology};
-
-/// Goes up when a key or a value changes its meaning, so that two formats never meet.
-const FORMAT: &str = "v1";
-const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LinkError {
@@ -33,132 +20,6 @@ pub(crate) enum LinkError {
     Unreadable(#[from] serde_json::Error),
 }
 
-pub(crate) struct Dialler {
-    /// As the URLs have them.
-    nodes: Vec<ConnectionInfo>,
-    /// With the credentials of the server that holds the data.
-    first: ConnectionInfo,
-    topology: Topology,
-    certificates: Option<TlsCertificates>,
-    prefix: Arc<str>,
-}
-
-impl Dialler {
-    pub(crate) fn new(settings: &Settings) -> Result<Self, InvalidSettings> {
-        let invalid = |error: RedisError| InvalidSettings::Redis(error.to_string());
-        let nodes: Vec<_> = settings
-            .urls
-            .iter()
-            .map(|url| url.trim().into_connection_info())
-            .collect::<Result<_, _>>()
-            .map_err(invalid)?;
-        let first = nodes.first().ok_or(InvalidSettings::UrlCount)?.clone();
-        // In RESP3, one connection carries both the commands and the news.
-        let mut login = first.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
-        login = settings.username.iter().fold(login, |login, name| login.set_username(name));
-        login =
-            settings.password.iter().fold(login, |login, password| login.set_password(password));
-        let certificates = matches!(first.addr(), ConnectionAddr::TcpTls { .. }).then(|| {
-            // The client takes the process's provider. This fails if there is one already.
-            _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-            let client_tls = settings.identity.clone().map(|(chain, key)| ClientTlsConfig {
-                client_cert: chain.into(),
-                client_key: key.into(),
-            });
-            TlsCertificates { client_tls, root_cert: settings.roots.clone().map(Vec::from) }
-        });
-        // The braces put all of its keys in one slot of a cluster.
-        let prefix = format!("fusebox:{FORMAT}:{{{}}}", settings.namespace).into();
-        let dialler = Self {
-            nodes,
-            first: first.set_redis_settings(login),
-            topology: settings.topology.clone(),
-            certificates,
-            prefix,
-        };
-        dialler.client_of(dialler.first.clone()).map_err(invalid)?;
-        Ok(dialler)
-    }
-
-    /// `news` is notified of each message, and when the connection is lost.
-    pub(crate) async fn dial(&self, news: &Arc<Notify>) -> Result<Link, LinkError> {
-        let (news, channel) = (news.clone(), format!("{}:news", self.prefix));
-        let on_push = move |_: PushInfo| {
-            news.notify_one();
-            Ok::<_, ()>(())
-        };
-        let connect = async {
-            let node = match &self.topology {
-                Topology::Single => self.first.clone(),
-                Topology::Sentinel(master) => self.master(master).await?,
-                Topology::Cluster => {
-                    let nodes =
-                        self.nodes.iter().map(|it| self.first.clone().set_addr(it.addr().clone()));
-                    let cluster = ClusterClient::builder(nodes).push_sender(on_push).retries(1);
-                    let cluster = self
-                        .certificates
-                        .iter()
-                        .fold(cluster, |it, certificates| it.certs(certificates.clone()));
-                    let mut connection = cluster.build()?.get_async_connection().await?;
-                    return connection
-                        .subscribe(channel)
-                        .await
-                        .map(|()| Connection::Cluster(connection));
-                }
-            };
-            let config = AsyncConnectionConfig::new()
-                .set_push_sender(on_push)
-                .set_connection_timeout(None)
-                .set_response_timeout(None);
-            let mut connection =
-                self.client_of(node)?.get_multiplexed_async_connection_with_config(&config).await?;
-            connection.subscribe(channel).await.map(|()| Connection::Server(connection))
-        };
-        Ok(Link {
-            connection: timeout(CONNECT_LIMIT, Box::pin(connect)).await??,
-            prefix: self.prefix.clone(),
-        })
-    }
-
-    fn client_of(&self, node: ConnectionInfo) -> RedisResult<Client> {
-        match self.certificates.clone() {
-            Some(certificates) => Client::build_with_tls(node, certificates),
-            None => Client::open(node),
-        }
-    }
-
-    async fn master(&self, name: &str) -> RedisResult<ConnectionInfo> {
-        let addresses = self.nodes.iter().map(|it| it.addr().clone());
-        let mut builder = SentinelClientBuilder::new(addresses, name, SentinelServerType::Master)?;
-        let (of_sentinels, of_master) =
-            (self.nodes[0].redis_settings(), self.first.redis_settings());
-        builder = of_sentinels
-            .username()
-            .iter()
-            .fold(builder, SentinelClientBuilder::set_client_to_sentinel_username);
-        builder = of_sentinels
-            .password()
-            .iter()
-            .fold(builder, SentinelClientBuilder::set_client_to_sentinel_password);
-        builder = of_master
-            .username()
-            .iter()
-            .fold(builder, SentinelClientBuilder::set_client_to_redis_username);
-        builder = of_master
-            .password()
-            .iter()
-            .fold(builder, SentinelClientBuilder::set_client_to_redis_password);
-        if let Some(certificates) = &self.certificates {
-            builder = builder
-                .set_client_to_sentinel_certificates(certificates.clone())
-                .set_client_to_redis_tls_mode(TlsMode::Secure)
-                .set_client_to_redis_certificates(certificates.clone());
-        }
-        let master = builder.build()?.async_get_client().await?;
-        Ok(self.first.clone().set_addr(master.get_connection_info().addr().clone()))
-    }
-}
-
 /// Clones share one connection.
 #[derive(Clone)]
 pub(crate) struct Link {
@@ -167,12 +28,17 @@ pub(crate) struct Link {
 }
 
 #[derive(Clone)]
-enum Connection {
+pub(crate) enum Connection {
     Server(MultiplexedConnection),
     Cluster(ClusterConnection),
 }
 
 impl Link {
+    /// `prefix` starts every key that its scripts use.
+    pub(crate) fn new(connection: Connection, prefix: Arc<str>) -> Self {
+        Self { connection, prefix }
+    }
+
     pub(crate) async fn run<T: DeserializeOwned>(
         &mut self,
         script: &Script,

@@ -12,8 +12,9 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, sleep_until};
 
 use crate::breakers::Breakers;
+use crate::dialler::Dialler;
 use crate::limits;
-use crate::link::{Dialler, Link, LinkError};
+use crate::link::{Link, LinkError};
 use crate::orders::Orders;
 use crate::protocol::{Answer, Ask, SYNC};
 use crate::roster::Roster;
@@ -78,17 +79,14 @@ impl Member {
         loop {
             let Err(error) = self.share().await;
             self.breakers.release();
-            self.standing.link.send_replace(None);
-            (self.settles_at, self.failures) = (None, self.failures.saturating_add(1));
+            self.standing.lose_link(&error);
+            self.settles_at = None;
+            self.failures = self.failures.saturating_add(1);
             if self.failures == 1 {
                 tracing::warn!(
                     error = error.to_string(),
                     "cannot reach the fleet's Redis; going on alone"
                 );
-            }
-            {
-                let mut facts = self.standing.facts.lock();
-                (facts.alone_because, facts.errors) = (Some(error.to_string()), facts.errors + 1);
             }
             sleep(REDIAL.wait(self.failures)).await;
         }
@@ -175,7 +173,8 @@ impl Member {
         if std::mem::take(&mut self.failures) > 0 {
             tracing::info!("the fleet's Redis answers again");
         }
-        (self.roster.left, self.roster.is_known_to_redis) = (None, !answer.needs_declared);
+        self.roster.left = None;
+        self.roster.is_known_to_redis = !answer.needs_declared;
         self.syncs += 1;
 
         self.orders.version.clone_from(&answer.orders_version);
@@ -191,7 +190,8 @@ impl Member {
 
         let mut facts = self.standing.facts.lock();
         facts.alone_because = (!self.is_settled()).then(|| "it is rejoining".into());
-        (facts.replicas, facts.adopted) = (answer.replicas, facts.adopted + adopted);
+        facts.replicas = answer.replicas;
+        facts.adopted += adopted;
         if let Some(names) = answer.names {
             facts.names = names.lines().map(String::from).collect();
             facts.names.sort_unstable();

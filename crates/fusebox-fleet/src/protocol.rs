@@ -36,7 +36,7 @@ pub(crate) struct Ask<'a> {
 }
 
 /// A breaker that is not closed, or has just closed.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Report {
     /// Since it entered its state.

@@ -37,7 +37,8 @@ impl Roster {
         // Redis has no empty sets.
         self.names =
             breakers.iter().map(of_breaker).chain(of_limiters).chain([String::new()]).collect();
-        (self.left, self.is_known_to_redis) = (Some(std::mem::replace(&mut self.id, id)), false);
+        self.left = Some(std::mem::replace(&mut self.id, id));
+        self.is_known_to_redis = false;
         new
     }
 }

@@ -45,7 +45,7 @@ pub(crate) struct Facts {
     pub(crate) replicas: u32,
     pub(crate) names: Vec<String>,
     pub(crate) adopted: u64,
-    pub(crate) errors: u64,
+    errors: u64,
 }
 
 impl Standing {
@@ -66,6 +66,13 @@ impl Standing {
             unsent: Mutex::default(),
             has_orders: Notify::new(),
         }
+    }
+
+    pub(crate) fn lose_link(&self, error: &LinkError) {
+        self.link.send_replace(None);
+        let mut facts = self.facts.lock();
+        facts.alone_because = Some(error.to_string());
+        facts.errors += 1;
     }
 
     pub(crate) fn leased(&self, error: Option<&LinkError>) {
