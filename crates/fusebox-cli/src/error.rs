@@ -39,6 +39,9 @@ pub(crate) enum Error {
     NotAdmin { address: String, status: http::StatusCode },
     #[error("the admin port wants its token; set FUSEBOX_ADMIN_TOKEN to it")]
     NeedsToken,
+    #[error("FUSEBOX_ADMIN_TOKEN must be one line of text")]
+    InvalidToken,
+    /// In the admin port's own words.
     #[error("{0}")]
     Declined(String),
     #[error(transparent)]

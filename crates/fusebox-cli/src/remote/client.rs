@@ -1,13 +1,12 @@
-use std::error::Error as _;
 use std::time::Duration;
-use std::{env, io, iter};
+use std::{env, io};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::table::printable;
+use super::printable;
 use crate::args::Remote;
 use crate::error::Error;
 
@@ -50,29 +49,32 @@ impl Client {
         if let Some(body) = body {
             request = request.json(&body);
         }
-        let response = request.send().await.map_err(|error| self.unreachable(&error))?;
+        let response = request.send().await.map_err(|error| self.explain(error))?;
         let (status, is_proxy) =
             (response.status(), response.headers().contains_key("proxy-status"));
-        let answer = response.bytes().await.map_err(|error| self.unreachable(&error))?;
-        let problem =
-            || serde_json::from_slice::<Value>(&answer).ok()?["detail"].as_str().map(printable);
-        match status {
-            StatusCode::OK => serde_json::from_slice(&answer).ok(),
-            StatusCode::UNAUTHORIZED => return Err(Error::NeedsToken),
-            _ => None,
+        let answer = response.bytes().await.map_err(|error| self.explain(error))?;
+        if status == StatusCode::UNAUTHORIZED {
+            return Err(Error::NeedsToken);
         }
-        .ok_or_else(|| match problem().filter(|_| !is_proxy) {
-            Some(detail) => Error::Declined(detail),
+        if status == StatusCode::OK
+            && let Ok(answer) = serde_json::from_slice(&answer)
+        {
+            return Ok(answer);
+        }
+        let problem: Value = serde_json::from_slice(&answer).unwrap_or_default();
+        // The routes' port answers with problems too, which would only mislead.
+        Err(match problem["detail"].as_str().filter(|_| !is_proxy) {
+            Some(detail) => Error::Declined(printable(detail)),
             None => Error::NotAdmin { address: self.address(), status },
         })
     }
 
-    fn unreachable(&self, error: &reqwest::Error) -> Error {
+    fn explain(&self, error: reqwest::Error) -> Error {
         if error.is_builder() {
-            return Error::Declined("FUSEBOX_ADMIN_TOKEN must be one line of text".into());
+            return Error::InvalidToken;
         }
-        let cause = iter::successors(error.source(), |it| (*it).source()).last();
-        Error::Unreachable { address: self.address(), cause: cause.unwrap_or(error).to_string() }
+        let cause = anyhow::Error::new(error).root_cause().to_string();
+        Error::Unreachable { address: self.address(), cause }
     }
 
     fn address(&self) -> String {

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use self::client::Client;
-use self::table::{Status, printable};
+use self::table::Status;
 use crate::args::{BreakerArgs, Order, StatusArgs};
 use crate::error::Error;
 
@@ -62,4 +62,12 @@ pub(crate) async fn steer(args: &BreakerArgs) -> Result<(), Error> {
     let state = answer["currentState"].as_str().unwrap_or_default();
     _ = writeln!(stdout(), "{}", printable(&format!("{} is now {state}", args.name)));
     Ok(())
+}
+
+/// With its control characters escaped, so that it cannot move the cursor or forge a line.
+fn printable(text: &str) -> String {
+    let shown = |c: char| {
+        if matches!(c, '"' | '\'' | '\\') { c.into() } else { c.escape_debug().to_string() }
+    };
+    text.chars().map(shown).collect()
 }

@@ -7,6 +7,8 @@ use comfy_table::{Table, presets};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::printable;
+
 const URGENCY: [&str; 5] = ["OPEN", "FORCED_OPEN", "HALF_OPEN", "DISABLED", "METRICS_ONLY"];
 
 #[derive(Deserialize)]
@@ -117,12 +119,4 @@ fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; 
     table.add_rows(rows.map(|row| row.map(|cell| printable(&cell))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
-}
-
-/// With its control characters escaped, so that it cannot move the cursor or forge a line.
-pub(super) fn printable(text: &str) -> String {
-    let shown = |c: char| {
-        if matches!(c, '"' | '\'' | '\\') { c.into() } else { c.escape_debug().to_string() }
-    };
-    text.chars().map(shown).collect()
 }

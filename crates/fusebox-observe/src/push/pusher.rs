@@ -1,11 +1,11 @@
 //! The loop that every sink shares.
 
-use std::error::Error;
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
+use anyhow::{Error, anyhow};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use fusebox::Registry;
@@ -22,8 +22,6 @@ use crate::metrics::{Point, collect};
 const POINTS_IN_A_REQUEST: usize = 1000;
 const LAST_PUSH_LIMIT: Duration = Duration::from_secs(2);
 const COMPLAINT_BYTES: usize = 300;
-
-type Failure = Box<dyn Error + Send + Sync>;
 
 impl Sink {
     /// Pushes until `stop`, and then once more, for 2 s at most. It shows in health and metrics as
@@ -58,17 +56,18 @@ impl Pusher {
     /// Logs only the start and the end of a run of failures.
     async fn push(&mut self) {
         let (pushed, sink) = (self.try_push().await, self.sink.name);
-        self.record.pushes[usize::from(pushed.is_err())].fetch_add(1, Relaxed);
+        let count = if pushed.is_ok() { &self.record.successes } else { &self.record.failures };
+        count.fetch_add(1, Relaxed);
         match (self.record.is_failing.swap(pushed.is_err(), Relaxed), pushed) {
             (false, Err(error)) => {
-                tracing::warn!(sink, error = root_cause(&*error), "cannot push metrics")
+                tracing::warn!(sink, error = error.root_cause().to_string(), "cannot push metrics")
             }
             (true, Ok(())) => tracing::info!(sink, "pushing metrics again"),
             _ => {}
         }
     }
 
-    async fn try_push(&mut self) -> Result<(), Failure> {
+    async fn try_push(&mut self) -> Result<(), Error> {
         let registry = self.registry.clone();
         let (points, now) = (spawn_blocking(move || collect(&registry)).await?, SystemTime::now());
         self.baselines.keep_only(&points);
@@ -103,7 +102,7 @@ impl Sink {
     }
 
     /// Fails if it is worth sending again, and otherwise says what the sink would not take.
-    async fn send(&self, body: Vec<u8>) -> Result<Option<Failure>, Failure> {
+    async fn send(&self, body: Vec<u8>) -> Result<Option<Error>, Error> {
         let mut request = self.client.post(self.url.clone()).headers(self.headers.clone());
         if self.takes_gzip {
             request = request.header(CONTENT_ENCODING, "gzip");
@@ -113,22 +112,19 @@ impl Sink {
         let status = response.status();
         let answer = response.chunk().await.ok().flatten().unwrap_or_default();
         let said = String::from_utf8_lossy(&answer[..answer.len().min(COMPLAINT_BYTES)]);
-        let complaint = || format!("it answered {status}: {}", said.trim()).into();
+        let complaint = || anyhow!("it answered {status}: {}", said.trim());
         match status.as_u16() {
             206 | 400 | 413 | 422 => Ok(Some(complaint())),
-            200..300 => Ok(self.format.refused_part(&answer).map(Failure::from)),
+            200..300 => Ok(self.format.refused_part(&answer).map(Error::msg)),
             _ => Err(complaint()),
         }
     }
 }
 
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |it| (*it).source()).last().unwrap_or(error).to_string()
-}
-
 #[derive(Debug, Default)]
 struct Record {
-    pushes: [AtomicU64; 2],
+    successes: AtomicU64,
+    failures: AtomicU64,
     is_failing: AtomicBool,
 }
 
@@ -141,9 +137,10 @@ impl Component for Record {
         } else {
             (Health::Up, "")
         };
-        let counts = self.pushes.iter().map(|count| count.load(Relaxed));
+        let counts =
+            [("successful", self.successes.load(Relaxed)), ("failed", self.failures.load(Relaxed))];
         Snapshot { health: Some(health), summary: summary.into(), ..Snapshot::default() }
             .with(&UP, (health == Health::Up).into())
-            .with_kinds(&PUSHES, ["successful", "failed"].into_iter().zip(counts))
+            .with_kinds(&PUSHES, counts)
     }
 }
