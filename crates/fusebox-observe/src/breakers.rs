@@ -6,6 +6,8 @@ use fusebox::{Breaker, Keyed, Pattern, Registry};
 
 use crate::problem::Problem;
 
+/// What Resilience4j shows for a rate that is not known.
+pub(crate) const NO_RATE: f32 = -1.0;
 const KEYS_SHOWN: usize = 100;
 
 /// Every breaker and, of each keyed one, the first few keys that are not closed.
@@ -53,11 +55,17 @@ impl Reading {
         Self { limits: limits(&settings.rule, holds_probes), metrics, health: settings.health }
     }
 
-    /// The rates of failures and of slow calls, once there are enough calls to judge by.
-    pub(crate) fn rates(&self) -> [Option<f32>; 2] {
-        let window = self.metrics.window;
-        let is_judged = window.calls >= self.limits.minimum_calls.max(1).into();
-        [window.failure_rate(), window.slow_call_rate()].map(|rate| is_judged.then_some(rate))
+    pub(crate) fn failure_rate(&self) -> Option<f32> {
+        self.is_judged().then(|| self.metrics.window.failure_rate())
+    }
+
+    pub(crate) fn slow_call_rate(&self) -> Option<f32> {
+        self.is_judged().then(|| self.metrics.window.slow_call_rate())
+    }
+
+    /// Whether there are enough calls to have rates.
+    fn is_judged(&self) -> bool {
+        self.metrics.window.calls >= self.limits.minimum_calls.max(1).into()
     }
 }
 

@@ -123,13 +123,12 @@ fn breaker(breaker: &Breaker) -> BreakerStatus {
 }
 
 fn gauges(reading: &Reading) -> Vec<Gauge> {
-    let ([failed, slow], limits, window) =
-        (reading.rates(), reading.limits, reading.metrics.window);
+    let (limits, window) = (reading.limits, reading.metrics.window);
     // A limit of 100% is every file's default, and is noise until a call is slow.
     let slow_limit = limits.slow_call_rate.filter(|limit| *limit < 100.0 || window.slow > 0);
     let gauges = [
-        ("failure rate", failed, limits.failure_rate, "%"),
-        ("slow-call rate", slow, slow_limit, "%"),
+        ("failure rate", reading.failure_rate(), limits.failure_rate, "%"),
+        ("slow-call rate", reading.slow_call_rate(), slow_limit, "%"),
         ("failures", Some(window.failed as f32), limits.failures.map(|it| it as f32), ""),
     ];
     let gauge = |(label, value, limit, unit)| {

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::rejection::JsonRejection;
 use axum::extract::{Path, State};
+use axum::http::StatusCode;
 use axum::response::Response;
 use fusebox::Pattern;
 use fusebox::breaker::Override;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::admin::Shared;
-use crate::breakers::{self, Reading};
+use crate::breakers::{self, NO_RATE, Reading};
 use crate::problem::Problem;
 
 #[derive(Serialize)]
@@ -30,13 +31,11 @@ pub(super) struct Details {
 
 impl From<&Reading> for Details {
     fn from(reading: &Reading) -> Self {
-        // As Resilience4j writes one, with -1 for a rate that is not known.
-        let percent = |rate: Option<f32>| format!("{:?}%", rate.unwrap_or(-1.0));
-        let ([failure_rate, slow_call_rate], metrics) =
-            (reading.rates().map(percent), &reading.metrics);
+        let percent = |rate: Option<f32>| format!("{:?}%", rate.unwrap_or(NO_RATE));
+        let metrics = &reading.metrics;
         Self {
-            failure_rate,
-            slow_call_rate,
+            failure_rate: percent(reading.failure_rate()),
+            slow_call_rate: percent(reading.slow_call_rate()),
             failure_rate_threshold: percent(reading.limits.failure_rate),
             slow_call_rate_threshold: percent(reading.limits.slow_call_rate),
             buffered_calls: metrics.window.calls,
@@ -86,7 +85,7 @@ pub(super) async fn steer(
         "RESET" => Override::Reset,
         _ => {
             let detail = "`updateState` must be CLOSE, FORCE_OPEN, DISABLE or RESET";
-            return Err(Problem(axum::http::StatusCode::BAD_REQUEST, detail.into()));
+            return Err(Problem(StatusCode::BAD_REQUEST, detail.into()));
         }
     };
     admin.registry.steer(&breaker, order);

@@ -5,13 +5,13 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use fusebox::breaker::Measure;
-use fusebox::clock::Time;
-use fusebox::events::{CallReport, Event, EventKind, EventSettings};
-use fusebox::{Bulkhead, Clock, Pattern, RateLimiter, Registry, Retry, ThreadPool, TimeLimiter};
+use fusebox::events::{CallReport, Event, EventKind};
+use fusebox::{Bulkhead, Clock, RateLimiter, Registry, Retry, ThreadPool, TimeLimiter};
 use jiff::Timestamp;
 use serde::{Deserialize, Serializer};
 use serde_json::{Value, json};
 
+use super::buffer::{Buffer, buffers, in_order};
 use crate::admin::Shared;
 use crate::breakers;
 use crate::problem::Problem;
@@ -190,40 +190,6 @@ fn field_of(kind: &EventKind, field: &str) -> Value {
     }
 }
 
-struct Buffer {
-    events: Vec<Event>,
-    size: usize,
-    clock: Clock,
-}
-
-impl Buffer {
-    fn of<P: Pattern<Settings: AsMut<EventSettings>>>(instance: &P) -> Self {
-        let size = instance.settings().as_mut().buffer as usize;
-        Self { events: instance.events(), size, clock: instance.clock().clone() }
-    }
-
-    /// Keeps the latest that fit. Calls, which come in floods, leave half the room to changes of state.
-    fn trim(&mut self) {
-        let changes = self.events.iter().filter(|it| it.kind.is_change()).count();
-        let calls = self.events.len() - changes;
-        let calls_kept = calls.min(self.size - changes.min(self.size.div_ceil(2)));
-        let mut surplus = [calls - calls_kept, changes.saturating_sub(self.size - calls_kept)];
-        self.events.retain(|event| {
-            let surplus = &mut surplus[usize::from(event.kind.is_change())];
-            std::mem::replace(surplus, surplus.saturating_sub(1)) == 0
-        });
-    }
-}
-
-fn buffers<P: Pattern<Settings: AsMut<EventSettings>>>(
-    registry: &Registry,
-    name: Option<&str>,
-) -> Vec<Buffer> {
-    let instances =
-        name.map_or_else(|| registry.all::<P>(), |name| Vec::from_iter(registry.get(name)));
-    instances.iter().map(Buffer::of).collect()
-}
-
 pub(super) async fn list(
     endpoint: &'static Endpoint,
     State(admin): Shared,
@@ -237,8 +203,7 @@ pub(super) async fn list(
                 return Err(Problem::unknown(endpoint.prefix, &name));
             }
             for buffer in &mut buffers {
-                buffer.events.retain(&is_wanted);
-                buffer.trim();
+                buffer.trim(&is_wanted);
             }
             let items = in_order(&buffers).map(|(event, clock)| endpoint.item(event, clock));
             let mut body = format!(r#"{{"{}Events":"#, endpoint.prefix).into_bytes();
@@ -247,18 +212,4 @@ pub(super) async fn list(
             Ok(([(CONTENT_TYPE, "application/json")], body))
         })
         .await
-}
-
-/// By time, but each instance's events keep their order: those of calls are timed a little early.
-fn in_order(buffers: &[Buffer]) -> impl Iterator<Item = (&Event, &Clock)> {
-    let mut events = Vec::new();
-    for buffer in buffers {
-        let mut latest = Time::ZERO;
-        events.extend(buffer.events.iter().map(|event| {
-            latest = latest.max(event.at);
-            (latest, event, &buffer.clock)
-        }));
-    }
-    events.sort_by_key(|(at, ..)| *at);
-    events.into_iter().map(|(_, event, clock)| (event, clock))
 }

@@ -1,6 +1,7 @@
 //! Resilience4j's actuator endpoints, with its paths and its JSON.
 
 mod breakers;
+mod buffer;
 mod events;
 mod health;
 mod stream;

@@ -15,7 +15,7 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use super::events::{BREAKER, Filter};
 use crate::admin::{Admin, Shared};
-use crate::breakers::{self, Reading};
+use crate::breakers::{self, NO_RATE, Reading};
 use crate::problem::Problem;
 
 const PING_EVERY: Duration = Duration::from_secs(1);
@@ -76,13 +76,13 @@ fn add_metrics(admin: &Admin, name: &str, item: Value) -> Value {
     data["circuitBreakerRecentEvent"] = item;
     let Ok(breaker) = breakers::find(&admin.registry, name) else { return data };
     let reading = Reading::of(&breaker);
-    let (window, [failure_rate, slow_call_rate]) = (reading.metrics.window, reading.rates());
+    let window = reading.metrics.window;
     data["currentState"] = reading.metrics.status.state.as_str().into();
-    data["failureRateThreshold"] = reading.limits.failure_rate.unwrap_or(-1.0).into();
-    data["slowCallRateThreshold"] = reading.limits.slow_call_rate.unwrap_or(-1.0).into();
+    data["failureRateThreshold"] = reading.limits.failure_rate.unwrap_or(NO_RATE).into();
+    data["slowCallRateThreshold"] = reading.limits.slow_call_rate.unwrap_or(NO_RATE).into();
     data["metrics"] = json!({
-        "failureRate": failure_rate.unwrap_or(-1.0),
-        "slowCallRate": slow_call_rate.unwrap_or(-1.0),
+        "failureRate": reading.failure_rate().unwrap_or(NO_RATE),
+        "slowCallRate": reading.slow_call_rate().unwrap_or(NO_RATE),
         "numberOfBufferedCalls": window.calls,
         "numberOfFailedCalls": window.failed,
         "numberOfSuccessfulCalls": window.calls - window.failed,

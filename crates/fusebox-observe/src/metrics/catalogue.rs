@@ -6,16 +6,14 @@ use std::time::Duration;
 
 use fusebox::breaker::{Histogram, State};
 use fusebox::component::{Figure, Health, Metric};
-use fusebox::{
-    Bulkhead, Pattern, PatternKind, RateLimiter, Registry, Retry, ThreadPool, TimeLimiter,
-};
+use fusebox::{Bulkhead, Pattern, RateLimiter, Registry, Retry, ThreadPool, TimeLimiter};
 use smol_str::SmolStr;
 
 use super::Kind::{Counter, Gauge};
-use super::{Family, Kind, Label, Point};
-use crate::breakers::Reading;
+use super::sheet::{Sheet, identifier, point, tags};
+use super::{Family, Kind, Point};
+use crate::breakers::{NO_RATE, Reading};
 
-const OWN_LABELS: [&str; 4] = ["name", "kind", "state", "le"];
 const STATES: [&str; 6] =
     ["closed", "open", "half_open", "forced_open", "disabled", "metrics_only"];
 const OUTCOMES: [&str; 3] = ["successful", "failed", "ignored"];
@@ -45,8 +43,8 @@ fn breakers(mut sheet: Sheet<'_, Reading>) {
     sheet.counts(Gauge, name("slow_calls"), "Slow calls in its window.", ["successful", "failed"], |it| {
         [it.metrics.window.slow - it.metrics.window.slow_failed, it.metrics.window.slow_failed]
     });
-    sheet.one(Gauge, name("failure_rate"), "In percent, or -1 with too few calls.", |it| it.rates()[0].unwrap_or(-1.0).into());
-    sheet.one(Gauge, name("slow_call_rate"), "In percent, or -1 with too few calls.", |it| it.rates()[1].unwrap_or(-1.0).into());
+    sheet.one(Gauge, name("failure_rate"), "In percent, or -1 with too few calls.", |it| it.failure_rate().unwrap_or(NO_RATE).into());
+    sheet.one(Gauge, name("slow_call_rate"), "In percent, or -1 with too few calls.", |it| it.slow_call_rate().unwrap_or(NO_RATE).into());
 }
 
 #[rustfmt::skip]
@@ -113,67 +111,6 @@ fn components(registry: &Registry, points: &mut Vec<Point>) {
     points.extend(by_family.into_values().flat_map(|(_, points)| points));
 }
 
-/// A snapshot of each instance of one pattern, from which its metrics are written in turn.
-struct Sheet<'a, R> {
-    rows: Vec<(SmolStr, R)>,
-    tags: Vec<(String, String)>,
-    points: &'a mut Vec<Point>,
-}
-
-impl<'a, R> Sheet<'a, R> {
-    fn of<P: Pattern>(
-        registry: &Registry,
-        points: &'a mut Vec<Point>,
-        read: impl Fn(&P) -> R,
-    ) -> Self {
-        let rows = registry.all::<P>().iter().map(|it| (it.name().into(), read(it))).collect();
-        Self { rows, tags: tags(registry, Some(P::KIND)), points }
-    }
-
-    fn family(&self, kind: Kind, name: impl Into<String>, help: &'static str) -> Arc<Family> {
-        Arc::new(Family { name: name.into(), help, kind, tags: self.tags.clone() })
-    }
-
-    fn one(
-        &mut self,
-        kind: Kind,
-        name: impl Into<String>,
-        help: &'static str,
-        value: impl Fn(&R) -> f64,
-    ) {
-        let family = self.family(kind, name, help);
-        self.points
-            .extend(self.rows.iter().map(|(name, row)| point(&family, name, None, value(row))));
-    }
-
-    fn parts<const N: usize>(
-        &mut self,
-        kind: Kind,
-        name: impl Into<String>,
-        help: &'static str,
-        (key, parts): (&'static str, [&'static str; N]),
-        values: impl Fn(&R) -> [f64; N],
-    ) {
-        let family = self.family(kind, name, help);
-        for (name, row) in &self.rows {
-            let values = parts.into_iter().zip(values(row));
-            self.points
-                .extend(values.map(|(part, value)| point(&family, name, Some((key, part)), value)));
-        }
-    }
-
-    fn counts<const N: usize>(
-        &mut self,
-        kind: Kind,
-        name: impl Into<String>,
-        help: &'static str,
-        kinds: [&'static str; N],
-        counts: impl Fn(&R) -> [u64; N],
-    ) {
-        self.parts(kind, name, help, ("kind", kinds), |row| counts(row).map(|count| count as f64));
-    }
-}
-
 impl Sheet<'_, Reading> {
     /// A breaker that does not time its calls has one bucket, and a sum of 0.
     fn latency(&mut self, name: String) {
@@ -205,20 +142,4 @@ fn histograms(reading: &Reading) -> [(Option<&Histogram>, u64); 3] {
         (latency.map(|it| &it.failures), totals.failures),
         (latency.map(|it| &it.ignored), totals.ignored),
     ]
-}
-
-fn point(family: &Arc<Family>, instance: &SmolStr, label: Option<Label>, value: f64) -> Point {
-    Point { family: family.clone(), instance: instance.clone(), label, value, buckets: Vec::new() }
-}
-
-fn tags(registry: &Registry, pattern: Option<PatternKind>) -> Vec<(String, String)> {
-    let named = registry.tags(pattern).into_iter().map(|(key, value)| (identifier(&key), value));
-    let free = named.filter(|(key, _)| !OWN_LABELS.contains(&&**key));
-    free.collect::<BTreeMap<_, _>>().into_iter().collect()
-}
-
-/// As Micrometer makes one, so that `app.team` is the label `app_team` here too.
-fn identifier(text: &str) -> String {
-    let prefix = if text.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "m_" };
-    [prefix, &text.replace(|c: char| !c.is_ascii_alphanumeric(), "_")].concat()
 }

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod prometheus;
+mod sheet;
 
 use std::sync::Arc;
 
