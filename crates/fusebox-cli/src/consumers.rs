@@ -13,8 +13,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use crate::certificates::Certificates;
 use crate::error::Error;
-use crate::origins::Certificates;
 
 const KIND: &str = "consumer";
 

@@ -17,9 +17,11 @@ pub(crate) async fn join(config: &Config, registry: &Registry) -> Result<Option<
         None if fleet.is_cluster => Topology::Cluster,
         None => Topology::Single,
     };
-    (settings.quorum, settings.expected_replicas) = (fleet.quorum, fleet.expected_replicas);
-    (settings.username, settings.password) = (fleet.username, fleet.password.map(|it| it.0));
-    (settings.roots, settings.identity) =
-        (fleet.tls.roots, fleet.tls.identity.map(|(chain, key)| (chain, key.0)));
+    settings.quorum = fleet.quorum;
+    settings.expected_replicas = fleet.expected_replicas;
+    settings.username = fleet.username;
+    settings.password = fleet.password.map(|it| it.0);
+    settings.roots = fleet.tls.roots;
+    settings.identity = fleet.tls.identity.map(|(chain, key)| (chain, key.0));
     Ok(Some(Fleet::join(registry, settings).await?))
 }

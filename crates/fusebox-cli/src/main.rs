@@ -2,12 +2,13 @@
 
 mod admin_port;
 mod args;
+mod certificates;
 mod check;
 mod consumers;
 mod demo;
 mod error;
 mod fleet;
-mod origins;
+mod ports;
 mod reload;
 mod remote;
 mod routes;
@@ -21,7 +22,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use clap_complete::Generator;
 
-use crate::args::{Args, Command, Story};
+use crate::args::{Args, Command};
 use crate::error::Error;
 
 #[global_allocator]
@@ -30,8 +31,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let result = match Args::parse().command {
-        Command::Demo { story: Story::Page, once } => demo::run(once).await,
-        Command::Demo { story: Story::Queue, once } => demo::queue::run(once).await,
+        Command::Demo { story, once } => demo::run(story, once).await,
         Command::Run(args) => run::run(args).await,
         Command::Check(args) => check::run(&args),
         Command::Status(args) => remote::status(&args).await,

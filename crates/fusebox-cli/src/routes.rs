@@ -7,7 +7,7 @@ use fusebox::{Registry, RegistryError};
 use fusebox_config::{self as config, Config, KeyBy, KeyedPolicy};
 use fusebox_proxy::{ByKey, FixedAnswer, KeySource, Route, Store, Upstream};
 
-use crate::origins::Certificates;
+use crate::certificates::Certificates;
 
 const KIND: &str = "route";
 

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 
 use crate::args::RunArgs;
 use crate::error::Error;
-use crate::reload::{self, Reloader};
+use crate::reload::Reloader;
 use crate::sidecar::Sidecar;
 use crate::signals::{self, Hangups};
 use crate::{fleet, telemetry};
@@ -29,7 +29,11 @@ pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
     let config = &reloader.config;
     let _log = telemetry::start_log(&config.server);
     for diagnostic in config.diagnostics.iter().filter(|it| it.level > Level::Note) {
-        if config.server.logs_json { reload::log(diagnostic) } else { eprintln!("{diagnostic}") }
+        if config.server.logs_json {
+            telemetry::log_diagnostic(diagnostic)
+        } else {
+            eprintln!("{diagnostic}")
+        }
     }
 
     let sinks = telemetry::sinks(&config.server)?;

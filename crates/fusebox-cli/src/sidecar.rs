@@ -1,26 +1,22 @@
 //! The proxy, the consumers and the admin port, put together from a configuration.
 
-use std::io;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::thread::available_parallelism;
 
 use fusebox::Registry;
 use fusebox_config::{Config, Server};
-use fusebox_observe::Admin;
 use fusebox_proxy::{Options, Proxy};
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use crate::certificates::Certificates;
 use crate::consumers::{Consumers, Launch};
 use crate::error::Error;
-use crate::origins::Certificates;
+use crate::ports::Ports;
 use crate::routes::Routes;
 use crate::{admin_port, signals};
-
-const BACKLOG: u32 = 4096;
 
 #[derive(Debug)]
 pub(crate) struct Sidecar {
@@ -35,14 +31,6 @@ pub(crate) struct Sidecar {
     consumers: Mutex<Option<Consumers>>,
 }
 
-/// The sockets that a [`Sidecar`] is to serve.
-#[derive(Debug)]
-pub(crate) struct Ports {
-    routes: TcpListener,
-    admin: TcpListener,
-    pub(crate) admin_api: Admin,
-}
-
 impl Sidecar {
     /// Takes its ports, so that clients can connect as soon as this returns.
     pub(crate) fn start(config: &Config, registry: Registry) -> Result<(Self, Ports), Error> {
@@ -51,12 +39,7 @@ impl Sidecar {
             tracing::warn!(%error, "could not raise the limit on open files");
         }
         let server = config.server.clone();
-        let token = server.admin_token.as_ref().map_or("", |token| &token.0);
-        let ports = Ports {
-            routes: listen(server.listen, "`fusebox.listen` or `--listen`")?,
-            admin: listen(server.admin_listen, "`fusebox.admin.listen` or `--admin`")?,
-            admin_api: Admin::new(&registry).token(token).dashboard_at_root(),
-        };
+        let ports = Ports::take(&server, &registry)?;
         let workers = server.workers.or(available_parallelism().ok());
         let sidecar = Self {
             registry,
@@ -133,18 +116,4 @@ impl Sidecar {
             stopped = stopped_twice => stopped,
         }
     }
-}
-
-/// A socket that holds `address`. It never shares it, so a second Fusebox finds it in use.
-pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
-    // On Unix this only allows a quick restart. On Windows it would allow sharing.
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind(address)?;
-    Ok(socket)
-}
-
-fn listen(address: SocketAddr, setting: &'static str) -> Result<TcpListener, Error> {
-    let listener = bind(address).and_then(|socket| socket.listen(BACKLOG));
-    listener.map_err(|error| Error::Listen { address, setting, error })
 }

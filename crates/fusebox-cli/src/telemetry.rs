@@ -2,7 +2,7 @@
 
 use std::{env, io};
 
-use fusebox_config::{InfluxDb, Server};
+use fusebox_config::{Diagnostic, InfluxDb, Server};
 use fusebox_observe::push::{InvalidSink, Sink};
 use fusebox_proxy::ACCESS_LOG;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
@@ -46,8 +46,33 @@ fn layer(
     }
 }
 
+/// Without the excerpt, so that it is one line.
+pub(crate) fn log_diagnostic(diagnostic: &Diagnostic) {
+    tracing::warn!("{}", diagnostic.to_string().lines().next().unwrap_or_default());
+}
+
 pub(crate) fn sinks(server: &Server) -> Result<Vec<Sink>, InvalidSink> {
-    let influxdb = server.influxdb.as_ref().map(|influxdb| match influxdb {
+    let paced = |sink: Sink| match server.push_interval {
+        Some(interval) => sink.every(interval),
+        None => sink,
+    };
+    let influxdb = server.influxdb.as_ref().map(influxdb).transpose()?;
+    let azure = match &server.application_insights {
+        Some(connection_string) => Some(Sink::application_insights(&connection_string.0)?),
+        None => env::var("APPLICATIONINSIGHTS_CONNECTION_STRING")
+            .ok()
+            .filter(|it| !it.trim().is_empty())
+            .and_then(|it| inherited(Sink::application_insights(&it))),
+    };
+    let mut otlp = inherited(Sink::otlp_from_env()).flatten();
+    if env::var_os("OTEL_METRIC_EXPORT_INTERVAL").is_none() {
+        otlp = otlp.map(paced);
+    }
+    Ok([influxdb.map(paced), azure.map(paced), otlp].into_iter().flatten().collect())
+}
+
+fn influxdb(config: &InfluxDb) -> Result<Sink, InvalidSink> {
+    match config {
         InfluxDb::V1 { url, database, login } => {
             let login = login.as_ref().map(|(name, password)| (&**name, &*password.0));
             Sink::influxdb_v1(&url.0, database, login)
@@ -55,24 +80,7 @@ pub(crate) fn sinks(server: &Server) -> Result<Vec<Sink>, InvalidSink> {
         InfluxDb::V2 { url, org, bucket, token } => {
             Sink::influxdb_v2(&url.0, org, bucket, &token.0)
         }
-    });
-    let azure = match &server.application_insights {
-        Some(connection_string) => Some(Sink::application_insights(&connection_string.0)),
-        None => env::var("APPLICATIONINSIGHTS_CONNECTION_STRING")
-            .ok()
-            .filter(|it| !it.trim().is_empty())
-            .and_then(|it| inherited(Sink::application_insights(&it)))
-            .map(Ok),
-    };
-    let otlp = inherited(Sink::otlp_from_env()).flatten().map(Ok);
-    let otlp_interval =
-        server.push_interval.filter(|_| env::var_os("OTEL_METRIC_EXPORT_INTERVAL").is_none());
-    let all =
-        [(influxdb, server.push_interval), (azure, server.push_interval), (otlp, otlp_interval)];
-    let paced = all.into_iter().filter_map(|(sink, interval)| {
-        Some(sink?.map(|it| interval.into_iter().fold(it, Sink::every)))
-    });
-    paced.collect()
+    }
 }
 
 /// A platform may set such variables for every container, so they must not stop this one.

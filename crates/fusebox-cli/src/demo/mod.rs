@@ -1,218 +1,29 @@
-//! `fusebox demo`: a real service behind the real proxy, and an outage.
+//! `fusebox demo`: stories of an outage, told with the real proxy and the real consumer.
 
 mod buttons;
 mod narrator;
-pub(crate) mod queue;
+mod page;
+mod queue;
 mod service;
 mod visitor;
 
-use std::convert::Infallible;
-use std::io;
 use std::time::Duration;
 
-use anstyle::Style;
-use axum::Router;
-use axum::routing::get;
-use fusebox::breaker::State;
-use fusebox::events::{Interest, Subscription};
-use fusebox::{Breaker, Pattern, Registry};
-use fusebox_config::Loader;
-use http::header::CONTENT_TYPE;
-use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use self::buttons::{Buttons, Condition};
-use self::narrator::{BAD, GOOD, Narrator, SO_SO, print};
-use self::service::Service;
-use self::visitor::Visitor;
+use crate::args::Story;
 use crate::error::Error;
-use crate::sidecar::{Ports, Sidecar};
-use crate::signals;
 
-const CONFIG: &str = include_str!("../../demo/home-page.yml");
-const TITLES: &str = include_str!("../../demo/recommendations.json");
-const PATH: &str = "/api/recommendations";
 const ONCE_LIMIT: Duration = Duration::from_secs(28);
 
-/// How long the service takes once it is slowed, and above what the demo's breaker calls that slow.
-const SLOWED: Duration = Duration::from_millis(700);
-const SLOW_ABOVE: &str = "500ms";
-
-fn app(buttons: Buttons) -> Router {
-    let titles = move || async move {
-        if *buttons.borrow() == Some(Condition::Slow) {
-            sleep(SLOWED).await;
-        }
-        ([(CONTENT_TYPE, "application/json")], TITLES)
-    };
-    Router::new().route(PATH, get(titles))
-}
-
-pub(crate) async fn run(once: bool) -> Result<(), Error> {
-    let (stop, buttons) = (signals::stop()?, Buttons::default());
-    let mut service = Service::on_a_free_port(app(buttons.clone())).await?;
-    let (sidecar, mut ports) = start_sidecar(&service, once)?;
-    ports.admin_api = buttons::add_to(ports.admin_api, &buttons);
-    print(format_args!(
-        "A home page asks a recommendation service for titles, through Fusebox.\n\
-         The service is about to fail. In another terminal, try:\n\n  \
-         curl -i http://{}/api/home\n  \
-         fusebox status --admin {admin}\n\n\
-         Or watch it, and break the service yourself, on the dashboard: http://{admin}/\n",
-        sidecar.address,
-        admin = sidecar.admin_address
-    ));
-
-    let breaker: Breaker = sidecar.registry.get("recommendation")?;
-    let mut story = Story {
-        narrator: Narrator::new(),
-        visitor: Visitor::new(sidecar.address).map_err(io::Error::other)?,
-        events: breaker.subscribe(Interest::Changes),
-        states: vec![breaker.state()],
-        breaker,
-    };
-    let told = async {
-        if once {
-            timeout(ONCE_LIMIT, story.outage(&mut service, 0))
-                .await
-                .map_err(|_| Error::DemoIncomplete)??;
-            return story.conclude();
-        }
-        let mut presses = buttons.subscribe();
-        tokio::select! {
-            Err(error) = story.outages(&mut service) => return Err(error),
-            _ = presses.changed() => presses.mark_changed(),
-        }
-        story.obey(&mut service, presses).await.map(|never| match never {})
-    };
-    tokio::select! {
-        told = told => told,
-        served = sidecar.serve(ports, stop) => served.and(if once { Err(Error::DemoIncomplete) } else { Ok(()) }),
+pub(crate) async fn run(story: Story, once: bool) -> Result<(), Error> {
+    match story {
+        Story::Page => page::run(once).await,
+        Story::Queue => queue::run(once).await,
     }
 }
 
-/// On the usual ports if they are free and wanted, and otherwise on any.
-fn start_sidecar(service: &Service, any_ports: bool) -> Result<(Sidecar, Ports), Error> {
-    let upstream = format!("http://{}{PATH}", service.address);
-    let usual = Loader::new().text("home-page.yml", CONFIG).environment::<&str, &str>([]);
-    let usual = usual
-        .set("demo", "fusebox.routes.recommendation.upstream", upstream)
-        .set(
-            "demo",
-            "resilience4j.circuitbreaker.configs.default.slowCallDurationThreshold",
-            SLOW_ABOVE,
-        )
-        .set("demo", "resilience4j.circuitbreaker.configs.default.slowCallRateThreshold", "50");
-    if !any_ports && let Ok(sidecar) = Sidecar::start(&usual.load()?, Registry::new()) {
-        return Ok(sidecar);
-    }
-    let any = usual.set("demo", "fusebox.listen", "127.0.0.1:0");
-    Sidecar::start(&any.set("demo", "fusebox.admin.listen", "127.0.0.1:0").load()?, Registry::new())
-}
-
-struct Story {
-    narrator: Narrator,
-    visitor: Visitor,
-    breaker: Breaker,
-    events: Subscription,
-    /// Those that the breaker's events have reported in this outage.
-    states: Vec<State>,
-}
-
-impl Story {
-    async fn outages(&mut self, service: &mut Service) -> Result<Infallible, Error> {
-        loop {
-            self.outage(service, 1).await?;
-            print("\nThat was one outage. Here it comes again; Ctrl-C stops the demo.\n");
-        }
-    }
-
-    /// Goes on visiting, and leaves the service as the dashboard's buttons say.
-    async fn obey(
-        &mut self,
-        service: &mut Service,
-        mut presses: watch::Receiver<Option<Condition>>,
-    ) -> Result<Infallible, Error> {
-        loop {
-            if presses.has_changed().unwrap_or_default() {
-                let condition = *presses.borrow_and_update();
-                let (done, style, what) = match condition {
-                    Some(Condition::Broken) => (service.stop().await, BAD, "stopped"),
-                    Some(Condition::Slow) => (service.start().await, SO_SO, "slowed"),
-                    _ => (service.start().await, GOOD, "healed"),
-                };
-                done?;
-                self.narrator.say(
-                    "service",
-                    style.bold(),
-                    format_args!("{what} from the dashboard"),
-                );
-            }
-            self.visit().await?;
-            self.states.clear();
-        }
-    }
-
-    /// Stops the service, and starts it again once the probes have failed `bad_rounds` times.
-    async fn outage(&mut self, service: &mut Service, bad_rounds: usize) -> Result<(), Error> {
-        self.states.drain(..self.states.len() - 1);
-        self.visits(4).await?;
-        service.stop().await?;
-        self.narrator.say("service", BAD.bold(), "stopped");
-        for _ in 0..=bad_rounds {
-            self.visit_until(State::Open).await?;
-        }
-        self.visits(4).await?;
-        service.start().await?;
-        self.narrator.say("service", GOOD.bold(), "started again");
-        self.visit_until(State::Closed).await?;
-        Ok(self.visits(2).await?)
-    }
-
-    fn conclude(&self) -> Result<(), Error> {
-        if self.states != [State::Closed, State::Open, State::HalfOpen, State::Closed] {
-            return Err(Error::DemoIncomplete);
-        }
-        print("\nThe breaker went CLOSED, OPEN, HALF_OPEN, CLOSED, and every visitor got a page.");
-        Ok(())
-    }
-
-    async fn visits(&mut self, count: usize) -> io::Result<()> {
-        for _ in 0..count {
-            self.visit().await?;
-        }
-        Ok(())
-    }
-
-    async fn visit_until(&mut self, state: State) -> io::Result<()> {
-        let seen = self.states.len();
-        while !self.states[seen..].contains(&state) {
-            self.visit().await?;
-        }
-        Ok(())
-    }
-
-    /// Loads the page once, and then tells what the breaker does until the next visit is due.
-    async fn visit(&mut self) -> io::Result<()> {
-        let before = self.breaker.metrics();
-        let page = self.visitor.visit().await.map_err(io::Error::other)?;
-        if !page.status.is_success() {
-            return Err(io::Error::other(format!("the home page answered {}", page.status)));
-        }
-        let was_refused = self.breaker.metrics().totals.refusals > before.totals.refusals;
-        let probe = if before.status.state == State::HalfOpen { ", as a probe" } else { "" };
-        let (style, titles, why) = match (page.is_fallback, was_refused) {
-            (false, _) => (Style::new(), "personal", "the service answered"),
-            (true, false) => (SO_SO, "popular ", "the call failed"),
-            (true, true) => (SO_SO, "popular ", "no call was made"),
-        };
-        let (status, title) = (page.status.as_u16(), page.first_title);
-        self.narrator.say(
-            "visitor",
-            style,
-            format_args!("{status} {titles} {title:<17} {why}{probe}"),
-        );
-        self.states.extend(self.narrator.follow(&mut self.events).await);
-        Ok(())
-    }
+/// The one outage of `--once`, which must end.
+async fn in_time(outage: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+    timeout(ONCE_LIMIT, outage).await.unwrap_or(Err(Error::DemoIncomplete))
 }

@@ -15,9 +15,8 @@ use fusebox_queue::memory::Queue;
 use fusebox_queue::{Monitor, REASON, Settings, Subscriber};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, StatusCode};
-use tokio::time::timeout;
 
-use super::ONCE_LIMIT;
+use super::in_time;
 use super::narrator::{BAD, GOOD, Narrator, SO_SO, print};
 use super::service::Service;
 use crate::error::Error;
@@ -32,7 +31,7 @@ fn app() -> Router {
     Router::new().route("/orders", post(take))
 }
 
-pub(crate) async fn run(once: bool) -> Result<(), Error> {
+pub(super) async fn run(once: bool) -> Result<(), Error> {
     let stop = signals::stop()?;
     let mut service = Service::on_a_free_port(app()).await?;
     print(
@@ -57,10 +56,7 @@ pub(crate) async fn run(once: bool) -> Result<(), Error> {
     };
     let told = async {
         if once {
-            timeout(ONCE_LIMIT, story.outage(&mut service))
-                .await
-                .map_err(|_| Error::DemoIncomplete)??;
-            return Ok(());
+            return in_time(story.outage(&mut service)).await;
         }
         loop {
             story.outage(&mut service).await?;

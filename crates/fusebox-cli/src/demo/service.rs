@@ -6,7 +6,7 @@ use tokio::net::TcpSocket;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crate::sidecar::bind;
+use crate::ports::bind;
 
 /// A service that can be stopped and started again on one port.
 pub(super) struct Service {

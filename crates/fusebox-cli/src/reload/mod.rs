@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fusebox_config::{Config, Diagnostic, Level, Loader};
+use fusebox_config::{Config, Level, Loader};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
@@ -14,6 +14,7 @@ use self::files::{Stamp, Writers};
 use crate::error::Error;
 use crate::sidecar::Sidecar;
 use crate::signals::Hangups;
+use crate::telemetry::log_diagnostic;
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
@@ -82,7 +83,7 @@ impl Reloader {
         let Ok(report) = spawn_blocking(move || loader.check()).await else { return false };
         self.watched = report.files().into();
         self.note_tried(read.clone());
-        report.diagnostics().iter().filter(|it| it.level > Level::Note).for_each(log);
+        report.diagnostics().iter().filter(|it| it.level > Level::Note).for_each(log_diagnostic);
 
         let applied = match (report.into_config(), cut_off.filter(|_| !is_forced)) {
             (Err(_), _) => Err("it has errors".into()),
@@ -116,8 +117,4 @@ impl Reloader {
 
 fn stamps(paths: &[PathBuf]) -> Vec<Stamp> {
     paths.iter().map(|path| Stamp::of(path)).collect()
-}
-
-pub(crate) fn log(diagnostic: &Diagnostic) {
-    tracing::warn!("{}", diagnostic.to_string().lines().next().unwrap_or_default());
 }
