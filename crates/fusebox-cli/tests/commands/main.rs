@@ -1,6 +1,7 @@
 //! The `fusebox` binary, run as a user runs it.
 #![cfg(unix)]
 
+mod agreement;
 #[path = "../../../fusebox-queue/tests/brokers/servers.rs"]
 #[expect(dead_code, reason = "the queue's tests use more of it")]
 mod brokers;
