@@ -71,7 +71,7 @@ pub struct SourceError {
 
 /// An HTTP client's own message says only that the request failed.
 fn with_root(error: &(dyn Error + 'static)) -> String {
-    let root = std::iter::successors(Some(error), |it| (*it).source()).last().unwrap_or(error);
+    let root = anyhow::Chain::new(error).last().unwrap_or(error);
     let (text, root) = (error.to_string(), root.to_string());
     if text.contains(&root) { text } else { format!("{text}: {root}") }
 }

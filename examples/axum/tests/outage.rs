@@ -16,7 +16,9 @@ async fn it_keeps_answering_and_stops_calling() {
         if CALLS.fetch_add(1, SeqCst) == 0 { Ok("real") } else { Err(StatusCode::BAD_GATEWAY) }
     };
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let mut service = Command::new(env!("CARGO_BIN_EXE_axum-example"))
+    // `cargo test` builds it, beside the folder that this test is in.
+    let example = std::env::current_exe().unwrap().with_file_name("../examples/service");
+    let mut service = Command::new(example)
         .env("PRICES_URL", format!("http://{}", listener.local_addr().unwrap()))
         .envs([("LISTEN", "127.0.0.1:0"), ("NO_PROXY", "*")])
         .stdout(Stdio::piped())

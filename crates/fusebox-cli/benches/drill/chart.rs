@@ -7,6 +7,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 
 use crate::Turn;
+use crate::contenders::Contender;
 use crate::load::{Answer, PER_SECOND};
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
@@ -46,7 +47,12 @@ fn draw_row(row: &Area<'_>, turn: &Turn) -> Drawn {
         .margin_right(16)
         .x_label_area_size(26)
         .build_cartesian_2d(0.0..end, 0.0..1.04)?;
-    chart.configure_mesh().disable_mesh().x_label_formatter(&|x| format!("{x} s")).draw()?;
+    chart
+        .configure_mesh()
+        .disable_mesh()
+        .label_style((FONT.0, 14))
+        .x_label_formatter(&|x| format!("{x} s"))
+        .draw()?;
 
     let mut top = vec![0.0; (end / STEP) as usize];
     let mut outlines = Vec::new();
@@ -56,6 +62,16 @@ fn draw_row(row: &Area<'_>, turn: &Turn) -> Drawn {
         outlines.push(Polygon::new([steps(&top), floor.into()].concat(), colour));
     }
     chart.draw_series(outlines.into_iter().rev())?;
+    if turn.contender == Contender::Unprotected {
+        let labels = turn.script.outages.iter().zip(["the upstream fails", "the upstream hangs"]);
+        chart.draw_series(labels.map(|(outage, label)| {
+            Text::new(
+                label,
+                (outage.start.as_secs_f64() + 1.5, 0.58),
+                FONT.into_font().color(&WHITE),
+            )
+        }))?;
+    }
     top.fill(0.0);
     add(&mut top, turn.wasted.iter().copied());
     chart.draw_series([PathElement::new(steps(&top), BLACK.stroke_width(2))])?;

@@ -42,9 +42,11 @@ impl Contender {
 
 /// It takes a server out of use only if there is another, so the fallback is a backup server.
 fn nginx(bench: &Bench, Upstream { address, backup, .. }: &Upstream) -> Server {
+    // It counts whole seconds, and probes in the one after these have passed.
+    let seconds = OPEN_WAIT.as_secs() - 1;
     let pool = format!(
         "upstream app {{
-           server {address} max_fails=5 fail_timeout={OPEN_WAIT:?} max_conns=20;
+           server {address} max_fails=5 fail_timeout={seconds}s max_conns=20;
            server {backup} backup; keepalive 32;
          }}"
     );

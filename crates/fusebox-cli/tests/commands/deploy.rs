@@ -16,3 +16,16 @@ async fn the_kubernetes_manifests_configuration_runs_and_its_probes_answer() {
         assert_eq!(sidecar.admin_get(probe.split_once(',').unwrap().0).await.status(), 200);
     }
 }
+
+/// `cargo install --git` looks through every folder that is not hidden, and wants to find just one.
+#[test]
+fn no_other_package_has_a_binary() {
+    let mut cargo = std::process::Command::new(env!("CARGO"));
+    let metadata = cargo.args(["metadata", "--no-deps", "--format-version=1"]).output().unwrap();
+    let metadata: serde_json::Value = serde_json::from_slice(&metadata.stdout).unwrap();
+    let packages = metadata["packages"].as_array().unwrap();
+    let targets = packages.iter().flat_map(|it| it["targets"].as_array().unwrap());
+    let binaries = targets.filter(|it| it["kind"][0] == "bin");
+    let found = binaries.filter(|it| !it["src_path"].as_str().unwrap().contains("/.fuzz/"));
+    assert_eq!(Vec::from_iter(found.map(|it| &it["name"])), ["fusebox"]);
+}
