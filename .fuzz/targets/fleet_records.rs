@@ -3,19 +3,13 @@
 
 #![no_main]
 
-use std::sync::{LazyLock, Mutex};
-
 use fusebox::breaker::{self, Consecutive};
 use fusebox::component::Health;
 use fusebox::{Breaker, Registry};
 use fusebox_fleet::{Fleet, Settings};
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
-use redis::{Cmd, Connection};
+use redis::{Client, Cmd};
 use serde_json::json;
-
-static URL: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_REDIS").unwrap());
-static REDIS: LazyLock<Mutex<Connection>> =
-    LazyLock::new(|| redis::Client::open(&**URL).unwrap().get_connection().unwrap().into());
 
 const KEYS: [&str; 5] = ["trips", "orders", "closed:open", "votes:open", "failed:open"];
 
@@ -84,12 +78,13 @@ impl Record<'_> {
     }
 }
 
-libfuzzer_sys::fuzz_target!(|records: Vec<Record<'_>>| {
-    let redis = &mut *REDIS.lock().unwrap();
-    redis::cmd("FLUSHALL").exec(redis).unwrap();
-    for record in &records {
+async fn join_after(records: &[Record<'_>]) {
+    let url = std::env::var("FUZZ_REDIS").unwrap();
+    let redis = &mut Client::open(&*url).unwrap().get_multiplexed_async_connection().await.unwrap();
+    redis::cmd("FLUSHALL").exec_async(redis).await.unwrap();
+    for record in records {
         // One that meets a key of another type is left out.
-        _ = record.command().exec(redis);
+        _ = record.command().exec_async(redis).await;
     }
     let registry = Registry::new();
     let settings =
@@ -97,10 +92,13 @@ libfuzzer_sys::fuzz_target!(|records: Vec<Record<'_>>| {
     registry.configure::<Breaker>("closed", settings.clone()).unwrap();
     _ = registry.configure::<Breaker>("open", settings).unwrap().call(|| Err::<(), _>(()));
 
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let fleet = Fleet::join(&registry, Settings::new(&**URL, "fuzz")).await.unwrap();
-        let standing = registry.snapshots().remove(0).snapshot;
-        assert_eq!(standing.health, Some(Health::Up), "{}", standing.summary);
-        fleet.leave().await;
-    });
+    let fleet = Fleet::join(&registry, Settings::new(url, "fuzz")).await.unwrap();
+    let standing = registry.snapshots().remove(0).snapshot;
+    assert_eq!(standing.health, Some(Health::Up), "{}", standing.summary);
+    fleet.leave().await;
+}
+
+libfuzzer_sys::fuzz_target!(|records: Vec<Record<'_>>| {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(join_after(&records));
 });

@@ -7,7 +7,7 @@ use fusebox_config::Loader;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     // These keys would read files and devices that the fuzzer makes up.
-    if text.to_ascii_lowercase().replace(['-', '_'], "").contains("file") {
+    if text.to_ascii_lowercase().replace(['-', '_'], "").replace("profile", "").contains("file") {
         return;
     }
     for name in ["app.yml", "app.properties", "app.json"] {

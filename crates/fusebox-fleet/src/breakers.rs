@@ -35,7 +35,10 @@ struct Followed {
 impl Breakers {
     /// Votes are held back unless `may_vote`.
     pub(crate) fn report(&mut self, all: &[Breaker], may_vote: bool) -> HashMap<String, Report> {
-        self.0.retain(|name, _| all.binary_search_by(|it| it.name().cmp(name)).is_ok());
+        self.0.retain(|name, followed| {
+            let found = all.binary_search_by(|it| it.name().cmp(name));
+            found.is_ok_and(|index| all[index] == followed.breaker)
+        });
         for breaker in all.iter().filter(|it| matches!(it.state(), State::Open | State::HalfOpen)) {
             self.follow(breaker);
         }

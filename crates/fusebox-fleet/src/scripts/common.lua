@@ -9,6 +9,12 @@ local function key(...)
   return KEYS[1] .. ':' .. table.concat({ ... }, ':')
 end
 
+-- A stored time or count, or nil for anything that no replica would have written.
+local function whole(stored)
+  local number = tonumber(stored)
+  return number and number >= 0 and number < 1e14 and number % 1 == 0 and number or nil
+end
+
 -- Replicas that declare the same names share a roster, so a heartbeat need not touch each name.
 local function declarers(name)
   local count = 0

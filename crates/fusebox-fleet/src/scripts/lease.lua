@@ -6,7 +6,7 @@ for name, limit in pairs(ask.limits) do
   local granted = {}
   for window, change in pairs(limit.windows) do
     local counter = key('permits', limit.windowMs, window, name)
-    local used = tonumber(redis.pcall('GET', counter)) or 0
+    local used = whole(redis.pcall('GET', counter)) or 0
     local taken = math.max(math.min(change.permits, math.max(change.capacity - used, 0)), -used)
     local ends_in = (window + 1) * limit.windowMs - now
     if ends_in > 0 and now <= limit.lapsesAt then

@@ -43,15 +43,26 @@ local function beat()
   answer.epoch = redis.call('HGET', key('meta'), 'epoch')
 end
 
+local function parse_trip(text)
+  local is_json, stored = pcall(cjson.decode, text)
+  if not is_json or type(stored) ~= 'table' then
+    return nil
+  end
+  local trip = { prober = type(stored.prober) == 'string' and stored.prober or nil }
+  for _, field in ipairs({ 'since', 'probeAt', 'turnEnds', 'activeAt' }) do
+    trip[field] = whole(stored[field])
+    if not trip[field] then
+      return nil
+    end
+  end
+  return trip
+end
+
 local function read_trips()
   local all = redis.call('HGETALL', key('trips'))
   for i = 1, #all, 2 do
-    local is_json, trip = pcall(cjson.decode, all[i + 1])
-    local is_whole = is_json and type(trip) == 'table'
-    for _, field in ipairs({ 'since', 'probeAt', 'turnEnds', 'activeAt' }) do
-      is_whole = is_whole and type(trip[field]) == 'number' and trip[field] < 1e14
-    end
-    if not is_whole then
+    local trip = parse_trip(all[i + 1])
+    if not trip then
       answer.unreadable['the trip of ' .. all[i]] = true
     elseif now - trip.activeAt > REMEMBERED_FOR then
       redis.call('HDEL', key('trips'), all[i])
@@ -107,7 +118,7 @@ end
 
 local function vote(name, said, trip)
   local at, votes = now - said.msAgo, key('votes', name)
-  if at <= (tonumber(redis.call('GET', key('closed', name))) or 0) then
+  if at <= (whole(redis.call('GET', key('closed', name))) or 0) then
     return
   end
   keep_in(votes, me, now + math.min(said.waitMs, ALIVE_FOR))
@@ -146,15 +157,14 @@ local function hear(name, said)
   elseif said.use then
     take_turn(name, said.use, trips[name])
   end
-  local closed_at = not trips[name] and tonumber(redis.call('GET', key('closed', name)))
+  local closed_at = not trips[name] and whole(redis.call('GET', key('closed', name)))
   answer.recoveredMsAgo[name] = closed_at and math.max(now - closed_at, 0) or nil
 end
 
 -- The latest order wins, by when it was given and not by when it arrives. One that lifts an override
 -- is kept too, so that a replica that was away cannot bring that back.
 local function order(name, given)
-  local latest = tonumber(string.match(redis.call('HGET', key('orders'), name) or '', '^%d+') or '')
-  latest = latest and latest < 1e14 and latest or 0
+  local latest = whole(string.match(redis.call('HGET', key('orders'), name) or '', '^%d+')) or 0
   local stamp = given.stamp or now - given.msAgo
   if not given.stamp and given.msAgo < SKEW then
     stamp = math.max(stamp, latest + 1)

@@ -2,7 +2,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use fusebox::breaker::{Cause, State};
-use fusebox::{ManualClock, Pattern, Registry};
+use fusebox::{Breaker, ManualClock, Pattern, Registry};
 use fusebox_fleet::{Fleet, Settings};
 
 use crate::redis::Redis;
@@ -65,15 +65,29 @@ async fn a_late_replica_is_open_at_once_until_the_original_deadline_whatever_its
 }
 
 #[tokio::test]
+async fn a_breaker_that_replaces_an_open_one_follows_the_fleet_in_its_turn() {
+    let redis = Redis::start();
+    let [a, b, mut c] = Replica::several(&redis, LONG).await;
+    a.trip();
+    b.trip();
+    c.becomes(State::Open).await;
+    let settings = c.registry.remove::<Breaker>("inventory").unwrap().settings();
+    c.breaker = c.registry.configure("inventory", settings).unwrap();
+    c.becomes(State::Open).await;
+}
+
+#[tokio::test]
 async fn keys_have_a_version_and_expire_and_what_cannot_be_read_is_skipped() {
     let redis = Redis::start();
     for (key, field, value) in [
         ("trips", "inventory", "{\"since\":"),
         ("trips", "x", "7"),
+        ("trips", "y", r#"{"since":1,"probeAt":9000000000000.5,"turnEnds":1,"activeAt":9e12}"#),
         ("orders", "inventory", "soon"),
     ] {
         redis.cli(&["HSET", &format!("fusebox:v1:{{shop}}:{key}"), field, value]);
     }
+    redis.cli(&["SET", "fusebox:v1:{shop}:closed:inventory", "0.5", "EX", "60"]);
     let [a, b, c] = Replica::several(&redis, LONG).await;
     assert_eq!(a.breaker.state(), State::Closed);
     a.trip();

@@ -287,6 +287,13 @@ impl Pattern for Breaker {
     }
 }
 
+/// Only clones are equal.
+impl PartialEq for Breaker {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 impl fmt::Debug for Breaker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Breaker").field("name", &self.name()).field("state", &self.state()).finish()
