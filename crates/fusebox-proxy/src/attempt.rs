@@ -28,6 +28,25 @@ pub(crate) struct Journey {
 
 type Ended = (Result<Head, Elapsed>, Box<Journey>);
 
+/// How sending on one connection ended.
+enum Sent {
+    /// Another connection would change nothing.
+    Settled(Head),
+    Undelivered(Undelivered<Upload>),
+}
+
+impl From<Problem> for Sent {
+    fn from(problem: Problem) -> Self {
+        Self::Settled(Err(problem))
+    }
+}
+
+impl From<Result<Response<ResponseBody<Upload>>, Undelivered<Upload>>> for Sent {
+    fn from(sent: Result<Response<ResponseBody<Upload>>, Undelivered<Upload>>) -> Self {
+        sent.map_or_else(Self::Undelivered, |response| Self::Settled(Ok(response)))
+    }
+}
+
 pub(crate) fn attempt(
     target: Arc<Target>,
     mut journey: Box<Journey>,
@@ -57,9 +76,8 @@ impl Journey {
             };
             let was_seen = std::mem::replace(&mut self.call.was_seen, true);
             let failed = match self.send(link, target).await? {
-                Ok(Ok(response)) => return Ok(Ok(response)),
-                Ok(Err(failed)) => failed,
-                Err(problem) => return Ok(Err(problem)),
+                Sent::Settled(head) => return Ok(head),
+                Sent::Undelivered(failed) => failed,
             };
             if self.call.body.is_dawdling() && !failed.is_unseen {
                 return Ok(Err(Problem::ClientStalled));
@@ -77,22 +95,17 @@ impl Journey {
     }
 
     /// The time limit and the breaker's timer both start once the client has sent its body.
-    async fn send(
-        &mut self,
-        link: Link<Upload>,
-        target: &Target,
-    ) -> Result<Result<Result<Response<ResponseBody<Upload>>, Undelivered<Upload>>, Problem>, Elapsed>
-    {
+    async fn send(&mut self, link: Link<Upload>, target: &Target) -> Result<Sent, Elapsed> {
         let Self { call, run, .. } = self;
         let mut response = pin!(match call.request_to(target) {
             Ok(request) => link.send(request),
-            Err(problem) => return Ok(Err(problem)),
+            Err(problem) => return Ok(problem.into()),
         });
         if call.body.is_being_read() {
             let early = tokio::select! {
                 biased;
-                head = &mut response => Some(Ok(head)),
-                sent = call.body.sent(run.time_left()) => sent.err().map(Err),
+                head = &mut response => Some(head.into()),
+                sent = call.body.sent(run.time_left()) => sent.err().map(Sent::from),
             };
             run.restart_timers();
             if call.body.take_was_slow() {
@@ -102,7 +115,7 @@ impl Journey {
                 return Ok(early);
             }
         }
-        run.attempt(response).await.map(Ok)
+        run.attempt(response).await.map(Sent::from)
     }
 }
 

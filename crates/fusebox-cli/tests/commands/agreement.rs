@@ -1,4 +1,4 @@
-//! Rules that `fusebox check` repeats, since its crate depends on none of those that apply them.
+//! `fusebox check` agrees with the crates that apply its settings, though it depends on none of them.
 
 use fusebox::{Registry, Tags};
 use fusebox_config::Loader;

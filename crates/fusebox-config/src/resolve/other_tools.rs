@@ -108,6 +108,10 @@ pub(super) fn sentinel_rules(files: &[Block], modules: &mut Modules, findings: &
                 );
             }
             match rule.text("resource") {
+                Some(_) if !rule.has("timeWindow") => findings.error(
+                    origin,
+                    "a degrade rule needs `timeWindow`; Sentinel's flow rules and other kinds do not load",
+                ),
                 Some(resource) => in_file.entry(resource).or_default().push((rule, origin)),
                 None => findings.error(origin, "a degrade rule needs a `resource`"),
             }

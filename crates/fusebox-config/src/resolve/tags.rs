@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use fusebox::{PatternKind, Tags};
+use fusebox::{PatternKind, Registry, Tags};
 
 use crate::diagnostic::Findings;
 use crate::schema::MODULES;
 use crate::value::Block;
-
-/// The labels that `fusebox-observe` sets itself. It drops such a tag without a word.
-const OWN_LABELS: [&str; 4] = ["name", "kind", "state", "le"];
 
 /// Those of each module and, under `None`, those of all metrics.
 pub(super) fn tags(root: &Block, findings: &mut Findings) -> BTreeMap<Option<PatternKind>, Tags> {
@@ -21,7 +18,7 @@ pub(super) fn tags(root: &Block, findings: &mut Findings) -> BTreeMap<Option<Pat
 fn read(written: &Block, findings: &mut Findings) -> Tags {
     let mut tags = Tags::new();
     for (name, setting) in &written.0 {
-        if OWN_LABELS.contains(&name.as_str()) {
+        if Registry::OWN_LABELS.contains(&name.as_str()) {
             let message =
                 format!("the tag `{name}` is not applied: the metrics have such a label already");
             findings.warning(&setting.origin, message);

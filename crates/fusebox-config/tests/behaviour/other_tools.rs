@@ -87,7 +87,7 @@ fn sentinel_rules_become_one_breaker_for_each_resource() {
 fn a_sentinel_rule_that_is_not_valid_is_an_error_on_its_line() {
     for (fields, message) in [
         (r#""count": 1, "timeWindow": 1"#, "needs a `resource`"),
-        (r#""resource": "a", "count": 1"#, "needs `timeWindow`"),
+        (r#""resource": "a", "count": 1"#, "needs `timeWindow`; Sentinel's flow rules"),
         (r#""resource": "a", "count": 50, "grade": 1, "timeWindow": 1"#, "a ratio from 0 to 1"),
         (r#""resource": "a", "count": 1, "grade": 3, "timeWindow": 1"#, "from 0 to 2"),
         (r#""resource": "#, "invalid JSON"),

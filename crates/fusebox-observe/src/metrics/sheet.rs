@@ -8,9 +8,6 @@ use smol_str::SmolStr;
 
 use super::{Family, Kind, Label, Point};
 
-/// No tag may have one of these names. `fusebox check` warns of the same ones.
-const OWN_LABELS: [&str; 4] = ["name", "kind", "state", "le"];
-
 /// A snapshot of each instance of one pattern, from which its metrics are written in turn.
 pub(super) struct Sheet<'a, R> {
     pub(super) rows: Vec<(SmolStr, R)>,
@@ -88,7 +85,7 @@ pub(super) fn point(
 
 pub(super) fn tags(registry: &Registry, pattern: Option<PatternKind>) -> Vec<(String, String)> {
     let named = registry.tags(pattern).into_iter().map(|(key, value)| (identifier(&key), value));
-    let free = named.filter(|(key, _)| !OWN_LABELS.contains(&&**key));
+    let free = named.filter(|(key, _)| !Registry::OWN_LABELS.contains(&&**key));
     free.collect::<BTreeMap<_, _>>().into_iter().collect()
 }
 

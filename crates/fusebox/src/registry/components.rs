@@ -18,6 +18,9 @@ pub(super) struct Monitored {
 }
 
 impl Registry {
+    /// The labels that metrics have already. A tag of one of these names is not applied.
+    pub const OWN_LABELS: [&str; 4] = ["name", "kind", "state", "le"];
+
     /// Shows a component under a `kind` in `snake_case`, in place of any of the same kind and name.
     pub fn publish(&self, kind: &'static str, name: &str, component: impl Component) {
         self.contents.write().monitored.components.insert((kind, name.into()), Arc::new(component));
