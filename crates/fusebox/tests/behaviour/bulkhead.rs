@@ -1,4 +1,5 @@
 use std::future::ready;
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::thread;
 
@@ -106,4 +107,37 @@ fn routine_events_tell_each_calls_story() {
     bulkhead.call(|| bulkhead.call(|| UP)).unwrap_err();
     let kinds: Vec<_> = bulkhead.events().into_iter().map(|event| event.kind).collect();
     assert_eq!(kinds, [EventKind::Admitted, EventKind::Refused, EventKind::Finished]);
+}
+
+#[test]
+fn slots_that_idle_threads_have_used_are_free_for_others() {
+    let bulkhead = Bulkhead::builder("reports").max_calls(8).build().unwrap();
+    let (used, checked) = (Barrier::new(7), Barrier::new(7));
+    thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| {
+                for _ in 0..50 {
+                    (0..3).for_each(|_| assert_eq!(bulkhead.call(|| UP), Ok(7)));
+                    used.wait();
+                    checked.wait();
+                }
+            });
+        }
+        let granted = [(); 50].map(|()| {
+            used.wait();
+            let granted = [(); 9].map(|()| bulkhead.try_acquire()).iter().flatten().count();
+            checked.wait();
+            granted
+        });
+        assert_eq!(granted, [8; 50]);
+    });
+    assert_eq!((bulkhead.metrics().in_flight, bulkhead.metrics().refusals), (0, 50));
+}
+
+#[test]
+fn a_lower_limit_holds_for_a_thread_that_has_been_calling() {
+    let bulkhead = Bulkhead::builder("reports").build().unwrap();
+    (0..3).for_each(|_| assert_eq!(bulkhead.call(|| UP), Ok(7)));
+    bulkhead.reconfigure(Settings { max_calls: 0, ..bulkhead.settings() }).unwrap();
+    assert!(bulkhead.try_acquire().is_err());
 }

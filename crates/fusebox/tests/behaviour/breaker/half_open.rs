@@ -20,7 +20,8 @@ fn only_the_permitted_probes_pass_and_a_dropped_one_admits_one_more() {
 
     let refusal = breaker.try_acquire().unwrap_err();
     assert_eq!((refusal.state(), refusal.retry_after()), (State::HalfOpen, None));
-    assert!(matches!(refusal.cause(), Cause::Tripped(_)));
+    assert!(matches!(refusal.cause(), Cause::Tripped(_)) && refusal.name() == "backend");
+    assert!(refusal.to_string().ends_with("it is waiting for its probes"));
     probes.pop();
     assert_eq!(take_all(&breaker).len(), 1);
 }
@@ -156,5 +157,22 @@ fn a_shut_gate_holds_the_probes_back() {
     assert!(take_all(&breaker).is_empty());
     let mut waiter = Task::waiting(breaker.acquire());
     breaker.set_probe_gate(true);
+    assert!(waiter.run().unwrap().is_probe());
+}
+
+#[test]
+fn one_who_would_probe_alone_waits_until_the_others_are_back_or_overdue() {
+    let (breaker, clock) =
+        breaker_with(|it| it.rule(Rate { probes: 5, ..RATE }).probe_timeout(secs(2)));
+    trip_and_wait(&breaker, &clock);
+    let [one, other] = [(); 2].map(|()| Task::new(breaker.acquire()).run().unwrap());
+    let mut waiter = Task::waiting(breaker.acquire_alone());
+    one.record(Outcome::Success);
+    assert!(waiter.run().is_none());
+    other.record(Outcome::Success);
+    let _lost = waiter.run().unwrap();
+
+    let mut waiter = Task::waiting(breaker.acquire_alone());
+    clock.advance(secs(2));
     assert!(waiter.run().unwrap().is_probe());
 }

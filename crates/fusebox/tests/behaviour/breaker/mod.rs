@@ -1,7 +1,9 @@
 mod calls;
+mod custom_rule;
 mod events;
 mod footprint;
 mod half_open;
+mod metrics;
 mod naive_window;
 mod rules;
 mod settings;

@@ -1,6 +1,7 @@
 //! Each rule at its exact thresholds. A story is a list of steps: `s` and `f` are a quick success
 //! and a quick failure, `20s` is twenty of them, `s@150` takes 150 ms, `+100` lets 100 ms pass, `x`
-//! is a call that must be refused, and a state's name is a check.
+//! is a call that must be refused, `=2/5` checks that the window has 2 failures in 5 calls, and a
+//! state's name checks that.
 
 use fusebox::breaker::{
     Consecutive, Count, Grade, Hystrix, RuleSettings, Sentinel, Settings, SpringRetry,
@@ -19,6 +20,9 @@ fn tell(rule: impl Into<RuleSettings>, stories: &[&str]) {
             let place = format!("step {index} of {story:?}");
             if let Some(wait) = step.strip_prefix('+') {
                 clock.advance(millis(wait.parse().unwrap()));
+            } else if let Some(counts) = step.strip_prefix('=') {
+                let window = breaker.metrics().window;
+                assert_eq!(format!("{}/{}", window.failed, window.calls), counts, "{place}");
             } else if step == "x" {
                 assert!(breaker.try_acquire().is_err(), "{place}");
             } else if step.starts_with(char::is_uppercase) {
@@ -150,6 +154,10 @@ fn a_rule_with_one_probe_admits_one_and_each_names_itself() {
         ),
         (Count::default().into(), "recent failures 5 against a limit of 5 (rule `count`)"),
         (Hystrix::default().into(), "failure rate 100% against a limit of 50% (rule `hystrix`)"),
+        (
+            Sentinel::new(Grade::ErrorRatio(0.25), WAIT).into(),
+            "failure rate 100% against a limit of 25% (rule `sentinel`)",
+        ),
         (RuleSettings::from(sentinel), "failures 6 against a limit of 5 (rule `sentinel`)"),
     ] {
         let (breaker, clock) = breaker_with(|it| it.rule(rule));
@@ -215,4 +223,36 @@ fn bad_settings_of_each_rule_are_named() {
     ] {
         assert_eq!(Breaker::builder("backend").rule(rule).build().unwrap_err().setting, setting);
     }
+}
+
+#[test]
+fn each_rule_shows_what_it_remembers_and_forgets_it_once_it_has_opened() {
+    tell(Consecutive { failures: 3 }, &["f s 2f =2/2 f =3/3 +60000 s =0/0"]);
+    tell(Count::default(), &["f s +30000 f =2/2 +30000 =1/1"]);
+    tell(Count { period: secs(3600), ..Count::default() }, &["5f +60000 s 4f CLOSED"]);
+    tell(Hystrix::default(), &["30s 2f =2/32 +10000 =0/0"]);
+    tell(
+        Sentinel { interval: secs(60), ..Sentinel::new(Grade::ErrorRatio(0.5), secs(1)) },
+        &["30s 30f =30/60 f OPEN +1000 s =0/0 4f CLOSED"],
+    );
+    tell(
+        SpringRetry { failures: 3, window: secs(60) },
+        &["30s f =1/31 +60000 =1/31 +1 =0/0", "3f +20001 2f CLOSED"],
+    );
+}
+
+#[test]
+fn the_count_rule_lets_all_its_probes_out_at_once() {
+    let (breaker, clock) = breaker_with(|it| it.rule(Count { successes: 3, ..Count::default() }));
+    trip_and_wait(&breaker, &clock);
+    assert_eq!([(); 5].map(|()| breaker.try_acquire()).iter().flatten().count(), 3);
+}
+
+#[test]
+fn each_sentinel_rule_has_its_own_idea_of_slow() {
+    let rule = |over, ratio| Sentinel::new(Grade::SlowRatio { over: millis(over), ratio }, WAIT);
+    tell(
+        RuleSettings::Sentinel(vec![rule(10, 0.9), rule(50, 0.2)]),
+        &["3s 3s@20 CLOSED", "3s 2s@51 OPEN"],
+    );
 }

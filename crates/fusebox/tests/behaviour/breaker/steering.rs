@@ -1,5 +1,6 @@
-use fusebox::Backoff;
-use fusebox::breaker::{Cause, Totals};
+use fusebox::breaker::{Cause, Override, Totals};
+use fusebox::events::EventKind;
+use fusebox::{Backoff, Pattern};
 
 use super::*;
 
@@ -91,4 +92,28 @@ fn a_moved_deadline_keeps_the_reason_and_a_shut_gate_outlasts_it() {
     assert!(breaker.would_admit());
     breaker.set_probe_gate(false);
     assert!(!breaker.would_admit() && breaker.try_acquire().is_err());
+}
+
+#[test]
+fn it_does_as_an_operator_says() {
+    for (order, state) in [
+        (Override::ForceOpen, State::ForcedOpen),
+        (Override::Disable, State::Disabled),
+        (Override::Close, State::Closed),
+        (Override::Reset, State::Closed),
+    ] {
+        let (breaker, _) = breaker();
+        trip(&breaker);
+        breaker.obey(order);
+        assert_eq!(breaker.state(), state);
+    }
+}
+
+#[test]
+fn the_event_of_an_adopted_trip_has_the_others_deadline() {
+    let (breaker, clock) = breaker();
+    breaker.open_until(clock.now() + secs(30));
+    let EventKind::Transition(transition) = breaker.events().remove(0).kind else { panic!() };
+    assert_eq!(transition.probe_at, Some(clock.now() + secs(30)));
+    assert!(transition.to_string().starts_with("CLOSED -> OPEN: "));
 }

@@ -1,0 +1,103 @@
+//! What a breaker tells a rule of the user's own.
+
+use std::sync::{Arc, Mutex};
+
+use fusebox::Pattern;
+use fusebox::breaker::{
+    Call, Counts, Criterion, Needs, ProbeVerdict, Rule, RuleSettings, Settings, Verdict,
+};
+use fusebox::clock::Time;
+use fusebox::events::EventSettings;
+
+use super::*;
+
+/// Gives one verdict on everything, and notes what it is told.
+#[derive(Clone, Debug)]
+struct Witness {
+    verdict: Verdict,
+    needs: Needs,
+    told: Arc<Mutex<Vec<String>>>,
+}
+
+impl Witness {
+    fn new(verdict: Verdict) -> Self {
+        Self { verdict, needs: Needs::default(), told: Arc::default() }
+    }
+
+    fn breaker(&self) -> (Breaker, ManualClock) {
+        breaker_with(|it| it.rule(RuleSettings::custom(self.clone())))
+    }
+
+    fn story(&self) -> String {
+        std::mem::take(&mut *self.told.lock().unwrap()).join(" ")
+    }
+}
+
+impl Rule for Witness {
+    fn needs(&self) -> Needs {
+        self.needs
+    }
+
+    fn record(&mut self, call: Call) -> Verdict {
+        self.told.lock().unwrap().push(if call.failed { "f" } else { "s" }.into());
+        self.verdict
+    }
+
+    fn record_successes(&mut self, count: u64) {
+        self.told.lock().unwrap().push(format!("{count}s"));
+    }
+
+    fn record_probe(&mut self, call: Call, _: Counts) -> ProbeVerdict {
+        ProbeVerdict::of_one(call.failed, &const { Criterion::bad_probes("witness") })
+    }
+
+    fn window(&self, _: Time) -> Counts {
+        Counts::default()
+    }
+
+    fn clear(&mut self) {}
+}
+
+#[test]
+fn successes_come_in_batches_for_as_long_as_the_rule_allows() {
+    for slow_after in [None, Some(secs(1))] {
+        for (verdict, story) in [
+            (Verdict::Healthy, "s s s f s s s f"),
+            (Verdict::HealthyUntil(Time::NEVER), "s 2s f 3s f"),
+            (Verdict::HealthyUntil(Time::ZERO + secs(1)), "s 2s f 1s s s f"),
+        ] {
+            let needs = Needs { slow_after, ..Needs::default() };
+            let witness = Witness { needs, ..Witness::new(verdict) };
+            let (breaker, clock) = witness.breaker();
+            succeed(&breaker, 3);
+            fail(&breaker, 1);
+            succeed(&breaker, 1);
+            clock.advance(secs(1));
+            succeed(&breaker, 2);
+            fail(&breaker, 1);
+            assert_eq!(witness.story(), story);
+        }
+    }
+}
+
+#[test]
+fn routine_events_end_the_batches() {
+    let witness = Witness::new(Verdict::HealthyUntil(Time::NEVER));
+    let (breaker, _) = witness.breaker();
+    succeed(&breaker, 3);
+    let events = EventSettings { routine: true, ..EventSettings::default() };
+    breaker.reconfigure(Settings { events, ..breaker.settings() }).unwrap();
+    succeed(&breaker, 3);
+    assert_eq!((witness.story().as_str(), breaker.events().len()), ("s 2s s s s", 3));
+}
+
+#[test]
+fn a_reload_replaces_it_only_with_another() {
+    let [first, second] = [(); 2].map(|()| Witness::new(Verdict::Healthy));
+    let (breaker, _) = first.breaker();
+    assert_eq!(breaker.settings(), breaker.settings());
+    let rule = RuleSettings::custom(second.clone());
+    breaker.reconfigure(Settings { rule, ..breaker.settings() }).unwrap();
+    fail(&breaker, 1);
+    assert_eq!([first.story(), second.story()], ["", "f"]);
+}
