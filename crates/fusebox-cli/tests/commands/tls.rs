@@ -9,7 +9,9 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair}
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::support::{ANY_PORTS, Finished, Sidecar, finish, folder_with, fusebox, serve};
+use crate::support::{
+    ANY_PORTS, Finished, Sidecar, eventually, finish, folder_with, free_address, fusebox, serve,
+};
 
 /// Writes a new authority, and a certificate of its for `localhost`.
 fn issue(folder: &Path) {
@@ -118,4 +120,29 @@ async fn a_key_of_another_certificate_is_explained() {
     let run =
         finish(fusebox(folder.path(), &[&["run", "secure.yml"][..], &ANY_PORTS].concat())).await;
     assert!(run.code == 1 && run.stderr.contains("do not belong together"), "{}", run.stderr);
+}
+
+#[tokio::test]
+async fn an_upstream_that_demands_a_certificate_gets_the_routes() {
+    let (folder, address) = (folder_with(&[]), free_address());
+    issue(folder.path());
+    let _upstream = Command::new("openssl")
+        .args("s_server -quiet -www -cert cert.pem -key key.pem -CAfile ca.pem".split(' '))
+        .args(["-Verify", "1", "-verify_return_error", "-accept", &address.to_string()])
+        .current_dir(&folder)
+        .stderr(std::process::Stdio::null())
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
+    eventually(async || tokio::net::TcpStream::connect(address).await.is_ok()).await;
+    let route = format!("upstream: 'https://localhost:{}', tls.caFile: ca.pem", address.port());
+    let config = format!(
+        "fusebox.routes:
+  known: {{path: /known, {route}, tls.certFile: cert.pem, tls.keyFile: key.pem}}
+  unknown: {{path: /unknown, {route}}}"
+    );
+    fs::write(folder.path().join("front.yml"), config).unwrap();
+    let front = Sidecar::start(folder.path(), &["front.yml"]).await;
+    assert_eq!(front.get("/unknown").await.status(), 502);
+    assert_eq!(front.get("/known").await.status(), 200);
 }

@@ -2,7 +2,7 @@
 
 use std::{env, fs};
 
-use crate::support::{clean, yaml};
+use crate::support::{clean, file};
 
 #[test]
 fn the_json_schema_and_the_reference_page_are_current() {
@@ -22,17 +22,19 @@ fn the_json_schema_and_the_reference_page_are_current() {
 }
 
 #[test]
-fn every_yaml_snippet_in_the_manual_passes() {
+fn every_snippet_of_configuration_in_the_manual_passes() {
     let pages = fs::read_dir("../../docs")
         .unwrap()
         .map(|page| page.unwrap().path())
         .filter(|path| path.extension().is_some_and(|it| it == "md"))
         .map(|path| fs::read_to_string(path).unwrap());
     let manual: String = pages.collect();
-    let snippets: Vec<_> =
-        manual.split("```yaml\n").skip(1).map(|it| it.split_once("```").unwrap().0).collect();
-    assert!(snippets.len() >= 3);
-    for snippet in snippets {
-        clean(&yaml(snippet));
+    for (fence, name) in [("```yaml\n", "app.yml"), ("```json\n[", "rules.json")] {
+        let starts =
+            Vec::from_iter(manual.match_indices(fence).map(|(at, _)| at + "```yaml".len()));
+        assert!(!starts.is_empty());
+        for start in starts {
+            clean(&file(name, manual[start..].split_once("```").unwrap().0));
+        }
     }
 }

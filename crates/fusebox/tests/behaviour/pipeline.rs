@@ -92,6 +92,22 @@ fn an_open_breaker_is_not_retried() {
     kit.breaker.transition_to(State::Open);
     assert!(matches!(kit.all().build().call(|| UP), Err(Error::BreakerOpen(_))));
     assert_eq!((kit.clock.now().as_nanos(), kit.rate_limiter.metrics().granted), (0, 0));
+    assert_eq!(kit.retry.metrics().failed_without_retry, 1);
+}
+
+#[test]
+fn a_refusal_that_is_listed_by_name_counts_against_the_breaker() {
+    let (kit, refusal) = (Kit::new(), ErrorType::BULKHEAD_FULL.into());
+    let pipeline = Pipeline::builder().breaker(kit.breaker.clone()).bulkhead(kit.bulkhead.clone());
+    let (pipeline, _holder) = (pipeline.build(), kit.bulkhead.try_acquire().unwrap());
+    for (record, failed) in [(ErrorType::ANY, 0), (ErrorType::BULKHEAD_FULL, 1)] {
+        let mut settings = kit.breaker.settings();
+        settings.errors.record = vec![record];
+        kit.breaker.reconfigure(settings).unwrap();
+        assert!(matches!(pipeline.call(|| UP), Err(Error::BulkheadFull(_))));
+        assert_eq!(kit.breaker.metrics().window.failed, failed);
+        assert_eq!(pipeline.is_failure(&refusal), failed == 1);
+    }
 }
 
 #[test]
