@@ -200,3 +200,58 @@ fn a_rate_limiter_hides_no_failure_and_delays_no_stop() {
     world.stop();
     assert_eq!(world.handled(), 3);
 }
+
+#[test]
+fn an_error_is_exhausted_only_after_a_retry_and_counts_as_that_only_if_listed() {
+    for (listed, has_retry) in [(ErrorType::RETRY_EXHAUSTED, false), (ErrorType::http(503), true)] {
+        let mut world = World::new(1);
+        let breaker = world.breaker().record([listed]).build().unwrap();
+        let retry = Retry::builder("r").clock(&world.clock).build().unwrap();
+        let subscriber = Subscriber::new(world.queue.clone(), breaker.clone());
+        world.start(if has_retry { subscriber.pipeline(retry) } else { subscriber });
+        world.publish("good", 10);
+        world.go_down();
+        world.pass(secs(20));
+        assert_eq!(breaker.state(), State::Closed);
+    }
+}
+
+#[test]
+fn a_probe_that_tells_nothing_is_repeated_once_and_then_waits() {
+    let mut world = World::new(1);
+    let breaker = world.breaker().record([ErrorType::http(503)]).initial_state(State::HalfOpen);
+    world.start(Subscriber::new(world.queue.clone(), breaker.build().unwrap()));
+    world.publish("good", 1);
+    world.go_down();
+    world.pass(secs(29));
+    assert_eq!(world.attempts(), 2);
+}
+
+#[test]
+fn forced_open_it_fetches_nothing() {
+    let mut world = World::new(1);
+    let breaker = world.breaker().initial_state(State::ForcedOpen).build().unwrap();
+    world.start(Subscriber::new(world.queue.clone(), breaker.clone()));
+    world.publish("good", 10);
+    world.pass(TRIP_TIMEOUT * 3);
+    assert_eq!(world.queue.deliveries(), 0);
+    breaker.reset();
+    world.pass(secs(1));
+    assert_eq!(world.handled(), 10);
+}
+
+#[test]
+fn the_bytes_of_messages_that_were_held_are_free_again_afterwards() {
+    let mut world = World::new(1);
+    let settings = Settings { max_held_bytes: NonZeroUsize::new(50).unwrap(), ..concurrency(1) };
+    let breaker = world.breaker().initial_state(State::Disabled).build().unwrap();
+    let monitor = world.start(Subscriber::new(world.queue.clone(), breaker).settings(settings));
+    for _ in 0..20 {
+        world.publish("good", 20);
+        world.go_down();
+        world.pass(secs(5));
+        assert_eq!(monitor.metrics().held, 10);
+        world.come_back();
+        world.pass(secs(10));
+    }
+}

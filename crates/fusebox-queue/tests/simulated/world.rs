@@ -10,7 +10,7 @@ use fusebox::breaker::Consecutive;
 use fusebox::clock::Time;
 use fusebox::{Breaker, Builder, Clock, ErrorType, ManualClock};
 use fusebox_queue::memory::Queue;
-use fusebox_queue::{Failure, Message, Monitor, REASON, Settings, Subscriber};
+use fusebox_queue::{Failure, Message, Monitor, REASON, Settings, Source, Subscriber};
 use parking_lot::Mutex;
 
 /// Time moves in steps of this, and an attempt takes one.
@@ -97,7 +97,7 @@ impl World {
         )
     }
 
-    pub(crate) fn start(&mut self, subscriber: Subscriber<Queue>) -> Monitor {
+    pub(crate) fn start(&mut self, subscriber: Subscriber<impl Source + 'static>) -> Monitor {
         let (service, clock) = (self.service.clone(), Clock::from(&self.clock));
         let handler = move |message: Message| {
             let (service, body) =

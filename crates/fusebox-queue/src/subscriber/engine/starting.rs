@@ -8,7 +8,7 @@ use fusebox::breaker::Permit;
 use fusebox::clock::Time;
 use fusebox::{Breaker, Pattern};
 
-use super::Engine;
+use super::{Engine, FETCH_GRACE};
 use crate::subscriber::gate::Phase;
 use crate::subscriber::jobs::DeadLetter;
 use crate::subscriber::schedule::{Key, Turn};
@@ -145,7 +145,8 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             Phase::Paused { until: at } | Phase::Probing { held_from: at } => Some(at),
         };
         let dead_letter = self.dead_letters.first_key_value().map(|((at, _), _)| *at);
-        let times = [work, dead_letter, Some(self.fetch_at), Some(self.upkeep_at())];
+        let grace = self.stopping_since.map(|since| since + FETCH_GRACE);
+        let times = [work, dead_letter, grace, Some(self.fetch_at), Some(self.upkeep_at())];
         let ahead = times.into_iter().flatten().filter(|at| *at > self.now);
         let at = ahead.fold(self.now + UPKEEP_INTERVAL, Time::min);
         // One that rings too early does no harm, and is cheaper than a new one each time.

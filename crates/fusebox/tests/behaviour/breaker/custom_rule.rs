@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use fusebox::Pattern;
 use fusebox::breaker::{
     Call, Counts, Criterion, Needs, ProbeVerdict, Rule, RuleSettings, Settings, Verdict,
 };
 use fusebox::clock::Time;
 use fusebox::events::EventSettings;
+use fusebox::{Clock, Pattern};
 
 use super::*;
 
@@ -17,11 +17,12 @@ struct Witness {
     verdict: Verdict,
     needs: Needs,
     told: Arc<Mutex<Vec<String>>>,
+    latest: Arc<Mutex<Time>>,
 }
 
 impl Witness {
     fn new(verdict: Verdict) -> Self {
-        Self { verdict, needs: Needs::default(), told: Arc::default() }
+        Self { verdict, needs: Needs::default(), told: Arc::default(), latest: Arc::default() }
     }
 
     fn breaker(&self) -> (Breaker, ManualClock) {
@@ -40,6 +41,7 @@ impl Rule for Witness {
 
     fn record(&mut self, call: Call) -> Verdict {
         self.told.lock().unwrap().push(if call.failed { "f" } else { "s" }.into());
+        *self.latest.lock().unwrap() = call.at;
         self.verdict
     }
 
@@ -89,6 +91,30 @@ fn routine_events_end_the_batches() {
     breaker.reconfigure(Settings { events, ..breaker.settings() }).unwrap();
     succeed(&breaker, 3);
     assert_eq!((witness.story().as_str(), breaker.events().len()), ("s 2s s s s", 3));
+}
+
+#[test]
+fn a_calls_time_is_exact_if_the_rule_needs_that_and_never_goes_back() {
+    for exact_time in [true, false] {
+        let needs = Needs { exact_time, ..Needs::default() };
+        let witness = Witness { needs, ..Witness::new(Verdict::Healthy) };
+        let before_building = Clock::system().now();
+        let breaker = Breaker::builder("backend").rule(RuleSettings::custom(witness.clone()));
+        let (breaker, before_calling) = (breaker.build().unwrap(), Clock::system().now());
+        fail(&breaker, 1);
+        let earliest = if exact_time { before_calling } else { before_building };
+        assert!(*witness.latest.lock().unwrap() >= earliest);
+    }
+}
+
+#[test]
+fn with_no_probes_the_call_that_ends_the_wait_is_none() {
+    let needs = Needs { probes: 0, ..Needs::default() };
+    let (breaker, clock) = Witness { needs, ..Witness::new(Verdict::Healthy) }.breaker();
+    breaker.transition_to(State::Open);
+    clock.advance(WAIT);
+    let permit = breaker.try_acquire().unwrap();
+    assert_eq!((permit.is_probe(), breaker.metrics().probes_out), (false, 0));
 }
 
 #[test]

@@ -112,10 +112,16 @@ fn a_reload_invents_no_transitions_in_the_past() {
 }
 
 #[test]
+fn only_clones_are_equal() {
+    let ((one, _), (other, _)) = (breaker(), breaker());
+    assert!(one == one.clone() && one != other);
+}
+
+#[test]
 fn a_bad_reload_changes_nothing() {
     let (breaker, _) = breaker();
     let before = breaker.settings();
     let bad = Settings { latency: true, probe_timeout: secs(0), ..before.clone() };
-    breaker.reconfigure(bad).unwrap_err();
+    assert_eq!(Breaker::validate(&bad).unwrap_err(), breaker.reconfigure(bad).unwrap_err());
     assert_eq!(breaker.settings(), before);
 }

@@ -1,0 +1,143 @@
+//! How far it fetches ahead, and a broker that is away, slow, or has taken its messages back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fusebox::Clock;
+use fusebox_queue::memory::{Queue, Receipt};
+use fusebox_queue::{Delivery, Intake, Monitor, Settings, Source, SourceError, Subscriber};
+use parking_lot::Mutex;
+
+use crate::world::{STEP, World, concurrency, failing_bad_ones, secs};
+
+type Done = Result<(), SourceError>;
+
+/// The queue at the end of a line that can be cut or slowed.
+struct Distant(Queue, Clock, Arc<Mutex<Line>>);
+
+#[derive(Default)]
+struct Line {
+    is_cut: bool,
+    delay: Duration,
+    fetches: u32,
+}
+
+impl Distant {
+    fn subscribe(world: &mut World, line: Line) -> (Arc<Mutex<Line>>, Monitor) {
+        let line = Arc::new(Mutex::new(line));
+        let source = Self(world.queue.clone(), (&world.clock).into(), line.clone());
+        (line, world.start(Subscriber::new(source, world.breaker().build().unwrap())))
+    }
+
+    async fn after_delay(&self, call: impl Future<Output = Done>) -> Done {
+        let delay = self.2.lock().delay;
+        self.1.sleep(delay).await;
+        call.await
+    }
+}
+
+impl Source for Distant {
+    type Receipt = Receipt;
+
+    async fn fetch(&self, intake: &Intake<Receipt>) -> Done {
+        self.2.lock().fetches += 1;
+        if self.2.lock().is_cut {
+            return Err(SourceError::new("connect", "the line is cut"));
+        }
+        self.0.fetch(intake).await?;
+        self.after_delay(async { Ok(()) }).await
+    }
+
+    async fn ack(&self, receipt: &Receipt) -> Done {
+        self.after_delay(self.0.ack(receipt)).await
+    }
+
+    async fn hand_back(&self, receipt: &Receipt) -> Done {
+        self.0.hand_back(receipt).await
+    }
+
+    async fn dead_letter(&self, delivery: &Delivery<Receipt>, reason: &str) -> Done {
+        self.after_delay(self.0.dead_letter(delivery, reason)).await
+    }
+}
+
+fn ahead(world: &World) -> usize {
+    world.queue.deliveries() as usize - world.attempts()
+}
+
+#[test]
+fn it_fetches_ahead_what_takes_50_ms_and_no_more_than_4_mib() {
+    for (latency, bytes, most) in [(STEP, 10, 16), (STEP, 1 << 20, 4), (secs(1), 10, 8)] {
+        let mut world = World::new(1);
+        world.service.lock().latency = latency;
+        let body = bytes::Bytes::from(vec![b'x'; bytes]);
+        (0..250).for_each(|_| world.queue.publish(body.clone(), &[]).unwrap());
+        world.subscribe(Settings::default());
+        let seen = [(); 10].map(|()| {
+            world.pass(latency);
+            ahead(&world)
+        });
+        assert_eq!(seen.into_iter().max(), Some(most), "{seen:?}");
+    }
+}
+
+#[test]
+fn after_a_lull_it_fetches_ahead_only_once_it_has_seen_the_new_pace() {
+    let mut world = World::new(1);
+    world.publish("good", 500);
+    world.subscribe(Settings::default());
+    world.pass(secs(10));
+    world.service.lock().latency = secs(5);
+    world.publish("good", 500);
+    world.pass(secs(1));
+    assert_eq!(ahead(&world), 0);
+}
+
+#[test]
+fn a_broker_that_is_away_is_tried_less_and_less_and_shows_until_it_is_back() {
+    for (messages, seconds_to_show) in [(1, 5), (0, 21)] {
+        let mut world = World::new(1);
+        let (line, monitor) =
+            Distant::subscribe(&mut world, Line { is_cut: true, ..Line::default() });
+        world.pass(secs(30));
+        assert_eq!((line.lock().fetches, monitor.metrics().is_disconnected), (11, true));
+        line.lock().is_cut = false;
+        world.publish("good", messages);
+        world.pass(secs(seconds_to_show - 5));
+        assert!(monitor.metrics().is_disconnected);
+        world.pass(secs(5));
+        assert_eq!((world.handled(), monitor.metrics().is_disconnected), (messages, false));
+    }
+}
+
+#[test]
+fn a_stop_waits_for_acks_and_dead_letters_and_two_seconds_for_a_fetch() {
+    for (prefix, count, seconds) in [("good", 1, 3), ("bad", 1, 6), ("good", 0, 2)] {
+        let mut world = World::new(1);
+        world.publish(prefix, count);
+        world.answer(failing_bad_ones(400));
+        Distant::subscribe(&mut world, Line { delay: secs(3), ..Line::default() });
+        world.pass(STEP);
+        world.is_stopping.store(true, std::sync::atomic::Ordering::Relaxed);
+        world.pass(secs(seconds).saturating_sub(STEP));
+        assert_eq!(world.running.len(), 1, "{count} {prefix}");
+        world.pass(STEP);
+        assert_eq!((world.running.len(), world.queue.backlog()), (0, 0));
+    }
+}
+
+#[test]
+fn what_the_broker_takes_back_in_a_stall_is_no_longer_held_and_is_handled_once() {
+    let mut world = World::new(2);
+    world.publish("good", 3);
+    world.go_down();
+    let (_, monitor) = world.subscribe(concurrency(3));
+    world.pass(secs(1));
+    assert_eq!(monitor.metrics().held, 3);
+    world.clock.advance(secs(11));
+    world.pass(STEP);
+    assert_eq!(monitor.metrics().held, 0);
+    world.come_back();
+    world.pass(secs(60));
+    assert_eq!((world.handled(), world.queue.backlog()), (3, 0));
+}
