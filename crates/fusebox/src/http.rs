@@ -1,5 +1,6 @@
 //! What HTTP and gRPC answers mean, and how to refuse in their terms.
 
+use std::fmt::Write;
 use std::time::{Duration, SystemTime};
 
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
@@ -78,9 +79,12 @@ pub fn problem<B: From<String>>(
 ) -> Response<B> {
     let (code, title, detail) =
         (status.as_u16(), status.canonical_reason().unwrap_or("Error"), serde_json::json!(detail));
-    let body =
-        format!(r#"{{"type":"about:blank","title":"{title}","status":{code},"detail":{detail}}}"#);
-    let mut response = Response::new(B::from(body + "\n"));
+    let mut body = String::with_capacity(256);
+    _ = writeln!(
+        body,
+        r#"{{"type":"about:blank","title":"{title}","status":{code},"detail":{detail}}}"#
+    );
+    let mut response = Response::new(B::from(body));
     *response.status_mut() = status;
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/problem+json") });

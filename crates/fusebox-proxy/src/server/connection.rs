@@ -24,7 +24,8 @@ use super::{Accepted, Peer};
 use crate::dispatch::dispatch;
 
 const MAX_HEAD_BYTES: u32 = 64 * 1024;
-const BUFFER_BYTES: usize = 128 * 1024;
+const BUFFER_BYTES: usize = 256 * 1024;
+const STREAM_SEND_BYTES: usize = 128 * 1024;
 const MAX_STREAMS: u32 = 256;
 const STREAM_WINDOW: u32 = 256 * 1024;
 /// In how many steps idleness is counted, since a timer for each request would cost more.
@@ -60,7 +61,7 @@ pub(super) async fn serve(accepted: Accepted, routes: Routes) -> io::Result<()> 
             .initial_stream_window_size(STREAM_WINDOW)
             // Uploads to a route that hangs must not hold up those to the others.
             .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW)
-            .max_send_buf_size(BUFFER_BYTES)
+            .max_send_buf_size(STREAM_SEND_BYTES)
             .max_header_list_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(stream), service);
         ends.run(Box::pin(connection).as_mut(), |it| it.graceful_shutdown()).await

@@ -1,4 +1,4 @@
-//! Answers that come before the request's body has been sent.
+//! Request bodies, and answers that come before they have been sent.
 
 use fusebox::breaker::State;
 
@@ -51,4 +51,16 @@ async fn so_does_a_refusal_by_the_breaker() {
     let mut client = rig.send(&head()).await;
     client.write(&"x".repeat(SIZE)).await;
     assert_eq!(client.head().await.status(), 503);
+}
+
+#[tokio::test]
+async fn a_small_body_arrives_whole_however_much_of_it_came_with_its_head() {
+    for cut in 0..=4 {
+        let (rig, (first, rest)) = (Rig::new().await, "abcd".split_at(cut));
+        let head = "POST / HTTP/1.1\r\nHost: shop\r\nContent-Length: 4\r\n\r\n";
+        let mut client = rig.send(&format!("{head}{first}")).await;
+        let (mut upstream, _) = rig.accept().await;
+        client.write(rest).await;
+        assert_eq!(upstream.bytes(4).await, "abcd");
+    }
 }
