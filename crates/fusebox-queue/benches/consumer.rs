@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use async_nats::jetstream::{self, consumer::pull, stream};
+use async_nats::jetstream::{self, AckKind, consumer::pull, stream};
 use bytes::Bytes;
-use fusebox::Breaker;
 use fusebox::breaker::Consecutive;
+use fusebox::{Breaker, ErrorType};
 use fusebox_queue::{Source, Subscriber, nats, rabbitmq};
 use futures_util::StreamExt;
 use lapin::options::{
-    BasicAckOptions, BasicConsumeOptions, BasicPublishOptions, BasicQosOptions,
+    BasicAckOptions, BasicConsumeOptions, BasicNackOptions, BasicPublishOptions, BasicQosOptions,
     ConfirmSelectOptions, QueueDeclareOptions,
 };
 use lapin::types::FieldTable;
@@ -26,26 +26,42 @@ use crate::servers::Server;
 const CONCURRENCY: usize = 16;
 const TURNS: usize = 5;
 
-/// Each size of message, with how many make a turn.
-const CASES: [(usize, usize); 2] = [(100, 50_000), (100_000, 2000)];
+#[derive(Clone, Copy)]
+struct Case {
+    size: usize,
+    /// How many attempts make a turn.
+    count: usize,
+    /// Of the attempts. The bare loop hands a failure back.
+    percent_failing: u8,
+}
+
+const CASES: [Case; 3] = [
+    Case { size: 100, count: 50_000, percent_failing: 0 },
+    Case { size: 100, count: 50_000, percent_failing: 1 },
+    Case { size: 100_000, count: 2000, percent_failing: 0 },
+];
 
 /// The bare loop runs with each, and its best counts.
 const PREFETCHES: [u16; 3] = [50, 200, 1000];
 
-async fn handle(body: &[u8]) {
-    std::hint::black_box(body);
-    tokio::task::yield_now().await;
+impl Case {
+    /// Whether it succeeded.
+    async fn handle(self, body: &[u8]) -> bool {
+        std::hint::black_box(body);
+        tokio::task::yield_now().await;
+        fastrand::u8(..100) >= self.percent_failing
+    }
 }
 
-async fn guarded(source: impl Source, count: usize) -> Duration {
-    let breaker = Breaker::builder("bench").rule(Consecutive { failures: 3 }).build().unwrap();
-    let (left, done) = (&AtomicUsize::new(count), &Arc::new(Notify::new()));
+async fn guarded(source: impl Source, case: Case) -> Duration {
+    let breaker = Breaker::builder("bench").rule(Consecutive { failures: 10 }).build().unwrap();
+    let (left, done) = (&AtomicUsize::new(case.count), &Arc::new(Notify::new()));
     let handler = |message: fusebox_queue::Message| async move {
-        handle(&message.body).await;
+        let is_handled = case.handle(&message.body).await;
         if left.fetch_sub(1, Relaxed) == 1 {
             done.notify_one();
         }
-        Ok(())
+        if is_handled { Ok(()) } else { Err(ErrorType::http(503).into()) }
     };
     let (start, mut time) = (Instant::now(), Duration::ZERO);
     let stop = async {
@@ -57,7 +73,11 @@ async fn guarded(source: impl Source, count: usize) -> Duration {
 }
 
 /// With no `prefetch`, it is Fusebox's turn. Both times include connecting.
-async fn nats_turn(port: u16, (size, count): (usize, usize), prefetch: Option<u16>) -> Duration {
+async fn nats_turn(
+    port: u16,
+    case @ Case { size, count, .. }: Case,
+    prefetch: Option<u16>,
+) -> Duration {
     let url = format!("nats://127.0.0.1:{port}");
     let context = jetstream::new(async_nats::connect(&url).await.unwrap());
     _ = context.delete_stream("s").await;
@@ -78,7 +98,7 @@ async fn nats_turn(port: u16, (size, count): (usize, usize), prefetch: Option<u1
     let Some(prefetch) = prefetch else {
         let [stream, consumer, dead_letter] = ["s", "c", "dead"].map(String::from);
         let options = nats::Options { url, stream, consumer, dead_letter, credentials_file: None };
-        return guarded(nats::Nats::new(options), count).await;
+        return guarded(nats::Nats::new(options), case).await;
     };
     let start = Instant::now();
     let context = jetstream::new(async_nats::connect(&url).await.unwrap());
@@ -87,8 +107,8 @@ async fn nats_turn(port: u16, (size, count): (usize, usize), prefetch: Option<u1
         consumer.stream().max_messages_per_batch(prefetch.into()).messages().await.unwrap();
     let each = async |message: Result<jetstream::Message, _>| {
         let message = message.unwrap();
-        handle(&message.payload).await;
-        message.ack().await.unwrap();
+        let is_handled = case.handle(&message.payload).await;
+        message.ack_with(if is_handled { AckKind::Ack } else { AckKind::Nak(None) }).await.unwrap();
     };
     // The server cuts off a client that falls 64 MB behind, and a turn that it stalls is lost.
     _ = tokio::time::timeout(
@@ -101,7 +121,7 @@ async fn nats_turn(port: u16, (size, count): (usize, usize), prefetch: Option<u1
 
 async fn rabbitmq_turn(
     port: u16,
-    (size, count): (usize, usize),
+    case @ Case { size, count, .. }: Case,
     prefetch: Option<u16>,
 ) -> Duration {
     let (url, queue) = (format!("amqp://127.0.0.1:{port}"), format!("q{}", fastrand::u64(..)));
@@ -129,7 +149,7 @@ async fn rabbitmq_turn(
 
     let Some(prefetch) = prefetch else {
         let options = rabbitmq::Options { url, queue, dead_letter: "dead".into() };
-        return guarded(rabbitmq::RabbitMq::new(options), count).await;
+        return guarded(rabbitmq::RabbitMq::new(options), case).await;
     };
     let start = Instant::now();
     let (channel, connection) = connect().await;
@@ -142,8 +162,11 @@ async fn rabbitmq_turn(
     );
     let each = async |delivery: lapin::Result<lapin::message::Delivery>| {
         let delivery = delivery.unwrap();
-        handle(&delivery.data).await;
-        delivery.ack(BasicAckOptions::default()).await.unwrap();
+        if case.handle(&delivery.data).await {
+            delivery.ack(BasicAckOptions::default()).await.unwrap();
+        } else {
+            delivery.nack(BasicNackOptions { requeue: true, multiple: false }).await.unwrap();
+        }
     };
     let mut consumer = consumer.await.unwrap();
     consumer.by_ref().take(count).for_each_concurrent(CONCURRENCY, each).await;
@@ -155,13 +178,13 @@ async fn rabbitmq_turn(
 async fn compare(
     name: &str,
     mut server: Server,
-    turn: impl AsyncFn(u16, (usize, usize), Option<u16>) -> Duration,
+    turn: impl AsyncFn(u16, Case, Option<u16>) -> Duration,
 ) {
     if std::env::args().skip(1).any(|word| !word.starts_with('-') && !name.contains(&word)) {
         return;
     }
     server.start().await;
-    for case @ (size, count) in CASES {
+    for case @ Case { size, count, percent_failing } in CASES {
         let mut times = [const { Vec::new() }; 1 + PREFETCHES.len()];
         for _ in 0..TURNS {
             for (times, prefetch) in
@@ -175,14 +198,17 @@ async fn compare(
             count as f64 / times[TURNS / 2].as_secs_f64()
         });
         let best = bare.into_iter().fold(0.0, f64::max);
-        println!("| {name} | {size} | {ours:.0} | {best:.0} | {:.0}% |", 100.0 * ours / best);
+        println!(
+            "| {name} | {size} | {percent_failing}% | {ours:.0} | {best:.0} | {:.0}% |",
+            100.0 * ours / best
+        );
     }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     println!(
-        "| broker | bytes | Fusebox, per second | bare client | share |\n|---|---|---|---|---|"
+        "| broker | bytes | failing | Fusebox, per second | bare client | share |\n|---|---|---|---|---|---|"
     );
     compare("NATS", Server::nats(&[]), nats_turn).await;
     compare("RabbitMQ", Server::rabbitmq(""), rabbitmq_turn).await;
