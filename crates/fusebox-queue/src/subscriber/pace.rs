@@ -17,6 +17,7 @@ pub(super) struct Pace {
     period_end: Time,
     /// In this period, and in the one before.
     successes: [usize; 2],
+    has_just_failed: bool,
     /// Follows a rise at once, and a fall slowly.
     message_size: usize,
 }
@@ -49,6 +50,7 @@ impl Pace {
 
     pub(super) fn succeeded(&mut self, limit: usize) {
         self.successes[0] += 1;
+        self.has_just_failed = false;
         self.ramp = match self.ramp {
             Some((step, good)) if good + 1 < step => Some((step, good + 1)),
             Some((step, _)) if step < limit => Some((step * 2, 0)),
@@ -57,7 +59,10 @@ impl Pace {
     }
 
     pub(super) fn failed(&mut self) {
-        self.successes = [0; 2];
+        // An outage may be starting. A lone failure says nothing of the pace.
+        if std::mem::replace(&mut self.has_just_failed, true) {
+            self.successes = [0; 2];
+        }
         self.ramp = self.ramp.map(|(step, _)| (step.div_ceil(2), 0));
     }
 }

@@ -82,6 +82,20 @@ fn it_fetches_ahead_what_takes_50_ms_and_no_more_than_4_mib() {
 }
 
 #[test]
+fn it_stops_fetching_ahead_at_two_failures_running_and_not_at_one() {
+    for (bad, fetches_ahead) in [(1, true), (2, false)] {
+        let mut world = World::new(1);
+        world.publish("good", 16 * 10 - bad);
+        world.publish("bad", bad);
+        world.publish("good", 500);
+        world.answer(failing_bad_ones(500));
+        world.subscribe(Settings::default());
+        world.pass(STEP * 10);
+        assert_eq!(ahead(&world) > 8, fetches_ahead);
+    }
+}
+
+#[test]
 fn after_a_lull_it_fetches_ahead_only_once_it_has_seen_the_new_pace() {
     let mut world = World::new(1);
     world.publish("good", 500);
