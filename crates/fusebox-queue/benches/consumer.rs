@@ -24,7 +24,7 @@ use tokio::sync::Notify;
 use crate::servers::Server;
 
 const CONCURRENCY: usize = 16;
-const TURNS: usize = 5;
+const TURNS: usize = 11;
 
 #[derive(Clone, Copy)]
 struct Case {
