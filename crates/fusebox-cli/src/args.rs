@@ -5,6 +5,8 @@ use clap_complete::Shell;
 use fusebox_config::Loader;
 use reqwest::Url;
 
+use crate::dead_letters::wire::Action;
+
 /// Circuit breakers for any service: fail fast, keep answering, recover by itself.
 #[derive(Debug, Parser)]
 #[command(name = "fusebox", version)]
@@ -45,6 +47,12 @@ pub(crate) enum Command {
         after_help = "Examples:\n  fusebox breaker inventory open\n  fusebox breaker inventory close"
     )]
     Breaker(BreakerArgs),
+    /// List, show, replay or drop the dead letters of a running Fusebox's consumer
+    #[command(after_help = "Examples:\n  fusebox dead-letters list orders\n  \
+                            fusebox dead-letters list orders --held\n  \
+                            fusebox dead-letters show orders 17\n  \
+                            fusebox dead-letters replay orders --all")]
+    DeadLetters(DeadLettersArgs),
     /// Print a shell's completions for this command
     #[command(
         after_help = "Example:\n  fusebox completions fish > ~/.config/fish/completions/fusebox.fish"
@@ -117,10 +125,10 @@ pub(crate) struct Remote {
     pub(crate) admin: Url,
 }
 
-fn breaker_name(text: &str) -> Result<String, &'static str> {
+fn path_segment(text: &str) -> Result<String, &'static str> {
     match text {
         "" => Err("the name is empty"),
-        "." | ".." => Err("a URL cannot hold this name; rename the breaker"),
+        "." | ".." => Err("a URL cannot hold this name; choose another"),
         name => Ok(name.into()),
     }
 }
@@ -150,7 +158,7 @@ pub(crate) struct StatusArgs {
 #[derive(Debug, clap::Args)]
 pub(crate) struct BreakerArgs {
     /// The breaker's name
-    #[arg(value_parser = breaker_name)]
+    #[arg(value_parser = path_segment)]
     pub(crate) name: String,
     #[arg(value_enum, value_name = "ACTION")]
     pub(crate) order: Order,
@@ -168,4 +176,27 @@ pub(crate) enum Order {
     Disable,
     /// As `close`, and report a reset event
     Reset,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct DeadLettersArgs {
+    #[arg(value_enum)]
+    pub(crate) action: Action,
+    /// The consumer's name
+    #[arg(value_parser = path_segment)]
+    pub(crate) consumer: String,
+    /// The letters' ids, as `list` shows them
+    #[arg(value_name = "ID")]
+    pub(crate) ids: Vec<String>,
+    /// Take every letter that this consumer wrote
+    #[arg(long, conflicts_with = "ids")]
+    pub(crate) all: bool,
+    /// List the messages that are held, and are no dead letters yet
+    #[arg(long, conflicts_with = "ids")]
+    pub(crate) held: bool,
+    /// Print one line of JSON for each letter
+    #[arg(long)]
+    pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) remote: Remote,
 }

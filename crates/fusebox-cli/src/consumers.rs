@@ -4,16 +4,19 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fusebox::{Breaker, Names, Pipeline, Registry};
-use fusebox_config::{Consumer, Protocol, QueueSource};
+use fusebox_config::{Config, Consumer, Protocol, QueueSource};
+use fusebox_queue::dead_letters::DeadLetterQueue;
 use fusebox_queue::http::Endpoint;
-use fusebox_queue::{Monitor, Settings, Source, Subscriber, anypoint, nats, rabbitmq};
-use fusebox_upstream::Origin;
+use fusebox_queue::{
+    MAX_ATTEMPT_TIME, Monitor, Settings, Source, SourceError, Subscriber, anypoint, nats, rabbitmq,
+};
 use http::uri::PathAndQuery;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use crate::certificates::Certificates;
+use crate::dead_letters::{Directory, Entry, Passes};
 use crate::error::Error;
 
 const KIND: &str = "consumer";
@@ -25,6 +28,7 @@ const START_WAIT: Duration = Duration::from_secs(10);
 pub(crate) struct Consumers {
     running: BTreeMap<String, Running>,
     tasks: JoinSet<()>,
+    pub(crate) directory: Directory,
 }
 
 /// Dropping it stops its task.
@@ -45,7 +49,8 @@ impl Consumers {
     ) -> Result<(), Error> {
         while self.tasks.try_join_next().is_some() {}
         let mut old = std::mem::take(&mut self.running);
-        for Launch { config, start } in launches {
+        let mut entries = BTreeMap::new();
+        for Launch { config, passes, start } in launches {
             let pipeline =
                 registry.pipeline_of(&Names { breaker: None, ..config.policies.as_names() })?;
             let running = if let Some(running) =
@@ -59,8 +64,10 @@ impl Consumers {
                 start(breaker, pipeline, &mut self.tasks)
             };
             registry.publish(KIND, &config.name, running.monitor.clone());
+            entries.insert(config.name.clone(), Entry { monitor: running.monitor.clone(), passes });
             self.running.insert(config.name.clone(), running);
         }
+        self.directory.set(entries);
         for name in old.keys() {
             registry.withdraw(KIND, name);
         }
@@ -85,6 +92,7 @@ fn settings(config: &Consumer) -> Settings {
         concurrency: config.concurrency,
         retry_interval: config.retry_interval,
         max_strikes: config.max_strikes,
+        min_hold_time: config.min_hold_time,
         max_rejected_in_a_row: config.max_rejected_in_a_row,
         max_held: config.max_held,
         max_held_bytes: config.max_held_bytes,
@@ -95,74 +103,97 @@ fn settings(config: &Consumer) -> Settings {
 /// A consumer whose source is made, and has connected to nothing yet.
 pub(crate) struct Launch<'c> {
     config: &'c Consumer,
+    passes: Passes,
     start: Start<'c>,
 }
 
 type Start<'c> = Box<dyn FnOnce(Breaker, Pipeline, &mut JoinSet<()>) -> Running + 'c>;
 
 impl<'c> Launch<'c> {
-    pub(crate) fn new(config: &'c Consumer, certificates: &Certificates) -> Result<Self, Error> {
-        let origin = certificates.origin(&config.deliver_to, &config.tls, Protocol::Http1);
+    pub(crate) fn new(
+        config: &'c Consumer,
+        all: &Config,
+        certificates: &Certificates,
+    ) -> Result<Self, Error> {
+        let url = &config.deliver_to;
+        let origin = certificates.origin(url, &config.tls, Protocol::Http1);
+        let path = url.path.as_deref().and_then(|path| path.parse().ok());
+        let path = path.unwrap_or(PathAndQuery::from_static("/"));
+        let endpoint = Endpoint::at(origin, path, config.request_headers.clone());
+        let limiter =
+            config.policies.time_limiter.as_ref().and_then(|it| all.time_limiters.get(it));
+        let time_limit = limiter.map_or(MAX_ATTEMPT_TIME, |limiter| limiter.limit);
         let dead_letter = config.dead_letter.clone();
-        let invalid = |error| Error::Source { consumer: config.name.clone(), error };
-        Ok(match config.source.clone() {
+        match config.source.clone() {
             QueueSource::Nats { url, stream, consumer, credentials_file } => {
                 let options =
                     nats::Options { url: url.0, stream, consumer, dead_letter, credentials_file };
-                Self::of(config, origin, nats::Nats::new(options))
+                Self::of(config, endpoint, time_limit, || Ok(nats::Nats::new(options.clone())))
             }
-            QueueSource::RabbitMq { url, queue } => Self::of(
-                config,
-                origin,
-                rabbitmq::RabbitMq::new(rabbitmq::Options { url: url.0, queue, dead_letter }),
-            ),
-            QueueSource::Anypoint { url, client_id, client_secret, queue } => {
-                let (client_id, client_secret) = (client_id.0, client_secret.0);
+            QueueSource::RabbitMq { url, queue } => {
+                let options = rabbitmq::Options { url: url.0, queue, dead_letter };
+                Self::of(config, endpoint, time_limit, || {
+                    Ok(rabbitmq::RabbitMq::new(options.clone()))
+                })
+            }
+            QueueSource::Anypoint { url, client_id, client_secret, queue, connected_app, fifo } => {
+                let connected_app = connected_app.map(|app| anypoint::ConnectedApp {
+                    organization_id: app.organization_id,
+                    environment_id: app.environment_id,
+                    token_url: app.token_url,
+                });
                 let options = anypoint::Options {
                     url,
-                    client_id,
-                    client_secret,
+                    client_id: client_id.0,
+                    client_secret: client_secret.0,
                     queue,
                     dead_letter,
+                    connected_app,
+                    is_fifo: fifo,
                     ..Default::default()
                 };
-                Self::of(config, origin, anypoint::Anypoint::new(options).map_err(invalid)?)
+                Self::of(config, endpoint, time_limit, || anypoint::Anypoint::new(options.clone()))
             }
             #[cfg(feature = "kafka")]
             QueueSource::Kafka { brokers, topic, group, properties } => {
                 use fusebox_queue::kafka::{Kafka, Options};
                 let properties = properties.into_iter().map(|(key, it)| (key, it.0)).collect();
                 let options = Options { brokers, topic, group, dead_letter, properties };
-                Self::of(config, origin, Kafka::new(options).map_err(invalid)?)
+                Self::of(config, endpoint, time_limit, || Kafka::new(options.clone()))
             }
             #[cfg(not(feature = "kafka"))]
-            QueueSource::Kafka { .. } => return Err(Error::NoKafka),
-        })
+            QueueSource::Kafka { .. } => Err(Error::NoKafka),
+        }
     }
 
-    fn of(config: &'c Consumer, origin: Origin, source: impl Source + 'static) -> Self {
+    /// It makes one source for the subscriber, and one to read dead letters with.
+    fn of<S: Source + DeadLetterQueue + 'static>(
+        config: &'c Consumer,
+        endpoint: Endpoint,
+        time_limit: Duration,
+        new_source: impl Fn() -> Result<S, SourceError>,
+    ) -> Result<Self, Error> {
+        let new_source =
+            || new_source().map_err(|error| Error::Source { consumer: config.name.clone(), error });
+        let passes = Passes::new(&config.name, new_source()?, endpoint.clone(), time_limit);
+        let source = new_source()?;
         let start: Start<'c> = Box::new(|breaker, pipeline, tasks| {
-            let subscriber = Subscriber::new(source, breaker).settings(settings(config));
-            Running::start(config, origin, subscriber.pipeline(pipeline), tasks)
+            let subscriber = Subscriber::new(source, breaker).name(&config.name);
+            let subscriber = subscriber.settings(settings(config)).pipeline(pipeline);
+            Running::start(config, endpoint, subscriber, tasks)
         });
-        Self { config, start }
+        Ok(Self { config, passes, start })
     }
 }
 
 impl Running {
     fn start(
         config: &Consumer,
-        origin: Origin,
+        endpoint: Endpoint,
         subscriber: Subscriber<impl Source + 'static>,
         tasks: &mut JoinSet<()>,
     ) -> Self {
         let url = &config.deliver_to;
-        let path = url
-            .path
-            .as_deref()
-            .and_then(|it| it.parse().ok())
-            .unwrap_or(PathAndQuery::from_static("/"));
-        let endpoint = Endpoint::at(origin, path, config.request_headers.clone());
         let ((stop, mut stopped), monitor) = (watch::channel(()), subscriber.monitor());
         let span = tracing::info_span!("queue", consumer = config.name);
         span.in_scope(|| tracing::info!("delivering to {url}"));

@@ -41,6 +41,16 @@ pub(crate) enum Error {
     NeedsToken,
     #[error("FUSEBOX_ADMIN_TOKEN must be one line of text")]
     InvalidToken,
+    #[error("{0} stopped answering before the command was done; run it again for the rest")]
+    CutOff(String),
+    #[error("{0}")]
+    Usage(&'static str),
+    #[error(
+        "consumer `{consumer}` has no dead letter with the id {ids}; `list` shows those that it has, and a held message is not one"
+    )]
+    NoSuchLetters { consumer: String, ids: String },
+    #[error("the endpoint did not take {0}")]
+    NotReplayed(String),
     /// In the admin port's own words.
     #[error("{0}")]
     Declined(String),

@@ -5,6 +5,7 @@ mod args;
 mod certificates;
 mod check;
 mod consumers;
+mod dead_letters;
 mod demo;
 mod error;
 mod fleet;
@@ -36,6 +37,7 @@ async fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Status(args) => remote::status(&args).await,
         Command::Breaker(args) => remote::steer(&args).await,
+        Command::DeadLetters(args) => remote::dead_letters::run(&args).await,
         Command::Completions { shell } => {
             // This fails only if its reader has gone.
             let mut command = Args::command().bin_name("fusebox");

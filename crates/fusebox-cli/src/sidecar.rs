@@ -39,7 +39,9 @@ impl Sidecar {
             tracing::warn!(%error, "could not raise the limit on open files");
         }
         let server = config.server.clone();
-        let ports = Ports::take(&server, &registry)?;
+        let consumers = Consumers::default();
+        let mut ports = Ports::take(&server, &registry)?;
+        ports.admin_api = ports.admin_api.routes(consumers.directory.routes());
         let workers = server.workers.or(available_parallelism().ok());
         let sidecar = Self {
             registry,
@@ -48,7 +50,7 @@ impl Sidecar {
             proxy: Proxy::start(&[], workers.unwrap_or(NonZeroUsize::MIN))?,
             server,
             routes: Mutex::default(),
-            consumers: Mutex::new(Some(Consumers::default())),
+            consumers: Mutex::new(Some(consumers)),
         };
         sidecar.replace(config, config).map(|()| (sidecar, ports))
     }
@@ -64,7 +66,7 @@ impl Sidecar {
         let launches = new
             .consumers
             .iter()
-            .map(|it| Launch::new(it, &certificates))
+            .map(|it| Launch::new(it, new, &certificates))
             .collect::<Result<_, _>>()?;
 
         new.replace(old, &self.registry)?;

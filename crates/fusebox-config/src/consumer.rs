@@ -30,8 +30,10 @@ pub struct Consumer {
     pub concurrency: NonZeroUsize,
     /// The first wait of a held message.
     pub retry_interval: Duration,
-    /// How many failed trials dead-letter a message.
+    /// How many more failures dead-letter a suspect message.
     pub max_strikes: NonZeroU32,
+    /// How long a message is held before its strikes count, if that is not left to its source.
+    pub min_hold_time: Option<Duration>,
     /// How many answers in a row may blame their message.
     pub max_rejected_in_a_row: u32,
     /// With this many messages held, it fetches no more.
@@ -53,5 +55,21 @@ pub enum QueueSource {
     /// Kafka. Commas separate the brokers.
     Kafka { brokers: String, topic: String, group: String, properties: BTreeMap<String, Secret> },
     /// Anypoint MQ.
-    Anypoint { url: String, client_id: Secret, client_secret: Secret, queue: String },
+    Anypoint {
+        url: String,
+        client_id: Secret,
+        client_secret: Secret,
+        queue: String,
+        connected_app: Option<ConnectedApp>,
+        fifo: bool,
+    },
+}
+
+/// Where an Anypoint connected app's queue is, and where its tokens come from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each field is the key of the same name")]
+pub struct ConnectedApp {
+    pub organization_id: String,
+    pub environment_id: String,
+    pub token_url: Option<String>,
 }

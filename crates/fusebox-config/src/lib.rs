@@ -27,7 +27,7 @@ mod server;
 mod value;
 
 pub use config::{Config, KeyedPolicy, PolicyNames};
-pub use consumer::{Consumer, QueueSource};
+pub use consumer::{ConnectedApp, Consumer, QueueSource};
 pub use credentials::{Secret, Tls};
 pub use diagnostic::{Diagnostic, InvalidConfig, Level};
 pub use loader::Loader;

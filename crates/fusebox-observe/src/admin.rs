@@ -29,6 +29,7 @@ pub struct Admin {
     readers: Arc<Semaphore>,
     token: Option<guard::Token>,
     has_root: bool,
+    more_routes: Router,
 }
 
 pub(crate) type Shared = State<Arc<Admin>>;
@@ -71,6 +72,7 @@ impl Admin {
             readers: Arc::new(Semaphore::new(READERS)),
             token: None,
             has_root: false,
+            more_routes: Router::new(),
         }
     }
 
@@ -96,6 +98,11 @@ impl Admin {
         self
     }
 
+    /// Adds routes of your own, which are guarded as its own are.
+    pub fn routes(self, routes: Router) -> Self {
+        Self { more_routes: self.more_routes.merge(routes), ..self }
+    }
+
     /// A handle with which to make readiness fail.
     pub fn readiness(&self) -> Readiness {
         self.readiness.clone()
@@ -105,6 +112,7 @@ impl Admin {
     pub fn router<S>(mut self) -> Router<S> {
         let mut guarded = actuator::routes()
             .merge(dashboard::routes())
+            .merge(std::mem::take(&mut self.more_routes).with_state(()))
             .route("/fusebox/status", get(status::status))
             .route("/fusebox/transitions", get(status::transitions))
             .route("/fusebox/actions/{id}", post(act));

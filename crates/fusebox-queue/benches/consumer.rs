@@ -1,6 +1,7 @@
 //! Messages per second with a handler that only yields, against each client's own best loop.
 
 #[path = "../tests/brokers/servers.rs"]
+#[expect(dead_code, reason = "the tests use more of it")]
 mod servers;
 
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use lapin::types::FieldTable;
 use lapin::{BasicProperties, Connection, ConnectionProperties};
 use tokio::sync::Notify;
 
-use crate::servers::Server;
+use crate::servers::{Release, Server};
 
 const CONCURRENCY: usize = 16;
 const TURNS: usize = 11;
@@ -211,5 +212,5 @@ async fn main() {
         "| broker | bytes | failing | Fusebox, per second | bare client | share |\n|---|---|---|---|---|---|"
     );
     compare("NATS", Server::nats(&[]), nats_turn).await;
-    compare("RabbitMQ", Server::rabbitmq(""), rabbitmq_turn).await;
+    compare("RabbitMQ", Server::rabbitmq(Release::V4, ""), rabbitmq_turn).await;
 }

@@ -5,7 +5,7 @@ use fusebox::{ErrorType, HasErrorType};
 
 use crate::Message;
 
-const MAX_DETAIL_CHARS: usize = 200;
+const MAX_DETAIL_CHARS: usize = 300;
 
 /// What a subscriber does with each message. A closure that returns a future is one.
 pub trait Handler {
@@ -52,7 +52,7 @@ impl Failure {
         Self { blames_message: true, ..self }
     }
 
-    /// The same, except that a retry waits at least this long.
+    /// The same, except that the next attempt waits this long, and this one earns no strike.
     pub fn wait(self, wait: Option<Duration>) -> Self {
         Self { wait, ..self }
     }

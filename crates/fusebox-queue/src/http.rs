@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fusebox::ErrorType;
-use fusebox_upstream::{Client, Origin};
+use fusebox_upstream::{Client, Origin, ResponseBody};
 use http::header::{CONTENT_TYPE, HOST};
 use http::uri::{Authority, PathAndQuery};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use http_body::Body;
-use http_body_util::{BodyExt, Full, Limited};
-use percent_encoding::{CONTROLS, utf8_percent_encode};
+use http_body_util::{BodyExt, Full};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
@@ -19,8 +18,9 @@ use crate::{Failure, Handler, Message};
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const BLAMING_STATUSES: [u16; 4] = [400, 413, 415, 422];
 
-/// A body is read only so that its connection can be used again, and no further than this.
+/// A body is read for its error text and to free its connection, but no further than this.
 const MAX_BODY_BYTES: usize = 64 * 1024;
+const MAX_TEXT_BYTES: usize = 1024;
 const MAX_BODY_WAIT: Duration = Duration::from_millis(250);
 
 /// These would change the request's framing or its target.
@@ -79,11 +79,11 @@ impl Endpoint {
     }
 
     fn request(&self, message: Message) -> Request<Full<Bytes>> {
+        let key = message.default_key().into_owned();
         let mut request = Request::new(Full::new(message.body));
         (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.path.clone().into());
         let headers = request.headers_mut();
         headers.clone_from(&self.headers);
-        let key = utf8_percent_encode(&message.id, CONTROLS).to_string();
         let own = message.headers.into_iter().filter_map(|(name, value)| {
             HeaderName::try_from(name).ok().zip(HeaderValue::from_maybe_shared(value).ok())
         });
@@ -106,25 +106,41 @@ impl Endpoint {
 impl Handler for Endpoint {
     async fn handle(&self, message: Message) -> Result<(), Failure> {
         let response = self.client.send(self.request(message)).await;
-        let (head, body) = response.map_err(|error| Failure::of(&error))?.into_parts();
+        let (response, body) = response.map_err(|error| Failure::of(&error))?.into_parts();
+        let mut start = Vec::new();
         if !body.is_end_stream() {
-            _ = timeout(MAX_BODY_WAIT, Limited::new(body, MAX_BODY_BYTES).collect()).await;
+            _ = timeout(MAX_BODY_WAIT, read_body(body, &mut start)).await;
         }
-        verdict(head.status, &head.headers)
+        classify(response.status, &response.headers, &start)
     }
 }
 
-fn verdict(status: StatusCode, headers: &HeaderMap) -> Result<(), Failure> {
-    let text = |name| headers.get(name).and_then(|it: &HeaderValue| it.to_str().ok());
-    let named = text("fusebox-error-type");
-    let is_blamed = text("fusebox-blame").is_some_and(|it| it.eq_ignore_ascii_case("message"));
+async fn read_body(mut body: ResponseBody<Full<Bytes>>, start: &mut Vec<u8>) {
+    let mut length = 0;
+    while length <= MAX_BODY_BYTES
+        && let Some(Ok(frame)) = body.frame().await
+    {
+        let data = frame.into_data().unwrap_or_default();
+        length += data.len();
+        start.extend(data.iter().take(MAX_TEXT_BYTES - start.len()));
+    }
+}
+
+fn classify(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Result<(), Failure> {
+    let header = |name| headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+    let named = header("fusebox-error-type");
+    let is_blamed = header("fusebox-blame").is_some_and(|who| who.eq_ignore_ascii_case("message"));
     if status.is_success() && named.is_none() && !is_blamed {
         return Ok(());
     }
     let error_type =
-        named.and_then(|it| it.parse().ok()).unwrap_or(ErrorType::http(status.as_u16()));
-    let failure = Failure::new(error_type, format_args!("the endpoint answered {status}"))
-        .wait(fusebox::http::retry_after(headers));
-    let blames = is_blamed || BLAMING_STATUSES.contains(&status.as_u16());
+        named.and_then(|name| name.parse().ok()).unwrap_or(ErrorType::http(status.as_u16()));
+    let text = String::from_utf8_lossy(body).split_whitespace().collect::<Vec<_>>().join(" ");
+    let separator = if text.is_empty() { "" } else { ": " };
+    let wait = fusebox::http::retry_after(headers);
+    let detail = format_args!("the endpoint answered {status}{separator}{text}");
+    let failure = Failure::new(error_type, detail).wait(wait);
+    // With `Retry-After`, even a 413 says that the same request may yet succeed.
+    let blames = is_blamed || wait.is_none() && BLAMING_STATUSES.contains(&status.as_u16());
     Err(if blames { failure.blaming_message() } else { failure })
 }

@@ -1,9 +1,13 @@
 use std::future::poll_fn;
+use std::sync::OnceLock;
 use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
 
-use crate::{Delivery, Message};
+use crate::{Delivery, Envelope, Message, headers};
+
+/// No more is fetched while this much waits to start.
+pub(crate) const MAX_WAITING_BYTES: usize = 8 << 20;
 
 /// Where a [`Source`](crate::Source) learns how many messages are wanted, and leaves them. It must be
 /// used from within the future of the fetch, and by one waiter at a time.
@@ -14,6 +18,8 @@ pub struct Intake<R>(Mutex<Inner<R>>);
 struct Inner<R> {
     demand: Option<Demand>,
     arrived: Vec<Delivery<R>>,
+    waiting_bytes: usize,
+    obstacle: Option<String>,
     waiter: Option<Waker>,
 }
 
@@ -25,13 +31,21 @@ pub struct Demand {
     pub wanted: usize,
     /// How many it likes to have at once, apart from those that it holds.
     pub capacity: usize,
+    /// The part of `capacity` that is fetched ahead of the running messages.
+    pub ahead: usize,
     /// How many messages have ever been held. Each takes up a place in a broker's prefetch window.
     pub ever_held: u64,
 }
 
 impl<R> Intake<R> {
     pub(crate) fn new() -> Self {
-        Self(Mutex::new(Inner { demand: None, arrived: Vec::new(), waiter: None }))
+        Self(Mutex::new(Inner {
+            demand: None,
+            arrived: Vec::new(),
+            waiting_bytes: 0,
+            obstacle: None,
+            waiter: None,
+        }))
     }
 
     /// The demand once `is_enough` holds of it, or `None` once fetching is to stop.
@@ -54,11 +68,32 @@ impl<R> Intake<R> {
 
     /// Hands a message over.
     pub fn deliver(&self, message: Message, receipt: R) {
+        self.deliver_with(message, receipt, Envelope::default());
+    }
+
+    /// Hands a message over, with what the broker says about it.
+    pub fn deliver_with(&self, mut message: Message, receipt: R, envelope: Envelope) {
+        message.headers.retain(|(name, _)| !headers::is_of_delivery(name));
         let mut inner = self.0.lock();
-        inner.arrived.push(Delivery { message, receipt });
+        inner.waiting_bytes += message.size();
+        inner.arrived.push(Delivery { message, receipt, envelope, condemned: OnceLock::new() });
         if let Some(demand) = &mut inner.demand {
             demand.wanted = demand.wanted.saturating_sub(1);
         }
+    }
+
+    /// The bytes of the messages that have been handed over, and have not started.
+    pub fn waiting_bytes(&self) -> usize {
+        self.0.lock().waiting_bytes
+    }
+
+    /// Says why the broker delivers nothing though messages wait, or that it no longer does so.
+    pub fn set_obstacle(&self, obstacle: Option<String>) {
+        self.0.lock().obstacle = obstacle;
+    }
+
+    pub(crate) fn obstacle(&self) -> Option<String> {
+        self.0.lock().obstacle.clone()
     }
 
     pub(crate) fn take_arrived(&self) -> Vec<Delivery<R>> {
@@ -66,8 +101,9 @@ impl<R> Intake<R> {
     }
 
     /// A rise of less than `batch` is not passed on, so that requests to the broker come in batches.
-    pub(crate) fn set_demand(&self, demand: Option<Demand>, batch: usize) {
+    pub(crate) fn set_demand(&self, demand: Option<Demand>, batch: usize, waiting_bytes: usize) {
         let mut inner = self.0.lock();
+        inner.waiting_bytes = waiting_bytes;
         let is_minor = inner.demand.zip(demand).is_some_and(|(old, new)| {
             (old.wanted..old.wanted + batch).contains(&new.wanted)
                 && old.ever_held == new.ever_held

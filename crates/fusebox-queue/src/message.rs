@@ -1,7 +1,7 @@
-use bytes::Bytes;
+use std::borrow::Cow;
 
-/// The header that a dead letter gains. Its value starts with the error type.
-pub const REASON: &str = "Fusebox-Reason";
+use bytes::Bytes;
+use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 /// A message, the same for every broker.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -10,7 +10,9 @@ pub struct Message {
     pub id: String,
     /// Its bytes.
     pub body: Bytes,
-    /// Its headers, in order. Where a broker keeps a content type apart, that is among them.
+    /// Its headers, in order. Where a broker keeps a content type apart, that is among them. A
+    /// handler also finds the [subject](crate::headers::SUBJECT) and the
+    /// [delivery count](crate::headers::DELIVERY_COUNT) here.
     pub headers: Vec<(String, Bytes)>,
 }
 
@@ -18,6 +20,11 @@ impl Message {
     /// The first header of this name, in any case.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
         self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, it)| &**it)
+    }
+
+    /// The id as a header's value, for a message that has no `Idempotency-Key` of its own.
+    pub(crate) fn default_key(&self) -> Cow<'_, str> {
+        utf8_percent_encode(&self.id, CONTROLS).into()
     }
 
     pub(crate) fn size(&self) -> usize {

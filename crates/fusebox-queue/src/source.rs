@@ -1,7 +1,12 @@
 use std::error::Error;
 use std::time::Duration;
 
-use crate::{Intake, Message};
+use futures_util::{StreamExt, stream};
+
+use crate::{Delivery, Intake};
+
+/// How many renewals or hand-backs are sent at once.
+pub(crate) const CALLS_AT_ONCE: usize = 32;
 
 /// A queue on a broker, with the place for its dead letters.
 ///
@@ -15,13 +20,19 @@ pub trait Source: Send + Sync {
     /// puts in those that were already on their way, and returns.
     fn fetch(&self, intake: &Intake<Self::Receipt>) -> impl Future<Output = Done> + Send;
 
+    /// Runs as long as the subscriber does, paused or not, to act on the broker's notifications. It
+    /// may put messages in `intake`, but must not wait for demand.
+    fn watch(&self, _intake: &Intake<Self::Receipt>) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
     /// Removes the message from the queue.
     fn ack(&self, receipt: &Self::Receipt) -> impl Future<Output = Done> + Send;
 
     /// Lets another consumer have the message.
     fn hand_back(&self, receipt: &Self::Receipt) -> impl Future<Output = Done> + Send;
 
-    /// Stores a copy with `reason` as its [`REASON`](crate::REASON) header, and succeeds only once
+    /// Stores a copy with its [new headers](Delivery::dead_letter_headers), and succeeds only once
     /// the broker has confirmed that. It does not acknowledge the original.
     fn dead_letter(
         &self,
@@ -39,9 +50,26 @@ pub trait Source: Send + Sync {
         async { Ok(()) }
     }
 
-    /// Whether the broker is known to have taken the message back, and will deliver it again.
+    /// Renews several leases, and gives the first error. A broker that bills each call has a batch.
+    fn renew_all(&self, receipts: &[&Self::Receipt]) -> impl Future<Output = Done> + Send {
+        let calls: Vec<_> = receipts.iter().map(|receipt| self.renew(receipt)).collect();
+        let results = stream::iter(calls).buffer_unordered(CALLS_AT_ONCE);
+        results.fold(Ok(()), |first, result| std::future::ready(first.and(result)))
+    }
+
+    /// Whether the receipt is known to be void, because the broker has taken the message back.
     fn is_lost(&self, _receipt: &Self::Receipt) -> bool {
         false
+    }
+
+    /// The most messages that the broker lends at once, if it has such a limit.
+    fn max_unacked(&self) -> Option<usize> {
+        None
+    }
+
+    /// How long a fetch may go on after it is told to stop, because it cannot be withdrawn.
+    fn long_poll(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// Waits until the broker has everything that was sent to it, and disconnects.
@@ -51,15 +79,6 @@ pub trait Source: Send + Sync {
 }
 
 pub(crate) type Done = Result<(), SourceError>;
-
-/// A message that a broker has lent out.
-#[derive(Debug)]
-pub struct Delivery<R> {
-    /// The message.
-    pub message: Message,
-    /// What settles it.
-    pub receipt: R,
-}
 
 /// A call to a broker failed.
 #[derive(Debug, thiserror::Error)]

@@ -2,7 +2,7 @@ use std::time::Duration;
 use std::{env, io};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Method, StatusCode, Url};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -20,7 +20,7 @@ pub(super) struct Client {
 
 impl Client {
     pub(super) fn new(remote: &Remote) -> Result<Self, Error> {
-        let mut builder = reqwest::Client::builder().no_proxy().timeout(LIMIT);
+        let mut builder = reqwest::Client::builder().no_proxy().connect_timeout(LIMIT);
         if remote.admin.scheme() == "http" {
             // So that it works where the system has no certificates.
             builder = builder.tls_certs_only([]);
@@ -34,6 +34,18 @@ impl Client {
         path: &[&str],
         body: Option<Value>,
     ) -> Result<T, Error> {
+        let response = self.accepted(self.request(method, path, body).timeout(LIMIT)).await?;
+        let answer = response.bytes().await.map_err(|error| self.explain(error))?;
+        self.parse(&answer)
+    }
+
+    /// POSTs a request whose response is lines of JSON, and may take any time.
+    pub(super) async fn stream(&self, path: &[&str], body: Value) -> Result<Lines<'_>, Error> {
+        let response = self.accepted(self.request(Method::POST, path, Some(body))).await?;
+        Ok(Lines { client: self, response, buffer: Vec::new() })
+    }
+
+    fn request(&self, method: Method, path: &[&str], body: Option<Value>) -> RequestBuilder {
         let mut url = self.base.clone();
         let encoded =
             path.iter().map(|it| format!("/{}", utf8_percent_encode(it, NON_ALPHANUMERIC)));
@@ -49,18 +61,25 @@ impl Client {
         if let Some(body) = body {
             request = request.json(&body);
         }
+        request
+    }
+
+    fn parse<T: DeserializeOwned>(&self, answer: &[u8]) -> Result<T, Error> {
+        serde_json::from_slice(answer)
+            .map_err(|_| Error::NotAdmin { address: self.address(), status: StatusCode::OK })
+    }
+
+    /// The response if it is a 200, and otherwise what it says is wrong.
+    async fn accepted(&self, request: RequestBuilder) -> Result<Response, Error> {
         let response = request.send().await.map_err(|error| self.explain(error))?;
-        let (status, is_proxy) =
-            (response.status(), response.headers().contains_key("proxy-status"));
+        let status = response.status();
+        match status {
+            StatusCode::OK => return Ok(response),
+            StatusCode::UNAUTHORIZED => return Err(Error::NeedsToken),
+            _ => {}
+        }
+        let is_proxy = response.headers().contains_key("proxy-status");
         let answer = response.bytes().await.map_err(|error| self.explain(error))?;
-        if status == StatusCode::UNAUTHORIZED {
-            return Err(Error::NeedsToken);
-        }
-        if status == StatusCode::OK
-            && let Ok(answer) = serde_json::from_slice(&answer)
-        {
-            return Ok(answer);
-        }
         let problem: Value = serde_json::from_slice(&answer).unwrap_or_default();
         // The routes' port answers with problems too, which would only mislead.
         Err(match problem["detail"].as_str().filter(|_| !is_proxy) {
@@ -79,5 +98,27 @@ impl Client {
 
     fn address(&self) -> String {
         self.base.origin().ascii_serialization()
+    }
+}
+
+pub(super) struct Lines<'a> {
+    client: &'a Client,
+    response: Response,
+    buffer: Vec<u8>,
+}
+
+impl Lines<'_> {
+    /// The next line. The last one says that it is, so the end of the body is an error.
+    pub(super) async fn next<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
+        let mut searched = 0;
+        loop {
+            if let Some(end) = self.buffer[searched..].iter().position(|byte| *byte == b'\n') {
+                let line: Vec<u8> = self.buffer.drain(..=searched + end).collect();
+                return self.client.parse(&line);
+            }
+            searched = self.buffer.len();
+            let chunk = self.response.chunk().await.ok().flatten();
+            self.buffer.extend(chunk.ok_or_else(|| Error::CutOff(self.client.address()))?);
+        }
     }
 }

@@ -1,6 +1,7 @@
-//! `fusebox status` and `fusebox breaker`, which talk to a running Fusebox.
+//! The commands that talk to a running Fusebox.
 
 mod client;
+pub(crate) mod dead_letters;
 mod table;
 
 use std::io::{IsTerminal, Write, stdout};

@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 
-use crate::brokers::Server;
+use crate::brokers::{Release, Server};
 use crate::support::{Sidecar, client, eventually, free_address, soon};
 
 async fn python(script: &Path) -> (Child, String) {
@@ -44,7 +44,8 @@ async fn the_python_service_is_covered_by_its_last_good_answer_and_recovers() {
 
 #[tokio::test]
 async fn the_rabbitmq_worker_gets_its_orders_and_a_bad_one_is_dead_lettered() {
-    let (folder, mut broker) = (Path::new("../../examples/rabbitmq"), Server::rabbitmq(""));
+    let (folder, mut broker) =
+        (Path::new("../../examples/rabbitmq"), Server::rabbitmq(Release::V4, ""));
     broker.start().await;
     let url = format!("amqp://guest:guest@127.0.0.1:{}", broker.port);
     let connection = Connection::connect(&url, ConnectionProperties::default()).await.unwrap();

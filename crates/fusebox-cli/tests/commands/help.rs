@@ -8,7 +8,7 @@ async fn printed(args: &[&str]) -> String {
 
 #[tokio::test]
 async fn every_command_has_an_example_and_is_completed_in_every_shell() {
-    let commands = ["demo", "run", "check", "status", "breaker", "completions"];
+    let commands = ["demo", "run", "check", "status", "breaker", "dead-letters", "completions"];
     for command in commands {
         assert!(printed(&[command, "--help"]).await.contains(&format!("\n  fusebox {command}")));
     }

@@ -11,7 +11,17 @@ use crate::value::{Block, Value};
 use crate::{Consumer, bind};
 
 const DEFAULTS: Defaults = Defaults {
-    breaker: &[("rule", "consecutive"), ("errorsThreshold", "3"), ("tripTimeout", "30s")],
+    // Bad messages often come three in a row, and a false trip must cost little.
+    breaker: &[
+        ("rule", "consecutive"),
+        ("errorsThreshold", "10"),
+        ("tripTimeout", "1s"),
+        ("enableExponentialBackoff", "true"),
+        ("exponentialBackoffMultiplier", "2"),
+        ("exponentialMaxWaitDurationInOpenState", "30s"),
+    ],
+    // The subscriber's own limit does not cut an attempt.
+    time_limiter: None,
     bulkhead: None,
 };
 
@@ -53,6 +63,7 @@ pub(super) fn consumers(
                 concurrency: size("concurrency")?,
                 retry_interval: block.duration("retryInterval")?,
                 max_strikes: NonZeroU32::new(block.count("maxStrikes")?)?,
+                min_hold_time: block.duration("minHoldTime"),
                 max_rejected_in_a_row: block.count("maxRejectedInARow")?,
                 max_held: size("maxHeld")?,
                 max_held_bytes: size("maxHeldBytes")?,

@@ -10,9 +10,6 @@ use crate::{Origin, PolicyNames};
 
 pub(super) type BuiltIn = &'static [(&'static str, &'static str)];
 
-/// A breaker is no use against a hang unless calls are limited in time.
-const TIME_LIMIT: BuiltIn = &[("timeoutDuration", "30s")];
-
 const POLICIES: [(&str, PatternKind); 5] = [
     ("retry", PatternKind::Retry),
     ("circuitBreaker", PatternKind::Breaker),
@@ -24,6 +21,7 @@ const POLICIES: [(&str, PatternKind); 5] = [
 /// What an owner has where it names no policy.
 pub(super) struct Defaults {
     pub(super) breaker: BuiltIn,
+    pub(super) time_limiter: Option<BuiltIn>,
     pub(super) bulkhead: Option<BuiltIn>,
 }
 
@@ -52,7 +50,7 @@ pub(super) fn assign(
     let [retry, breaker, rate_limiter, time_limiter, bulkhead] = POLICIES.map(|(key, pattern)| {
         let built_in = match pattern {
             PatternKind::Breaker => Some(defaults.breaker),
-            PatternKind::TimeLimiter => Some(TIME_LIMIT),
+            PatternKind::TimeLimiter => defaults.time_limiter,
             PatternKind::Bulkhead => defaults.bulkhead,
             _ => None,
         };

@@ -21,6 +21,8 @@ const DEFAULTS: Defaults = Defaults {
         ("waitDurationInOpenState", "10s"),
         ("permittedNumberOfCallsInHalfOpenState", "3"),
     ],
+    // A breaker is no use against a hang unless calls are limited in time.
+    time_limiter: Some(&[("timeoutDuration", "30s")]),
     bulkhead: Some(&[("maxConcurrentCalls", "1024")]),
 };
 

@@ -2,7 +2,7 @@
 
 use crate::diagnostic::Findings;
 use crate::value::{Block, Setting, Value};
-use crate::{Origin, QueueSource, Secret};
+use crate::{ConnectedApp, Origin, QueueSource, Secret};
 
 struct Broker {
     name: &'static str,
@@ -34,7 +34,7 @@ const BROKERS: [Broker; 4] = [
     Broker {
         name: "anypoint",
         needed: &["url", "clientId", "clientSecret", "queue"],
-        optional: &[],
+        optional: &["organizationId", "environmentId", "tokenUrl", "fifo"],
         schemes: &["https://", "http://"],
     },
 ];
@@ -82,8 +82,33 @@ pub(super) fn source(
             client_id: secret("clientId")?,
             client_secret: secret("clientSecret")?,
             queue: text("queue")?,
+            connected_app: connected_app(block, origin, findings),
+            fifo: block.flag("fifo"),
         },
     })
+}
+
+fn connected_app(block: &Block, origin: &Origin, findings: &mut Findings) -> Option<ConnectedApp> {
+    let text = |key| block.text(key).map(|text| text.trim().to_owned());
+    let token_url = text("tokenUrl");
+    if token_url
+        .as_ref()
+        .is_some_and(|url| !url.starts_with("https://") && !url.starts_with("http://"))
+    {
+        findings
+            .error(&block.origin("tokenUrl"), "`tokenUrl` must start with `https://` or `http://`");
+    }
+    match (text("organizationId"), text("environmentId")) {
+        (Some(organization_id), Some(environment_id)) => {
+            Some(ConnectedApp { organization_id, environment_id, token_url })
+        }
+        (None, None) if token_url.is_none() => None,
+        _ => {
+            findings
+                .error(origin, "a connected app needs both `organizationId` and `environmentId`");
+            None
+        }
+    }
 }
 
 impl Broker {

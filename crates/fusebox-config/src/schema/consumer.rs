@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::policies::{BULKHEAD, RATE_LIMITER, RETRY, TIME_LIMITER};
 use super::{COUNT, Keys, Kind, MILLIS_UP, ONE_UP, WORDS, ZERO_UP, breaker, key};
 
@@ -10,7 +12,8 @@ pub(crate) const KEYS: Keys = &[&[
     key("deadLetter", Kind::Word, "The subject, queue or topic for dead letters, on the same broker. Required."),
     key("concurrency", Kind::Whole(1, 10_000), "How many messages are delivered at once.").or("16"),
     key("retryInterval", MILLIS_UP, "The first wait of a held message.").or("1s").too_few_millis(9),
-    key("maxStrikes", ONE_UP, "How many failed trials dead-letter a message.").or("3"),
+    key("maxStrikes", ONE_UP, "How many more failures dead-letter a suspect message.").or("3"),
+    key("minHoldTime", Kind::Duration(Duration::ZERO), "Strikes dead-letter nothing sooner after its first failure. By default 30 s, or 5 s on Kafka and in a FIFO group.").too_few_millis(600),
     key("maxRejectedInARow", ZERO_UP, "How many answers in a row may blame their message.").or("10"),
     key("maxHeld", COUNT, "With this many messages held, it fetches no more.").or("1000"),
     key("maxHeldBytes", ONE_UP, "The same, in bytes.").or("67108864"),
@@ -18,7 +21,7 @@ pub(crate) const KEYS: Keys = &[&[
     key("circuitBreaker", Kind::Policy(breaker::KEYS), "Its breaker; by default, the one of its own name."),
     key("retry", Kind::Policy(RETRY.block), "Its retry, which runs inside the breaker."),
     key("rateLimiter", Kind::Policy(RATE_LIMITER.block), "Its rate limiter."),
-    key("timeLimiter", Kind::Policy(TIME_LIMITER.block), "Its time limiter; by default, one of 30 s."),
+    key("timeLimiter", Kind::Policy(TIME_LIMITER.block), "Its time limiter, which cuts an attempt. With none, an attempt fails after 30 s, and is cut after 5 min."),
     key("bulkhead", Kind::Policy(BULKHEAD.block), "Its bulkhead."),
 ]];
 
@@ -34,6 +37,10 @@ pub(crate) const SOURCE: Keys = &[&[
     key("topic", Kind::Word, "For `kafka`, the topic."),
     key("group", Kind::Word, "For `kafka`, the consumer group."),
     key("properties", Kind::Dotted(&Kind::Verbatim), "For `kafka`, optional settings of librdkafka, such as for TLS and SASL."),
-    key("clientId", Kind::Verbatim, "For `anypoint`, the client app's id."),
+    key("clientId", Kind::Verbatim, "For `anypoint`, the id of a connected app or a client app."),
     key("clientSecret", Kind::Verbatim, "For `anypoint`, its secret."),
+    key("organizationId", Kind::Word, "For `anypoint` with a connected app, the queue's organization."),
+    key("environmentId", Kind::Word, "For `anypoint` with a connected app, the queue's environment."),
+    key("tokenUrl", Kind::Word, "For `anypoint` with a connected app, where tokens come from. By default it follows from `url`."),
+    key("fifo", Kind::Flag, "For `anypoint`, keep messages that name no message group in order too."),
 ]];

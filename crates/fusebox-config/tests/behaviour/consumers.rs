@@ -1,3 +1,4 @@
+use fusebox::Backoff;
 use fusebox::breaker::Consecutive;
 use fusebox_config::{Loader, QueueSource, Secret};
 
@@ -15,14 +16,13 @@ fn changed(from: &str, to: &str) -> Loader {
 }
 
 #[test]
-fn a_consumer_has_a_breaker_and_a_time_limit_of_its_own() {
+fn a_consumer_has_a_breaker_of_its_own_and_nothing_that_cuts_an_attempt() {
     let config = clean(&yaml(ORDERS));
     let (consumer, breaker) = (&config.consumers[0], &config.breakers["orders"]);
-    assert_eq!(
-        (&breaker.rule, breaker.open_wait),
-        (&Consecutive { failures: 3 }.into(), Some(secs(30).into()))
-    );
-    assert_eq!((config.time_limiters["orders"].limit, config.bulkheads.len()), (secs(30), 0));
+    assert_eq!(breaker.rule, Consecutive { failures: 10 }.into());
+    assert_eq!(breaker.open_wait, Some(Backoff::exponential(secs(1), 2.0).max(secs(30))));
+    assert_eq!((config.time_limiters.len(), config.bulkheads.len()), (0, 0));
+    assert_eq!(consumer.min_hold_time, None);
     assert_eq!((consumer.concurrency.get(), consumer.max_held_bytes.get()), (16, 64 << 20));
     assert_eq!(consumer.request_headers["authorization"], "Bearer hunter2");
     let report = yaml(ORDERS).check();
@@ -50,6 +50,29 @@ fn kafkas_properties_keep_their_dots() {
         panic!()
     };
     assert_eq!((&**brokers, &properties["sasl.username"]), ("a:9092,b:9092", &Secret("me".into())));
+}
+
+#[test]
+fn a_connected_app_names_its_organization_and_its_environment() {
+    let with = |keys: &str| {
+        let source = format!(
+            "  minHoldTime: 0s\n  source: {{type: anypoint, url: 'https://mq', queue: q, clientId: i, clientSecret: s, {keys}}}"
+        );
+        changed(ORDERS.lines().nth(1).unwrap(), &source)
+    };
+    let config = clean(&with("organizationId: o, environmentId: e, fifo: true"));
+    let QueueSource::Anypoint { connected_app: Some(app), fifo: true, .. } =
+        &config.consumers[0].source
+    else {
+        panic!()
+    };
+    assert_eq!((&*app.organization_id, &*app.environment_id), ("o", "e"));
+    assert_eq!(config.consumers[0].min_hold_time, Some(secs(0)));
+    for half in ["organizationId: o", "environmentId: e", "tokenUrl: 'https://t'"] {
+        assert_finding(&with(half), &["error", "needs both `organizationId` and `environmentId`"]);
+    }
+    let no_scheme = with("organizationId: o, environmentId: e, tokenUrl: t");
+    assert_finding(&no_scheme, &["error", "`tokenUrl` must start with"]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ pub(super) enum Phase {
 pub(super) struct Gate {
     pub(super) phase: Phase,
     /// How long the breaker last stayed open, or will at first.
-    pub(super) trip_timeout: Duration,
+    trip_timeout: Duration,
 }
 
 impl Gate {
@@ -45,6 +45,11 @@ impl Gate {
             },
             _ => Phase::Flowing,
         };
+    }
+
+    /// The longest that a held message waits between attempts.
+    pub(super) fn longest_wait(&self, breaker: &Breaker) -> Duration {
+        self.trip_timeout.max(breaker.open_waits().max.unwrap_or_default())
     }
 
     /// A probe failed, and the breaker was not told. The next must be a new message, or wait.

@@ -1,101 +1,78 @@
 //! Everything that waits: for the handler, the broker or the breaker. Each ends in an event.
 
-use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fusebox::breaker::{Permit, Watch};
-use fusebox::{Breaker, Error, ErrorType, HasErrorType, Outcome, Pattern, Pipeline};
+use fusebox::{Breaker, Pattern, Pipeline};
 use futures_util::future::{Either, select};
 use futures_util::{FutureExt, StreamExt, stream};
-use parking_lot::Mutex;
 
-use super::schedule::{Key, Turn};
-use crate::source::Done;
-use crate::{Delivery, Failure, Handler, Intake, Source, SourceError};
+use super::attempt::{Attempted, Attempts};
+use super::held::{Key, Turn};
+use crate::source::{CALLS_AT_ONCE, Done};
+use crate::{Delivery, Handler, Intake, Source, SourceError};
 
 /// A broker that takes longer than this over one call is taken to have failed it.
-const BROKER_PATIENCE: Duration = Duration::from_secs(10);
-const CALLS_AT_ONCE: usize = 32;
+const BROKER_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The wait after a local refusal. It is short, so that a trip or a stop is soon heeded.
-const MIN_REFUSAL_WAIT: Duration = Duration::from_millis(10);
-const MAX_REFUSAL_WAIT: Duration = Duration::from_secs(1);
+/// How many leases one call to the source renews.
+const RENEWALS_AT_ONCE: usize = 100;
 
 pub(super) struct Parts<S: Source, H> {
+    pub(super) name: Arc<str>,
     pub(super) source: S,
-    pub(super) handler: H,
+    pub(super) attempts: Attempts<H>,
     pub(super) breaker: Breaker,
     pub(super) intake: Intake<S::Receipt>,
 }
 
 pub(super) enum Event<'a> {
-    Attempted(Turn, Permit<&'a Breaker>, Result<(), Failure>),
-    /// A rate limiter or a bulkhead refused it.
-    NotAttempted(Turn),
+    Attempted(Turn, Attempted<'a>),
     Admitted(Permit<&'a Breaker>),
     BreakerChanged(Watch),
     Fetched(Done),
-    Acknowledged,
+    /// A message was acknowledged or handed back.
+    Settled,
     DeadLettered(DeadLetter, Done),
     Renewed,
+    WatchEnded,
 }
 
 pub(super) struct DeadLetter {
     pub(super) key: Key,
     pub(super) reason: String,
+    /// How often the broker has failed to store it.
     pub(super) failures: u32,
 }
 
-type Shared<S> = Arc<Delivery<<S as Source>::Receipt>>;
+pub(super) type Shared<S> = Arc<Delivery<<S as Source>::Receipt>>;
 
 impl<S: Source, H: Handler + Sync> Parts<S, H> {
-    pub(super) async fn attempt<'a>(
+    pub(super) fn attempt<'a>(
         &'a self,
         pipeline: Pipeline,
         delivery: Shared<S>,
         turn: Turn,
-        mut permit: Permit<&'a Breaker>,
-    ) -> Event<'a> {
-        // A retry that is refused must not hide the failure before it.
-        let latest = Mutex::new(None);
-        let judge = |result: &Result<(), Failure>| {
-            let Err(failure) = result else { return Outcome::Success };
-            *latest.lock() = Some(failure.clone());
-            if failure.blames_message { Outcome::Ignored } else { Outcome::of_error(failure) }
-        };
-        let mut was_called = false;
-        let call = || {
-            was_called = true;
-            permit.restart_timer();
-            let handled = async { self.handler.handle(delivery.message.clone()).await };
-            let caught = AssertUnwindSafe(handled).catch_unwind();
-            caught.map(|result| result.unwrap_or_else(|_| Err(ErrorType::PANIC.into())))
-        };
-        let result = match pipeline.call_async_with(judge, call).await {
-            Ok(()) => Ok(()),
-            Err(Error::Inner(failure)) => Err(failure),
-            Err(refusal) if !was_called => {
-                permit.release();
-                let wait = refusal.retry_after().unwrap_or_default();
-                self.breaker.clock().sleep(wait.clamp(MIN_REFUSAL_WAIT, MAX_REFUSAL_WAIT)).await;
-                return Event::NotAttempted(turn);
-            }
-            Err(Error::RateLimited(_) | Error::BulkheadFull(_)) => {
-                Err(latest.into_inner().unwrap_or(ErrorType::TIMEOUT.into()))
-            }
-            Err(error) => Err(Failure::of(&error)),
-        };
-        Event::Attempted(turn, permit, result)
+        permit: Permit<&'a Breaker>,
+    ) -> impl Future<Output = Event<'a>> + Send {
+        let attempt = self.attempts.run(pipeline, delivery, turn, permit);
+        attempt.map(move |attempted| Event::Attempted(turn, attempted))
     }
 
     pub(super) async fn admit_probe(&self) -> Event<'_> {
         Event::Admitted(self.breaker.acquire_alone().await)
     }
 
-    pub(super) async fn watch(&self, mut watch: Watch) -> Event<'_> {
+    pub(super) async fn watch_breaker(&self, mut watch: Watch) -> Event<'_> {
         watch.changed().await;
         Event::BreakerChanged(watch)
+    }
+
+    pub(super) async fn watch_broker(&self) -> Event<'_> {
+        self.source.watch(&self.intake).await;
+        Event::WatchEnded
     }
 
     pub(super) async fn fetch(&self) -> Event<'_> {
@@ -104,9 +81,15 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
 
     pub(super) async fn ack(&self, delivery: Shared<S>) -> Event<'_> {
         if let Err(error) = self.in_time(self.source.ack(&delivery.receipt)).await {
-            tracing::warn!(id = ?delivery.message.id, error = error.to_string(), "cannot acknowledge; the message will come again");
+            let error = error.to_string();
+            tracing::warn!(id = ?delivery.message.id, error, "cannot acknowledge; the message may come again");
         }
-        Event::Acknowledged
+        Event::Settled
+    }
+
+    pub(super) async fn hand_back(&self, delivery: Shared<S>) -> Event<'_> {
+        log_failure(self.in_time(self.source.hand_back(&delivery.receipt)).await);
+        Event::Settled
     }
 
     pub(super) async fn dead_letter(&self, delivery: Shared<S>, letter: DeadLetter) -> Event<'_> {
@@ -115,36 +98,44 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
     }
 
     pub(super) async fn renew(&self, deliveries: Vec<Shared<S>>) -> Event<'_> {
-        self.for_each(&deliveries, |receipt| self.source.renew(receipt)).await;
+        let receipts: Vec<_> = deliveries.iter().map(|delivery| &delivery.receipt).collect();
+        let batches = receipts.chunks(RENEWALS_AT_ONCE);
+        self.call_all(batches.map(|batch| self.source.renew_all(batch)).collect()).await;
         Event::Renewed
     }
 
-    pub(super) async fn hand_back_and_close(&self, deliveries: Vec<Shared<S>>) {
-        self.for_each(&deliveries, |receipt| self.source.hand_back(receipt)).await;
-        if let Err(error) = self.in_time(self.source.close()).await {
-            tracing::warn!(error = error.to_string(), "a call to the broker failed");
-        }
+    /// Hands each message back, or dead-letters it if it comes with a reason.
+    pub(super) async fn close(&self, deliveries: Vec<(Shared<S>, Option<String>)>) {
+        let calls = deliveries.iter().map(|(delivery, reason)| match reason {
+            Some(reason) => self.dead_letter_at_stop(delivery, reason).left_future(),
+            None => self.source.hand_back(&delivery.receipt).right_future(),
+        });
+        self.call_all(calls.collect()).await;
+        log_failure(self.in_time(self.source.close()).await);
+    }
+
+    async fn dead_letter_at_stop(&self, delivery: &Shared<S>, reason: &str) -> Done {
+        let id = &delivery.message.id;
+        self.source.dead_letter(delivery, reason).await.inspect_err(|error| {
+            let error = error.to_string();
+            tracing::error!(?id, error, "cannot dead-letter a message on its last delivery");
+        })?;
+        tracing::warn!(?id, reason, "dead-lettered");
+        self.source.ack(&delivery.receipt).await
     }
 
     /// Logs the first failure, and gives up once the broker has stopped answering.
-    async fn for_each<'a, F: Future<Output = Done>>(
-        &self,
-        deliveries: &'a [Shared<S>],
-        call: impl Fn(&'a S::Receipt) -> F,
-    ) {
-        let calls: Vec<_> = deliveries.iter().map(|it| call(&it.receipt)).collect();
+    async fn call_all(&self, calls: Vec<impl Future<Output = Done>>) {
         let mut results = stream::iter(calls).buffer_unordered(CALLS_AT_ONCE);
-        let mut first = None;
+        let mut first = Ok(());
         loop {
             match self.in_time(results.next().map(Ok)).await {
-                Ok(Some(result)) => first = first.or(result.err()),
+                Ok(Some(result)) => first = first.and(result),
                 Ok(None) => break,
-                Err(silence) => break first = Some(silence),
+                Err(silence) => break first = Err(silence),
             }
         }
-        if let Some(error) = first {
-            tracing::warn!(error = error.to_string(), "a call to the broker failed");
-        }
+        log_failure(first);
     }
 
     async fn in_time<T>(
@@ -152,12 +143,18 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
         call: impl Future<Output = Result<T, SourceError>>,
     ) -> Result<T, SourceError> {
         // In a block, so that a call that is ready at once reads no clock.
-        let limit = async { self.breaker.clock().sleep(BROKER_PATIENCE).await };
-        match select(std::pin::pin!(call), std::pin::pin!(limit)).await {
+        let limit = async { self.breaker.clock().sleep(BROKER_TIMEOUT).await };
+        match select(pin!(call), pin!(limit)).await {
             Either::Left((result, _)) => result,
             Either::Right(_) => {
                 Err(SourceError::new("reach the broker", "it did not answer in 10 s"))
             }
         }
+    }
+}
+
+fn log_failure(result: Done) {
+    if let Err(error) = result {
+        tracing::warn!(error = error.to_string(), "a call to the broker failed");
     }
 }

@@ -1,10 +1,13 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use fusebox::component::{Component, Health, Metric, Snapshot};
 use fusebox::{Breaker, Pattern, Pipeline};
 use parking_lot::Mutex;
 
-use crate::Settings;
+use super::held::Key;
+use crate::{Delivery, Failure, History, Settings};
 
 /// A snapshot of a subscriber.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +29,20 @@ pub struct Metrics {
     pub is_disconnected: bool,
 }
 
+/// A message that has failed, and is being kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HeldMessage {
+    /// The message's id.
+    pub id: String,
+    /// Its subject, routing key or topic.
+    pub subject: String,
+    /// The length of its body.
+    pub bytes: usize,
+    /// Its failures.
+    pub history: History,
+}
+
 /// Looks at a running subscriber, and changes its settings. To show it in metrics, in health and on
 /// the dashboard, [publish](fusebox::Registry::publish) it under the kind `consumer`.
 #[derive(Clone, Debug)]
@@ -37,13 +54,47 @@ pub struct Monitor {
 #[derive(Debug, Default)]
 pub(super) struct Exchange {
     pub(super) metrics: Metrics,
+    pub(super) held: BTreeMap<Key, HeldMessage>,
+    /// What keeps work from being done, other than the breaker.
+    pub(super) trouble: Option<(Health, String)>,
     pub(super) change: Option<(Settings, Pipeline)>,
+}
+
+impl Exchange {
+    pub(super) fn note_failure<R>(
+        &mut self,
+        key: Key,
+        delivery: &Delivery<R>,
+        failure: &Failure,
+        new_failures: u32,
+        now: SystemTime,
+    ) {
+        let held = self.held.entry(key).or_insert_with(|| HeldMessage {
+            id: delivery.message.id.clone(),
+            subject: String::from_utf8_lossy(&delivery.envelope.subject).into(),
+            bytes: delivery.message.body.len(),
+            history: History {
+                failures: 0,
+                first_failed: now,
+                last_failed: now,
+                reason: String::new(),
+            },
+        });
+        held.history.failures = held.history.failures.saturating_add(new_failures);
+        held.history.last_failed = now;
+        held.history.reason = failure.to_string();
+    }
 }
 
 impl Monitor {
     /// Its counts.
     pub fn metrics(&self) -> Metrics {
         self.exchange.lock().metrics
+    }
+
+    /// The messages that it holds, oldest first.
+    pub fn held(&self) -> Vec<HeldMessage> {
+        self.exchange.lock().held.values().cloned().collect()
     }
 
     /// Changes its settings and its pipeline within a second. It keeps the messages that it has.
@@ -61,16 +112,15 @@ const RUNNING: Metric = Metric::gauge("running", "Messages that are being handle
 impl Component for Monitor {
     fn snapshot(&self) -> Snapshot {
         let metrics = self.metrics();
-        let (health, summary) = if metrics.is_disconnected {
-            (Health::Down, "cannot fetch from its broker")
-        } else if metrics.is_full {
-            (Health::Down, "holds as many failing messages as it may, and fetches no more")
-        } else if self.breaker.state().may_refuse() {
-            (Health::Degraded, "paused until its breaker closes")
-        } else {
-            (Health::Up, "consuming")
+        let trouble = self.exchange.lock().trouble.clone();
+        let (health, summary) = match trouble {
+            Some(trouble) => trouble,
+            None if self.breaker.state().may_refuse() => {
+                (Health::Degraded, "paused until its breaker closes".into())
+            }
+            None => (Health::Up, "consuming".into()),
         };
-        let (summary, breaker) = (summary.into(), Some(self.breaker.name().into()));
+        let breaker = Some(self.breaker.name().into());
         Snapshot { health: Some(health), summary, breaker, figures: Vec::new() }
             .with(&HELD, metrics.held as u64)
             .with(&RUNNING, metrics.running as u64)

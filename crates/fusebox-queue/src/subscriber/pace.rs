@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use fusebox::clock::Time;
 
+use crate::intake::MAX_WAITING_BYTES;
+
 /// Messages are fetched ahead for about this much work, so that a slow handler hoards none.
 const PERIOD: Duration = Duration::from_millis(100);
 const MAX_AHEAD: usize = 1024;
-/// More than this was slower with messages of 100 KB.
-const MAX_BYTES_AHEAD: usize = 4 << 20;
+/// The aim, by the size of recent messages. More than this was slower with messages of 100 KB.
+const MAX_BYTES_AHEAD: usize = MAX_WAITING_BYTES / 2;
 
 #[derive(Debug, Default)]
 pub(super) struct Pace {

@@ -1,59 +1,20 @@
-//! Which message goes next, and what its result means. It has no clock, and does no I/O.
+//! Which message goes next. It has no clock, and does no I/O.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::Duration;
+use std::ops::RangeInclusive;
 
-use fusebox::Backoff;
 use fusebox::clock::Time;
 
-use crate::Settings;
-
-/// A trial is a strike only after this many first attempts in a row have succeeded.
-const HEALTHY_RUN: u32 = 10;
+use super::evidence::FirstAttempts;
+use super::held::{Held, Key, Kind, Situation, Turn, Verdict};
+use crate::{Failure, Settings};
 
 /// How many first attempts pass between a message's trials. It is random, so that no message keeps
 /// meeting the one dead server behind a round-robin balancer.
-const TRIAL_GAP: std::ops::RangeInclusive<u64> = 10..=20;
+const TRIAL_GAP: RangeInclusive<u64> = 10..=20;
 
-/// Names a message for as long as the subscriber has it.
-pub(super) type Key = u64;
-
-/// One attempt at a message.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Turn {
-    pub(super) key: Key,
-    /// Turns are numbered as they start.
-    number: u64,
-    kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
-    First,
-    Trial,
-    /// At once after a failed trial.
-    SecondTry,
-    Retry,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Fate {
-    pub(super) is_dead_letter: bool,
-    pub(super) counts_against_breaker: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Held {
-    since: Time,
-    /// The number of the first turn to start after its first failure.
-    since_turn: u64,
-    failures: u32,
-    strikes: u32,
-    trial_at: u64,
-    retry_at: Time,
-    last_turn: u64,
-    owes_second_try: bool,
-}
+/// The gap where first attempts are scarce. A verdict then takes fewer of them, and more trials.
+const SHORT_TRIAL_GAP: RangeInclusive<u64> = 1..=3;
 
 #[derive(Debug)]
 pub(super) struct Schedule {
@@ -64,12 +25,22 @@ pub(super) struct Schedule {
     by_trial: BTreeSet<(u64, Key)>,
     by_retry: BTreeSet<(Time, Key)>,
     by_last_turn: BTreeSet<(u64, Key)>,
+    /// The waiting messages that have all their strikes, oldest first.
+    struck_out: BTreeSet<Key>,
+    /// The messages whose next strike is their last, since they must make room.
+    making_room: BTreeSet<Key>,
+    first_attempts: FirstAttempts,
     turns: u64,
-    first_attempts: u64,
-    first_successes_in_a_row: u32,
+    latest_kind: Kind,
     latest_good_turn: u64,
     rejected_in_a_row: u32,
     random: fastrand::Rng,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Fate {
+    pub(super) is_dead_letter: bool,
+    pub(super) counts_against_breaker: bool,
 }
 
 impl Schedule {
@@ -81,9 +52,11 @@ impl Schedule {
             by_trial: BTreeSet::new(),
             by_retry: BTreeSet::new(),
             by_last_turn: BTreeSet::new(),
+            struck_out: BTreeSet::new(),
+            making_room: BTreeSet::new(),
+            first_attempts: FirstAttempts::default(),
             turns: 0,
-            first_attempts: 0,
-            first_successes_in_a_row: 0,
+            latest_kind: Kind::First,
             latest_good_turn: 0,
             rejected_in_a_row: 0,
             random,
@@ -98,8 +71,8 @@ impl Schedule {
         self.fresh.len()
     }
 
-    pub(super) fn is_held(&self, key: Key) -> bool {
-        self.held.contains_key(&key)
+    pub(super) fn suggests_outage(&self) -> bool {
+        self.first_attempts.suggest_outage()
     }
 
     /// When a held message is next due, if no more first attempts finish.
@@ -111,13 +84,14 @@ impl Schedule {
         self.pick(now).is_some()
     }
 
-    /// Trials that are due, then new messages, then held ones whose wait is over.
+    /// Trials go first. Retries and new messages take turns, so that neither starves the other.
     fn pick(&self, now: Time) -> Option<(Key, Kind)> {
-        let trial = self.by_trial.first().filter(|(at, _)| *at <= self.first_attempts);
+        let trial = self.by_trial.first().filter(|due| due.0 <= self.first_attempts.tally.attempts);
+        let trial = trial.map(|(_, key)| (*key, Kind::Trial));
         let retry = self.by_retry.first().filter(|(at, _)| *at <= now);
-        (trial.map(|(_, key)| (*key, Kind::Trial)))
-            .or(self.fresh.front().map(|key| (*key, Kind::First)))
-            .or(retry.map(|(_, key)| (*key, Kind::Retry)))
+        let retry = retry.map(|(_, key)| (*key, Kind::Retry));
+        let fresh = self.fresh.front().map(|key| (*key, Kind::First));
+        trial.or(if self.latest_kind == Kind::Retry { fresh.or(retry) } else { retry.or(fresh) })
     }
 
     pub(super) fn next(&mut self, now: Time) -> Option<Turn> {
@@ -125,120 +99,145 @@ impl Schedule {
         Some(self.start(key, kind))
     }
 
+    pub(super) fn has_probe(&self, now: Time, may_be_held: bool) -> bool {
+        self.pick_probe(now, may_be_held).is_some()
+    }
+
     /// A new message, or else, if `may_be_held`, the one that was tried longest ago.
-    pub(super) fn next_probe(&mut self, may_be_held: bool) -> Option<Turn> {
-        let held = self.by_last_turn.first().filter(|_| may_be_held).map(|it| (it.1, Kind::Retry));
-        let (key, kind) = self.fresh.front().map(|key| (*key, Kind::First)).or(held)?;
+    fn pick_probe(&self, now: Time, may_be_held: bool) -> Option<(Key, Kind)> {
+        let is_allowed = |key: &Key| self.held.get(key).is_some_and(|held| held.not_before <= now);
+        let held = || {
+            let keys = self.by_last_turn.iter().map(|(_, key)| *key);
+            keys.take_while(|_| may_be_held).find(is_allowed).map(|key| (key, Kind::Retry))
+        };
+        self.fresh.front().map(|key| (*key, Kind::First)).or_else(held)
+    }
+
+    pub(super) fn next_probe(&mut self, now: Time, may_be_held: bool) -> Option<Turn> {
+        let (key, kind) = self.pick_probe(now, may_be_held)?;
         Some(self.start(key, kind))
     }
 
-    fn start(&mut self, key: Key, mut kind: Kind) -> Turn {
+    fn start(&mut self, key: Key, kind: Kind) -> Turn {
         if kind == Kind::First {
             self.fresh.pop_front();
-        } else if self.unlist(key).is_some_and(|held| held.owes_second_try) && kind == Kind::Trial {
-            kind = Kind::SecondTry;
+        } else {
+            self.unlist(key);
         }
         self.turns += 1;
-        Turn { key, number: self.turns, kind }
+        self.latest_kind = kind;
+        Turn { key, number: self.turns, kind, tally: self.first_attempts.tally }
     }
 
-    /// Forgets the messages that are waiting, and for which `is_gone` holds.
-    pub(super) fn remove_waiting(&mut self, mut is_gone: impl FnMut(Key) -> bool) {
-        self.fresh.retain(|key| !is_gone(*key));
-        let gone: Vec<_> =
-            self.by_trial.iter().map(|it| it.1).filter(|key| is_gone(*key)).collect();
-        for key in gone {
-            self.unlist(key);
-            self.held.remove(&key);
+    /// Makes the oldest messages that have all their strikes due for a last attempt. Several go at
+    /// once, so that fetching does not stop and start for each.
+    pub(super) fn make_room(&mut self, now: Time) {
+        if !self.making_room.is_empty() {
+            return;
         }
+        let count = self.held.len().div_ceil(16);
+        self.making_room = self.struck_out.iter().take(count).copied().collect();
+        for key in &self.making_room {
+            let Some(held) = self.held.get_mut(key) else { continue };
+            self.by_retry.remove(&(held.retry_at, *key));
+            held.retry_at = now;
+            self.by_retry.insert((now, *key));
+        }
+    }
+
+    /// Takes out the messages that are not running, and of which `is_picked` holds.
+    pub(super) fn take_waiting(&mut self, is_picked: impl Fn(Key) -> bool) -> Vec<Key> {
+        let waiting = self.by_last_turn.iter().map(|(_, key)| key).chain(&self.fresh);
+        let picked: BTreeSet<Key> = waiting.copied().filter(|key| is_picked(*key)).collect();
+        self.fresh.retain(|key| !picked.contains(key));
+        for key in &picked {
+            self.unlist(*key);
+            self.forget(*key);
+        }
+        picked.into_iter().collect()
     }
 
     /// For a turn that must wait.
     pub(super) fn put_back(&mut self, turn: Turn) {
-        match self.held.get(&turn.key) {
-            Some(held) => self.list(turn.key, *held),
+        match self.held.remove(&turn.key) {
+            Some(held) => self.list(turn.key, held),
             None => self.fresh.push_front(turn.key),
         }
     }
 
-    /// For a turn that will never be made.
-    pub(super) fn forget(&mut self, turn: Turn) {
-        self.held.remove(&turn.key);
+    /// For a message that is not listed, and will have no more turns.
+    pub(super) fn forget(&mut self, key: Key) {
+        self.held.remove(&key);
+        self.making_room.remove(&key);
     }
 
     pub(super) fn succeeded(&mut self, turn: Turn) {
-        self.finish(turn, true);
-        self.held.remove(&turn.key);
+        if turn.kind == Kind::First {
+            self.first_attempts.succeeded();
+        } else {
+            self.forget(turn.key);
+        }
         self.latest_good_turn = self.latest_good_turn.max(turn.number);
         self.rejected_in_a_row = 0;
     }
 
-    pub(super) fn failed(
-        &mut self,
-        turn: Turn,
-        blames_message: bool,
-        now: Time,
-        longest_wait: Duration,
-    ) -> Fate {
+    /// Once a later message has succeeded, a message's failures say nothing of the dependency.
+    pub(super) fn counts_against_breaker(&self, key: Key) -> bool {
+        self.held.get(&key).is_none_or(|held| self.latest_good_turn < held.since_turn)
+    }
+
+    pub(super) fn failed(&mut self, turn: Turn, failure: &Failure, situation: Situation) -> Fate {
+        let counts_against_breaker = self.counts_against_breaker(turn.key);
         let earlier = self.held.remove(&turn.key);
-        if blames_message && self.rejected_in_a_row < self.settings.max_rejected_in_a_row {
+        let must_make_room = self.making_room.remove(&turn.key);
+        if failure.blames_message && self.rejected_in_a_row < self.settings.max_rejected_in_a_row {
             self.rejected_in_a_row += 1;
             return Fate { is_dead_letter: true, counts_against_breaker: false };
         }
-        self.finish(turn, false);
-        let mut held = earlier.unwrap_or(Held {
-            since: now,
-            since_turn: self.turns + 1,
-            failures: 0,
-            strikes: 0,
-            trial_at: 0,
-            retry_at: now,
-            last_turn: 0,
-            owes_second_try: false,
-        });
-        // Once a later message has succeeded, this one's failures say nothing of the dependency.
-        let counts_against_breaker = self.latest_good_turn < held.since_turn;
-        let is_healthy = self.first_successes_in_a_row >= HEALTHY_RUN;
-        held.strikes += u32::from(is_healthy && turn.kind == Kind::SecondTry);
-        let is_overdue = self.settings.give_up_after.is_some_and(|limit| now - held.since >= limit);
-        if held.strikes >= self.settings.max_strikes.get() || is_overdue {
-            return Fate { is_dead_letter: true, counts_against_breaker };
+        if turn.kind == Kind::First {
+            self.first_attempts.failed();
         }
-
-        let owed_second_try = held.owes_second_try;
-        held.owes_second_try = is_healthy && turn.kind == Kind::Trial;
-        if !held.owes_second_try && (turn.kind != Kind::Retry || owed_second_try) {
-            held.trial_at = self.first_attempts + self.random.u64(TRIAL_GAP);
+        let mut held = earlier.unwrap_or_else(|| Held::new(turn, self.turns + 1, situation.now));
+        let verdict = held.fail(turn, failure, situation, &self.settings);
+        let is_dead_letter =
+            verdict == Verdict::DeadLetter || verdict == Verdict::StruckOut && must_make_room;
+        if !is_dead_letter {
+            let needs_trial = verdict == Verdict::NeedsTrial;
+            held.trial_at = needs_trial.then(|| self.plan_trial(&mut held, turn, situation));
+            self.struck_out.extend((verdict == Verdict::StruckOut).then_some(turn.key));
+            self.list(turn.key, held);
         }
-        held.failures = held.failures.saturating_add(1);
-        let interval = self.settings.retry_interval.max(Duration::from_millis(1));
-        held.retry_at =
-            now + Backoff::exponential(interval, 2.0).max(longest_wait).wait(held.failures);
-        held.last_turn = turn.number;
-        self.list(turn.key, held);
-        Fate { is_dead_letter: false, counts_against_breaker }
+        Fate { is_dead_letter, counts_against_breaker }
     }
 
-    fn finish(&mut self, turn: Turn, is_success: bool) {
-        if turn.kind == Kind::First {
-            self.first_attempts += 1;
-            self.first_successes_in_a_row =
-                if is_success { self.first_successes_in_a_row.saturating_add(1) } else { 0 };
+    fn plan_trial(&mut self, held: &mut Held, turn: Turn, situation: Situation) -> u64 {
+        // A retry that came before the trial shows that there is little traffic.
+        let is_scarce =
+            situation.is_ordered || situation.is_nearly_full || turn.kind == Kind::Retry;
+        let gap = self.random.u64(if is_scarce { SHORT_TRIAL_GAP } else { TRIAL_GAP });
+        let trial_at = self.first_attempts.tally.attempts + gap;
+        match (turn.kind, held.trial_at) {
+            (Kind::Retry, Some(planned)) => return planned.min(trial_at),
+            (Kind::Retry, None) => held.odds.skip_to(turn.tally),
+            (Kind::First | Kind::Trial, _) => {}
         }
+        trial_at
     }
 
     fn list(&mut self, key: Key, held: Held) {
-        self.by_trial.insert((held.trial_at, key));
+        self.by_trial.extend(held.trial_at.map(|at| (at, key)));
         self.by_retry.insert((held.retry_at, key));
         self.by_last_turn.insert((held.last_turn, key));
         self.held.insert(key, held);
     }
 
-    fn unlist(&mut self, key: Key) -> Option<Held> {
-        let held = *self.held.get(&key)?;
-        self.by_trial.remove(&(held.trial_at, key));
+    fn unlist(&mut self, key: Key) {
+        let Some(held) = self.held.get(&key) else { return };
+        if let Some(at) = held.trial_at {
+            self.by_trial.remove(&(at, key));
+        }
         self.by_retry.remove(&(held.retry_at, key));
         self.by_last_turn.remove(&(held.last_turn, key));
-        Some(held)
+        self.struck_out.remove(&key);
     }
 }

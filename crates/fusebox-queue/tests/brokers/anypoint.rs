@@ -10,8 +10,9 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, patch, post, put};
 use axum::{Json, Router};
+use fusebox_queue::Message;
 use fusebox_queue::anypoint::{Anypoint, Options};
-use fusebox_queue::{Message, Source};
+use fusebox_queue::dead_letters::{Pass, Selection};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -147,6 +148,7 @@ impl StandIn {
         let broker = Arc::new(Mutex::default());
         let destinations = Router::new()
             .route("/orders/messages", get(receive))
+            .route("/orders/messages/locks", patch(async || StatusCode::BAD_REQUEST))
             .route("/orders/messages/{id}", axum::routing::delete(ack))
             .route("/orders/messages/{id}/locks/{lock}", patch(set_lock).delete(set_lock))
             .route("/dead/messages/{id}", put(store_dead))
@@ -169,6 +171,8 @@ impl StandIn {
                 queue,
                 dead_letter,
                 lock: Some(Duration::from_secs(2)),
+                poll: Some(Duration::from_secs(1)),
+                ..Options::default()
             },
         )
     }
@@ -233,8 +237,7 @@ async fn an_error_names_its_root_cause() {
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
     let source = Anypoint::new(Options { url, ..Options::default() }).unwrap();
-    let receipt =
-        serde_json::from_value(json!({"headers": {"messageId": "m", "lockId": "l"}})).unwrap();
-    let error = source.ack(&receipt).await.unwrap_err().to_string();
+    let mut pass = Pass::open(&source, "orders", Selection::Own).await.unwrap();
+    let error = pass.next().await.unwrap_err().to_string();
     assert!(error.contains("Connection refused"), "{error}");
 }

@@ -63,6 +63,7 @@ impl Service {
         let settings = Settings {
             concurrency,
             retry_interval: Duration::from_millis(10),
+            min_hold_time: Some(Duration::from_millis(200)),
             ..Settings::default()
         };
         let subscriber =

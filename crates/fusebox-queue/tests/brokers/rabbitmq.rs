@@ -10,7 +10,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties};
 
 use crate::contract::{self, Queue, Service, bodies, until};
-use crate::servers::Server;
+use crate::servers::{Release, Server};
 
 struct Declared {
     _connection: Connection,
@@ -114,7 +114,7 @@ impl Queue for Declared {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_contract_holds() {
-    let mut server = Server::rabbitmq("");
+    let mut server = Server::rabbitmq(Release::V4, "");
     let port = server.port;
     server.start().await;
     for kind in ["quorum", "classic"] {
@@ -125,8 +125,7 @@ async fn the_contract_holds() {
 
 #[tokio::test]
 async fn it_goes_on_after_the_consumer_timeout() {
-    let mut server =
-        Server::rabbitmq("-rabbit consumer_timeout 1000 -rabbit channel_tick_interval 200");
+    let mut server = Server::rabbitmq(Release::V3, "consumer_timeout = 1000");
     server.start().await;
     let queue = Declared::new(server.port, "classic", "timeout").await;
     queue.publish(bodies("good", 1000)).await;

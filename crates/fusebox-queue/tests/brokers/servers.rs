@@ -3,6 +3,7 @@
 use std::fs;
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -29,7 +30,7 @@ impl Process {
             .stderr(Stdio::null())
             .spawn();
         Self(child.unwrap_or_else(|error| {
-            panic!("{command:?}: {error}; run `apt-get install nats-server rabbitmq-server`")
+            panic!("{command:?}: {error}; `scripts/test` installs the servers")
         }))
     }
 
@@ -51,6 +52,27 @@ fn free_ports<const N: usize>() -> [u16; N] {
         .map(|it| it.local_addr().unwrap().port())
 }
 
+/// A release of RabbitMQ. `scripts/test` installs both.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Release {
+    V3,
+    V4,
+}
+
+impl Release {
+    /// The folders of its scripts and of its Erlang. They are not the wrappers on the path, which
+    /// switch to the system's own user and folders.
+    fn folders(self) -> (PathBuf, PathBuf) {
+        match self {
+            Self::V3 => ("/usr/lib/rabbitmq/bin".into(), "/usr/bin".into()),
+            Self::V4 => {
+                let prefix = std::env::home_dir().unwrap().join(".cache/fusebox/rabbitmq-4.2.5");
+                (prefix.join("lib/rabbitmq/sbin"), prefix.join("bin"))
+            }
+        }
+    }
+}
+
 impl Server {
     pub(crate) fn nats(options: &[&str]) -> Self {
         let (folder, [port]) = (tempfile::tempdir().unwrap(), free_ports());
@@ -61,20 +83,18 @@ impl Server {
         Self { port, command, process: None, _helper: None, _folder: folder }
     }
 
-    /// `settings` are arguments for Erlang.
-    pub(crate) fn rabbitmq(settings: &str) -> Self {
+    /// `settings` are lines of `rabbitmq.conf`.
+    pub(crate) fn rabbitmq(release: Release, settings: &str) -> Self {
         let (folder, [port, epmd_port, node_port]) = (tempfile::tempdir().unwrap(), free_ports());
         let (home, epmd_port) = (folder.path(), epmd_port.to_string());
-        let epmd = Process::start(Command::new("epmd").args([
-            "-address",
-            "127.0.0.1",
-            "-port",
-            &epmd_port,
-        ]));
-        fs::write(home.join("r.conf"), format!("listeners.tcp.1 = 127.0.0.1:{port}")).unwrap();
+        let (scripts, erlang) = release.folders();
+        let mut epmd = Command::new(erlang.join("epmd"));
+        let epmd = Process::start(epmd.args(["-address", "127.0.0.1", "-port", &epmd_port]));
+        let config = format!("listeners.tcp.1 = 127.0.0.1:{port}\n{settings}\n");
+        fs::write(home.join("r.conf"), config).unwrap();
         fs::write(home.join("plugins"), "[].").unwrap();
-        // Not the wrapper on the path, which switches to the system's own user and folders.
-        let mut command = Command::new("/usr/lib/rabbitmq/bin/rabbitmq-server");
+        let on_loopback = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}";
+        let mut command = Command::new(scripts.join("rabbitmq-server"));
         command
             .current_dir(home)
             .envs(["HOME", "RABBITMQ_MNESIA_BASE", "RABBITMQ_LOG_BASE"].map(|name| (name, home)))
@@ -84,13 +104,23 @@ impl Server {
             .env("RABBITMQ_NODENAME", "test@localhost")
             .env("ERL_EPMD_PORT", epmd_port)
             .env("ERL_EPMD_ADDRESS", "127.0.0.1")
+            .env("PATH", format!("{}:{}", erlang.display(), std::env::var("PATH").unwrap()))
+            .env("RABBITMQ_CTL_ERL_ARGS", on_loopback)
+            // The tick is how often `consumer_timeout` is checked.
             .env(
                 "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
-                format!(
-                    "-start_epmd false -kernel inet_dist_use_interface {{127,0,0,1}} {settings}"
-                ),
+                format!("{on_loopback} -rabbit channel_tick_interval 200"),
             );
         Self { port, command, process: None, _helper: Some(epmd), _folder: folder }
+    }
+
+    /// Runs `rabbitmqctl` against this RabbitMQ.
+    pub(crate) async fn rabbitmqctl(&self, args: &[&str]) {
+        let mut ctl =
+            Command::new(PathBuf::from(self.command.get_program()).with_file_name("rabbitmqctl"));
+        ctl.envs(self.command.get_envs().map(|(name, value)| (name, value.unwrap()))).args(args);
+        let output = tokio::task::spawn_blocking(move || ctl.output()).await.unwrap().unwrap();
+        assert!(output.status.success(), "{output:?}");
     }
 
     /// Stops it if it runs, and starts it with the data that it had.

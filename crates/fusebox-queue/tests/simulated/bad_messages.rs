@@ -1,5 +1,3 @@
-use std::collections::BTreeSet;
-
 use fusebox::breaker::State;
 use fusebox_queue::Settings;
 
@@ -46,7 +44,7 @@ fn a_panic_is_a_failure_of_that_message_alone() {
         |body| if body == "bad0" { std::panic::resume_unwind(Box::new(())) } else { Ok(()) },
     );
     world.subscribe(concurrency(4));
-    world.pass(secs(10));
+    world.pass(secs(31));
     assert_eq!((world.handled(), world.dead_letters()), (200, vec!["bad0 FUSEBOX:PANIC".into()]));
 }
 
@@ -107,44 +105,6 @@ fn a_dead_letter_that_is_refused_is_kept_and_sent_again() {
     world.queue.refuse_dead_letters(false);
     world.pass(secs(6));
     assert_eq!((world.dead_letters(), world.queue.backlog()), (vec!["bad0 HTTP:400".into()], 0));
-}
-
-/// Where in the order of all attempts each one at `body` came.
-fn places_of(body: &str, world: &World) -> Vec<usize> {
-    let attempts = &world.service.lock().attempts;
-    (0..attempts.len()).filter(|place| attempts[*place].1 == body).collect()
-}
-
-#[test]
-fn a_strike_is_two_failures_running_after_ten_to_twenty_other_messages() {
-    let mut world = World::new(1);
-    world.publish("bad", 1);
-    world.publish("good", 200);
-    world.answer(failing_bad_ones(500));
-    let (_, monitor) = world.subscribe(concurrency(1));
-    world.pass(secs(20));
-    let places = places_of("bad0", &world);
-    let between = Vec::from_iter(places.windows(2).map(|pair| pair[1] - pair[0] - 1));
-    assert!(matches!(between[..], [10..=20, 0, 10..=20, 0, 10..=20, 0]), "{between:?}");
-    let metrics = monitor.metrics();
-    assert_eq!((metrics.handled, metrics.failures, metrics.dead_lettered), (200, 7, 1));
-}
-
-#[test]
-fn while_others_fail_too_a_trial_has_no_second_try_and_is_no_strike() {
-    let mut world = World::new(1);
-    world.publish("bad", 1);
-    world.publish("good", 1000);
-    let mut seen = BTreeSet::new();
-    world.answer(move |body| {
-        let is_unlucky = seen.insert(body.to_owned()) && seen.len() % 8 == 0;
-        if body == "bad0" || is_unlucky { Err(status(500)) } else { Ok(()) }
-    });
-    world.subscribe(concurrency(1));
-    world.pass(secs(30));
-    let places = places_of("bad0", &world);
-    assert!(places.len() > 10 && places.windows(2).all(|pair| pair[1] - pair[0] > 10));
-    assert!(world.dead_letters().is_empty());
 }
 
 #[test]

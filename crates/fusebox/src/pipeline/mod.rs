@@ -129,6 +129,11 @@ impl Pipeline {
         self.0.parts.iter().any(|part| matches!(part, Part::Retry(_)))
     }
 
+    /// Whether it has a time limiter or a total deadline.
+    pub fn has_time_limit(&self) -> bool {
+        self.0.parts.iter().any(|part| matches!(part, Part::TimeLimiter(_) | Part::Deadline(_)))
+    }
+
     /// Whether its breaker would count `outcome` as a failure, or its retry would try again. With
     /// neither, whether it is a failure by default.
     pub fn is_failure(&self, outcome: &Outcome) -> bool {

@@ -1,5 +1,6 @@
 //! What follows from the end of a job.
 
+use std::borrow::Borrow;
 use std::time::Duration;
 
 use fusebox::breaker::Permit;
@@ -7,30 +8,37 @@ use fusebox::{Backoff, Breaker, Outcome, Pattern};
 
 use super::Engine;
 use crate::source::Done;
+use crate::subscriber::attempt::{Attempted, MAX_ATTEMPT_TIME, TIME_LIMIT, timed_out};
 use crate::subscriber::gate::{self, Phase};
+use crate::subscriber::held::{Key, Situation, Turn};
 use crate::subscriber::jobs::{DeadLetter, Event};
-use crate::subscriber::schedule::Turn;
+use crate::subscriber::unacked::State;
 use crate::{Failure, Handler, Source};
 
-/// Between attempts to reach a broker.
+/// The wait between attempts to reach a broker.
 const BACKOFF: Backoff =
     Backoff::exponential(Duration::from_millis(100), 2.0).max(Duration::from_secs(5));
+
+/// About how many more messages fail while one is judged at the usual pace, if a third are bad.
+const ROOM_FOR_A_VERDICT: usize = 128;
 
 impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
     pub(super) fn act_on(&mut self, event: Event<'a>) {
         match event {
-            Event::Attempted(turn, permit, Ok(())) => self.succeeded(turn, permit),
-            Event::Attempted(turn, permit, Err(failure)) => self.failed(turn, permit, &failure),
-            Event::NotAttempted(turn) => {
+            Event::Attempted(turn, Attempted::Finished(permit, result)) => {
+                self.finished(turn, permit, result)
+            }
+            Event::Attempted(turn, Attempted::Refused) => {
                 self.busy.attempts -= 1;
                 self.schedule.put_back(turn);
             }
             Event::Admitted(permit) => self.admitted(permit),
-            Event::BreakerChanged(watch) => self.spawn(self.parts.watch(watch)),
+            Event::BreakerChanged(watch) => self.spawn(self.parts.watch_breaker(watch)),
             Event::Fetched(result) => self.fetched(result),
-            Event::Acknowledged => self.busy.acks -= 1,
+            Event::Settled => self.busy.acks -= 1,
             Event::DeadLettered(letter, result) => self.dead_lettered(letter, result),
             Event::Renewed => self.busy.renewal = false,
+            Event::WatchEnded => {}
         }
     }
 
@@ -38,36 +46,109 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         self.busy.admission = false;
         if let Phase::Probing { held_from } = self.gate.phase
             && !self.is_stopping()
-            && let Some(turn) = self.schedule.next_probe(held_from <= self.now)
+            && let Some(turn) = self.schedule.next_probe(self.now, held_from <= self.now)
         {
             return self.start_attempt(turn, permit);
         }
         permit.release();
     }
 
-    fn succeeded(&mut self, turn: Turn, permit: Permit<&Breaker>) {
-        self.busy.attempts -= 1;
-        self.metrics.handled += 1;
-        if !permit.is_probe() {
-            self.pace.succeeded(self.schedule.settings.concurrency.get());
+    /// Counts each attempt that has just passed its time limit as a failure. It goes on running.
+    pub(super) fn take_overdue(&mut self) -> usize {
+        let overdue = std::mem::take(&mut *self.parts.attempts.overdue.lock());
+        let count = overdue.len();
+        for (turn, permit) in overdue {
+            let id = self.id(turn.key);
+            tracing::warn!(
+                ?id,
+                "not handled within {TIME_LIMIT:?}, which is a failure; waiting up to \
+                 {MAX_ATTEMPT_TIME:?} in all. Declare a `timeLimiter` if jobs take this long"
+            );
+            self.busy.attempts -= 1;
+            self.busy.overdue += 1;
+            self.busy.overdue_slots.insert(turn.key);
+            let counts = self.schedule.counts_against_breaker(turn.key);
+            self.record_failure(turn.key, permit, &timed_out(TIME_LIMIT), counts);
         }
-        permit.record(Outcome::Success);
+        count
+    }
+
+    fn finished(
+        &mut self,
+        turn: Turn,
+        permit: Option<Permit<&Breaker>>,
+        result: Result<(), Failure>,
+    ) {
+        if permit.is_some() {
+            self.busy.attempts -= 1;
+        } else {
+            self.take_overdue();
+            self.busy.overdue -= 1;
+            self.busy.overdue_slots.remove(&turn.key);
+        }
+        match result {
+            Ok(()) => self.succeeded(turn, permit),
+            Err(failure) => self.failed(turn, permit, &failure),
+        }
+    }
+
+    fn succeeded(&mut self, turn: Turn, permit: Option<Permit<&Breaker>>) {
+        self.metrics.handled += 1;
+        self.signs.succeeded(self.now);
+        if let Some(permit) = permit {
+            if permit.is_probe() {
+                self.busy.overdue_slots.clear();
+            } else {
+                self.pace.succeeded(self.schedule.settings.concurrency.get());
+            }
+            permit.record(Outcome::Success);
+        }
         self.schedule.succeeded(turn);
         self.start_ack(turn.key);
     }
 
-    fn failed(&mut self, turn: Turn, permit: Permit<&Breaker>, failure: &Failure) {
-        self.busy.attempts -= 1;
+    fn failed(&mut self, turn: Turn, permit: Option<Permit<&Breaker>>, failure: &Failure) {
+        let key = turn.key;
+        let fate = self.schedule.failed(turn, failure, self.situation(key));
+        match permit {
+            Some(permit) => self.record_failure(key, permit, failure, fate.counts_against_breaker),
+            None => self.hold(key, failure, 0),
+        }
+        if fate.is_dead_letter {
+            self.start_dead_letter(DeadLetter { key, reason: failure.to_string(), failures: 0 });
+        }
+    }
+
+    fn situation(&self, key: Key) -> Situation {
+        let room = self.room();
+        let held_bytes = self.unacked.amount(State::Held).bytes;
+        Situation {
+            now: self.now,
+            longest_wait: self.gate.longest_wait(&self.parts.breaker),
+            others_succeed: self.gate.phase == Phase::Flowing && !self.schedule.suggests_outage(),
+            is_ordered: self.unacked.get(key).is_some_and(|it| it.envelope.group.is_some()),
+            is_nearly_full: room < ROOM_FOR_A_VERDICT
+                || held_bytes > self.schedule.settings.max_held_bytes.get() / 4,
+            is_full: room == 0,
+        }
+    }
+
+    /// Holds the message, and tells the breaker if the failure `counts`.
+    fn record_failure(
+        &mut self,
+        key: Key,
+        permit: Permit<impl Borrow<Breaker>>,
+        failure: &Failure,
+        counts: bool,
+    ) {
+        let was_held = self.unacked.is_held(key);
         self.metrics.failures += 1;
-        self.stock.hold(turn.key);
-        let was_held = self.schedule.is_held(turn.key);
-        let fate =
-            self.schedule.failed(turn, failure.blames_message, self.now, self.gate.trip_timeout);
+        self.hold(key, failure, 1);
         let error = &failure.error_type;
         let is_exhausted =
             self.pipeline.may_retry() && self.pipeline.is_failure(&error.clone().into());
         let outcome = gate::outcome(&self.parts.breaker, error, is_exhausted);
-        if let Some(outcome) = outcome.filter(|_| fate.counts_against_breaker) {
+        if let Some(outcome) = outcome.filter(|_| counts) {
             self.pace.failed();
             permit.record(outcome);
         } else {
@@ -76,9 +157,13 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             }
             permit.release();
         }
-        if fate.is_dead_letter {
-            let reason = failure.to_string();
-            self.start_dead_letter(DeadLetter { key: turn.key, reason, failures: 0 });
+    }
+
+    fn hold(&mut self, key: Key, failure: &Failure, new_failures: u32) {
+        self.signs.failed(self.now, failure);
+        let now = self.parts.breaker.clock().wall_time(self.now);
+        if let Some(delivery) = self.unacked.set(key, State::Held) {
+            self.monitor.exchange.lock().note_failure(key, delivery, failure, new_failures, now);
         }
     }
 
@@ -87,27 +172,34 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         if let Err(error) = result {
             self.fetch_failures = self.fetch_failures.saturating_add(1);
             let wait = BACKOFF.wait(self.fetch_failures);
-            tracing::warn!(error = error.to_string(), "cannot fetch; trying again in {wait:?}");
+            self.signs.fetch_error = error.to_string();
+            tracing::warn!(
+                error = self.signs.fetch_error,
+                "cannot fetch; trying again in {wait:?}"
+            );
             self.fetch_at = self.parts.breaker.clock().now() + wait;
         }
     }
 
     fn dead_lettered(&mut self, mut letter: DeadLetter, result: Done) {
         self.busy.dead_letters -= 1;
-        let id = self.stock.get(letter.key).map(|it| it.message.id.as_str()).unwrap_or_default();
-        if let Err(error) = result {
-            letter.failures = letter.failures.saturating_add(1);
-            tracing::warn!(
-                ?id,
-                error = error.to_string(),
-                "the dead letter failed; the message is kept"
-            );
-            self.dead_letters
-                .insert((self.now + BACKOFF.wait(letter.failures), letter.key), letter);
-        } else {
+        let id = self.id(letter.key);
+        let Err(error) = result else {
             tracing::warn!(?id, reason = letter.reason, "dead-lettered");
             self.metrics.dead_lettered += 1;
-            self.start_ack(letter.key);
+            return self.start_ack(letter.key);
+        };
+        let error = error.to_string();
+        if letter.failures == 0 {
+            tracing::warn!(?id, error, "the dead letter failed; it is kept, and sent again");
         }
+        self.signs.unstored.insert(letter.key);
+        self.signs.dead_letter_error = error;
+        letter.failures = letter.failures.saturating_add(1);
+        self.dead_letters.insert((self.now + BACKOFF.wait(letter.failures), letter.key), letter);
+    }
+
+    fn id(&self, key: Key) -> &str {
+        self.unacked.get(key).map_or("", |delivery| &delivery.message.id)
     }
 }

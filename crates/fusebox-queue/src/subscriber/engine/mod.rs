@@ -1,9 +1,11 @@
 //! The loop that starts jobs, and acts on their events.
 
 mod finishing;
+mod health;
 mod starting;
+mod upkeep;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Context, Poll};
@@ -15,15 +17,18 @@ use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 
+use self::health::Signs;
+use super::attempt::TIME_LIMIT;
 use super::gate::Gate;
+use super::held::Key;
 use super::jobs::{DeadLetter, Event, Parts};
+use super::monitor::{Metrics, Monitor};
 use super::pace::Pace;
-use super::schedule::{Key, Schedule};
-use super::stock::Stock;
-use super::{Metrics, Monitor};
+use super::schedule::Schedule;
+use super::unacked::{State, Unacked};
 use crate::{Handler, Source};
 
-/// How long a stop waits for the messages that are on their way.
+/// How long a stop waits for the messages that are on their way, beyond the source's long poll.
 const FETCH_GRACE: Duration = Duration::from_secs(2);
 
 /// Other tasks get a turn after this many events.
@@ -32,7 +37,12 @@ const EVENTS_PER_POLL: usize = 256;
 /// The jobs that are under way.
 #[derive(Default)]
 struct Busy {
+    /// The attempts that are within their time limit.
     attempts: usize,
+    /// The attempts that are past it.
+    overdue: usize,
+    /// The overdue attempts that still count against the concurrency. A good probe clears them.
+    overdue_slots: BTreeSet<Key>,
     acks: usize,
     dead_letters: usize,
     fetch: bool,
@@ -40,23 +50,31 @@ struct Busy {
     renewal: bool,
 }
 
+impl Busy {
+    fn slots(&self) -> usize {
+        self.attempts + self.overdue_slots.len()
+    }
+}
+
 pub(super) struct Engine<'a, S: Source, H> {
     parts: &'a Parts<S, H>,
     pipeline: Pipeline,
     jobs: FuturesUnordered<BoxFuture<'a, Event<'a>>>,
     busy: Busy,
-    stock: Stock<S::Receipt>,
+    unacked: Unacked<S::Receipt>,
     schedule: Schedule,
     gate: Gate,
     pace: Pace,
-    /// Those that the broker did not take, by when they are tried again.
+    /// The dead letters that the broker did not take, by when they are tried again.
     dead_letters: BTreeMap<(Time, Key), DeadLetter>,
     fetch_failures: u32,
     fetch_at: Time,
     renewed_at: Time,
+    swept_at: Time,
     alarm: Option<(Time, Sleep)>,
     stopping_since: Option<Time>,
     now: Time,
+    signs: Signs,
     metrics: Metrics,
     monitor: Monitor,
 }
@@ -74,7 +92,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             pipeline,
             jobs: FuturesUnordered::new(),
             busy: Busy::default(),
-            stock: Stock::new(),
+            unacked: Unacked::new(),
             schedule,
             gate: Gate::new(&parts.breaker),
             pace: Pace::default(),
@@ -82,16 +100,19 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             fetch_failures: 0,
             fetch_at: now,
             renewed_at: now,
+            swept_at: now,
             alarm: None,
             stopping_since: None,
             now,
+            signs: Signs::default(),
             metrics: Metrics::default(),
             monitor,
         }
     }
 
     pub(super) async fn run(mut self, stop: impl Future<Output = ()>) {
-        self.spawn(self.parts.watch(self.parts.breaker.watch()));
+        self.spawn(self.parts.watch_breaker(self.parts.breaker.watch()));
+        self.spawn(self.parts.watch_broker());
         let mut stop = pin!(stop);
         poll_fn(|cx| {
             if !self.is_stopping() && stop.as_mut().poll(cx).is_ready() {
@@ -104,7 +125,15 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         .await;
         self.jobs.clear();
         self.take_arrived();
-        self.parts.hand_back_and_close(self.stock.all()).await;
+        let left = self.unacked.all().filter(|(_, it)| !self.parts.source.is_lost(&it.receipt));
+        let left = left.map(|(key, delivery)| {
+            let reason = delivery.envelope.is_last.then(|| self.last_delivery_reason(key));
+            self.note_failures(key, delivery);
+            (delivery.clone(), reason)
+        });
+        let left = left.collect();
+        self.parts.close(left).await;
+        self.monitor.exchange.lock().held.clear();
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
@@ -120,7 +149,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
                 self.act_on(event);
                 events += 1;
             }
-            events += self.take_arrived();
+            events += self.take_overdue() + self.take_arrived();
             if events == before {
                 if self.poll_alarm(cx).is_pending() {
                     return Poll::Pending;
@@ -136,10 +165,17 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         self.stopping_since.is_some()
     }
 
+    /// The time until which a stop still waits for a fetch or for overdue attempts.
+    fn stop_deadline(&self) -> Option<Time> {
+        let since = self.stopping_since?;
+        let fetch = self.busy.fetch.then(|| FETCH_GRACE + self.parts.source.long_poll());
+        let overdue = (self.busy.overdue > 0).then_some(TIME_LIMIT);
+        Some(since + fetch.max(overdue).unwrap_or_default())
+    }
+
     fn has_stopped(&self) -> bool {
-        let Busy { attempts, acks, dead_letters, fetch, .. } = self.busy;
-        let is_fetch_over = |since| !fetch || since + FETCH_GRACE <= self.now;
-        attempts + acks + dead_letters == 0 && self.stopping_since.is_some_and(is_fetch_over)
+        let Busy { attempts, acks, dead_letters, .. } = self.busy;
+        self.stop_deadline().is_some_and(|at| at <= self.now) && attempts + acks + dead_letters == 0
     }
 
     fn spawn(&mut self, job: impl Future<Output = Event<'a>> + Send + 'a) {
@@ -152,27 +188,32 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         for delivery in arrived {
             self.fetch_failures = 0;
             self.pace.arrived(delivery.message.size());
-            self.schedule.add(self.stock.add(delivery));
+            // Only a lease can run out unnoticed. Elsewhere, two messages may share an id.
+            let may_be_here = delivery.envelope.count > 1 && self.parts.source.lease().is_some();
+            let new = if may_be_here { self.unacked.replace(delivery) } else { Some(delivery) };
+            if let Some(key) = new.and_then(|delivery| self.unacked.add(delivery)) {
+                self.schedule.add(key);
+            }
         }
         count
     }
 
-    fn report(&mut self) {
-        let is_full = self.stock.room(&self.schedule.settings) == 0;
-        if is_full && !self.metrics.is_full {
-            tracing::warn!("{} messages keep failing, so no more are fetched", self.stock.held);
+    /// How many messages may be held, by the settings and by the broker.
+    fn max_held(&self) -> usize {
+        self.schedule
+            .settings
+            .max_held
+            .get()
+            .min(self.parts.source.max_unacked().unwrap_or(usize::MAX))
+    }
+
+    /// How many more messages may be fetched, in case they all fail.
+    fn room(&self) -> usize {
+        let held = self.unacked.amount(State::Held);
+        let blocked = self.unacked.amount(State::Blocked);
+        if held.bytes + blocked.bytes >= self.schedule.settings.max_held_bytes.get() {
+            return 0;
         }
-        self.metrics = Metrics {
-            held: self.stock.held,
-            running: self.busy.attempts,
-            is_full,
-            is_disconnected: self.fetch_failures > 0,
-            ..self.metrics
-        };
-        let mut exchange = self.monitor.exchange.lock();
-        exchange.metrics = self.metrics;
-        if let Some(change) = exchange.change.take() {
-            (self.schedule.settings, self.pipeline) = change;
-        }
+        self.max_held().saturating_sub(held.count + blocked.count)
     }
 }

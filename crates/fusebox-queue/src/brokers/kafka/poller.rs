@@ -8,6 +8,7 @@ use event_listener::Event;
 use parking_lot::Mutex;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
 use super::partitions::Partitions;
@@ -116,9 +117,15 @@ fn poll(consumer: &BaseConsumer<Member>) -> KafkaResult<()> {
 /// These calls fail only for a partition that has just been revoked, which is forgotten next.
 fn sync(consumer: &BaseConsumer<Member>) {
     let Member { shared, topic } = &**consumer.context();
+    let positions = consumer.position().unwrap_or_default();
+    let position = |it: &TopicPartitionListElem<'_>| match it.offset() {
+        Offset::Offset(offset) => Some((it.partition(), offset)),
+        _ => None,
+    };
+    let positions: Vec<_> = positions.elements().iter().filter_map(position).collect();
     let (offsets, pauses) = {
         let state = &mut *shared.state.lock();
-        (state.partitions.take_offsets(), state.partitions.take_pauses(state.is_fetching))
+        (state.partitions.take_offsets(&positions), state.partitions.take_pauses(state.is_fetching))
     };
     for (number, offset) in offsets {
         let mut list = TopicPartitionList::new();

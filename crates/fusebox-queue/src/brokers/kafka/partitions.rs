@@ -6,8 +6,10 @@ use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 
 use super::Receipt;
+use crate::intake::MAX_WAITING_BYTES;
 
-/// A partition is paused once it has this much at hand, and resumed at half of it.
+/// A partition is paused once it has this much at hand, and resumed at half of it. With many
+/// partitions, each has an equal share of the subscriber's own limit instead.
 const MAX_WEIGHT: usize = 2 << 20;
 const RECORD_WEIGHT: usize = 512;
 
@@ -17,6 +19,9 @@ pub(super) struct Partitions {
     /// Those with a record at hand and none lent, in the order in which they get their turns.
     ready: VecDeque<i32>,
     assignments: u64,
+    /// The client's position in each partition, as last seen. It outlasts a revocation, since the
+    /// client may go on showing a position past records that were never handled.
+    positions: BTreeMap<i32, i64>,
 }
 
 #[derive(Debug, Default)]
@@ -48,7 +53,12 @@ impl Partitions {
         }
         partition.weight += weight(&record);
         partition.records.push_back(record);
-        partition.weight >= MAX_WEIGHT
+        let weight = partition.weight;
+        weight >= self.max_weight()
+    }
+
+    fn max_weight(&self) -> usize {
+        MAX_WEIGHT.min(MAX_WAITING_BYTES / self.by_number.len().max(1))
     }
 
     pub(super) fn lend(&mut self, count: usize) -> Vec<Receipt> {
@@ -79,17 +89,28 @@ impl Partitions {
         }
     }
 
-    pub(super) fn take_offsets(&mut self) -> Vec<(i32, i64)> {
-        self.by_number
-            .iter_mut()
-            .filter_map(|(number, it)| Some((*number, it.next_offset.take()?)))
-            .collect()
+    /// The offsets to commit. A partition with nothing at hand commits the client's position, which
+    /// is past the transaction markers and aborted records that the client does not hand over.
+    pub(super) fn take_offsets(&mut self, positions: &[(i32, i64)]) -> BTreeMap<i32, i64> {
+        let finished = self.by_number.iter_mut();
+        let finished = finished.filter_map(|(number, it)| Some((*number, it.next_offset.take()?)));
+        let mut offsets: BTreeMap<_, _> = finished.collect();
+        for &(number, position) in positions {
+            let has_moved = self.positions.insert(number, position) != Some(position);
+            let partition = self.by_number.get(&number);
+            let is_idle = partition.is_none_or(|it| it.records.is_empty() && !it.is_lending);
+            if is_idle && (has_moved || offsets.contains_key(&number)) {
+                offsets.insert(number, position);
+            }
+        }
+        offsets
     }
 
     /// The partitions that must now be paused, with true, or resumed.
     pub(super) fn take_pauses(&mut self, is_fetching: bool) -> Vec<(i32, bool)> {
+        let max_weight = self.max_weight();
         let change = |(number, partition): (&i32, &mut Partition)| {
-            let limit = if partition.is_paused { MAX_WEIGHT / 2 } else { MAX_WEIGHT };
+            let limit = if partition.is_paused { max_weight / 2 } else { max_weight };
             let pause = !is_fetching || partition.weight >= limit;
             (std::mem::replace(&mut partition.is_paused, pause) != pause)
                 .then_some((*number, pause))

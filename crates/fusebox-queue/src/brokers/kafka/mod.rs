@@ -3,8 +3,10 @@
 //! Each partition lends one message at a time. That keeps its order, and makes the offset after
 //! the last acknowledged message the one to commit.
 
+mod letters;
 mod partitions;
 mod poller;
+mod replayed;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -20,9 +22,16 @@ use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, Message as _};
 
+pub use letters::Letters;
+
 use self::poller::Shared;
 use crate::source::Done;
-use crate::{Delivery, Intake, Message, REASON, Source, SourceError};
+use crate::{Delivery, Envelope, Intake, Message, Source, SourceError};
+
+/// The header that holds a record's key.
+pub const KEY: &str = "Kafka-Key";
+/// The header that a record with no value has, to tell it from one whose value is empty.
+pub const TOMBSTONE: &str = "Kafka-Tombstone";
 
 /// A user's properties override these.
 const DEFAULTS: [(&str, &str); 7] = [
@@ -143,13 +152,27 @@ fn headers(record: &OwnedMessage) -> impl Iterator<Item = Header<'_, &[u8]>> {
 /// The record's time is in the id, since a topic that is made anew counts from 0 again.
 fn message(record: &OwnedMessage) -> Message {
     let copy = |bytes: Option<&[u8]>| Bytes::copy_from_slice(bytes.unwrap_or_default());
-    let key = record.key().map(|key| ("Kafka-Key".into(), copy(Some(key))));
+    let own = headers(record).filter(|header| !header.key.eq_ignore_ascii_case(TOMBSTONE));
+    let own = own.map(|header| (header.key.into(), copy(header.value)));
+    let key = record.key().map(|key| (KEY.into(), copy(Some(key))));
+    let tombstone = record.payload().is_none().then(|| (TOMBSTONE.into(), "true".into()));
     let time = record.timestamp().to_millis().unwrap_or_default();
     Message {
         id: format!("{}-{}-{}-{time}", record.topic(), record.partition(), record.offset()),
         body: copy(record.payload()),
-        headers: headers(record).map(|it| (it.key.into(), copy(it.value))).chain(key).collect(),
+        headers: own.chain(key).chain(tombstone).collect(),
     }
+}
+
+/// The original's headers, less those that an earlier dead letter of it gained.
+fn kept_headers(original: &OwnedMessage) -> OwnedHeaders {
+    let is_stale = |header: &Header<'_, _>| crate::headers::is_replaced(header.key);
+    if !headers(original).any(|header| is_stale(&header)) {
+        return original.headers().cloned().unwrap_or_default();
+    }
+    headers(original)
+        .filter(|header| !is_stale(header))
+        .fold(OwnedHeaders::new(), OwnedHeaders::insert)
 }
 
 impl Source for Kafka {
@@ -169,7 +192,14 @@ impl Source for Kafka {
             };
             let is_short = lent.len() < demand.wanted;
             for receipt in lent {
-                intake.deliver(message(&receipt.record), receipt);
+                let envelope = Envelope {
+                    subject: Bytes::copy_from_slice(receipt.record.topic().as_bytes()),
+                    // Kafka does not count deliveries.
+                    count: 1,
+                    group: Some(receipt.assignment.to_string()),
+                    is_last: false,
+                };
+                intake.deliver_with(message(&receipt.record), receipt, envelope);
             }
             if let Some(error) = error {
                 result = Err(SourceError::new("read from Kafka", error));
@@ -196,11 +226,13 @@ impl Source for Kafka {
 
     async fn dead_letter(&self, delivery: &Delivery<Receipt>, reason: &str) -> Done {
         let original = &delivery.receipt.record;
-        let headers = || original.headers().cloned().unwrap_or_default();
-        let with_reason = headers().insert(Header { key: REASON, value: Some(reason) });
-        let stored = match self.store(original, with_reason).await {
+        let added = delivery.dead_letter_headers(reason);
+        let all = added.iter().fold(kept_headers(original), |all, (key, value)| {
+            all.insert(Header { key, value: Some(value) })
+        });
+        let stored = match self.store(original, all).await {
             Err(KafkaError::MessageProduction(RDKafkaErrorCode::MessageSizeTooLarge)) => {
-                self.store(original, headers()).await
+                self.store(original, kept_headers(original)).await
             }
             stored => stored,
         };

@@ -12,8 +12,9 @@ use fusebox::clock::Time;
 use futures_util::future::select;
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::dead_letters::{DeadLetterQueue, Letter, Reader};
 use crate::source::Done;
-use crate::{Delivery, Intake, Message, REASON, Source, SourceError};
+use crate::{Delivery, Envelope, Intake, Message, REASON, Source, SourceError, headers};
 
 /// The most messages that it stores, dead letters included.
 pub const CAPACITY: usize = 1_000_000;
@@ -36,7 +37,8 @@ struct State {
     stored: BTreeMap<u64, Stored>,
     ready: BTreeSet<u64>,
     lent: BTreeSet<(Time, u64)>,
-    dead: Vec<Message>,
+    dead: BTreeMap<u64, Message>,
+    buried: u64,
     published: u64,
     deliveries: u64,
     refuses_dead_letters: bool,
@@ -93,7 +95,7 @@ impl Queue {
 
     /// The dead letters so far.
     pub fn dead_letters(&self) -> Vec<Message> {
-        self.state().dead.clone()
+        self.state().dead.values().cloned().collect()
     }
 
     /// Makes a subscriber's dead letters fail, or work again.
@@ -116,7 +118,7 @@ impl Queue {
             state.ready.insert(sequence);
             self.0.changed.notify(usize::MAX);
         } else if let Some(stored) = state.stored.remove(&sequence) {
-            state.bury(stored.message, "BROKER:DELIVERY_LIMIT");
+            state.bury(stored.message, vec![(REASON, "BROKER:DELIVERY_LIMIT".into())]);
         }
     }
 
@@ -130,7 +132,8 @@ impl Queue {
             if let Some(stored) = state.stored.get_mut(&sequence) {
                 stored.deliveries += 1;
                 let receipt = Receipt { sequence, delivery: stored.deliveries };
-                intake.deliver(stored.message.clone(), receipt);
+                let envelope = Envelope { count: stored.deliveries, ..Envelope::default() };
+                intake.deliver_with(stored.message.clone(), receipt, envelope);
             }
         }
         state.lent.first().map_or(Time::NEVER, |(until, _)| *until)
@@ -160,9 +163,11 @@ impl State {
         self.lent.extend(until.map(|until| (until, sequence)));
     }
 
-    fn bury(&mut self, mut message: Message, reason: &str) {
-        message.headers.push((REASON.into(), reason.to_owned().into()));
-        self.dead.push(message);
+    fn bury(&mut self, mut message: Message, added: Vec<(&str, String)>) {
+        message.headers.retain(|(name, _)| !headers::is_replaced(name));
+        message.headers.extend(added.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self.buried += 1;
+        self.dead.insert(self.buried, message);
     }
 }
 
@@ -197,7 +202,7 @@ impl Source for Queue {
         if state.refuses_dead_letters {
             return Err(SourceError::new("store a dead letter", "the queue refuses them"));
         }
-        state.bury(delivery.message.clone(), reason);
+        state.bury(delivery.message.clone(), delivery.dead_letter_headers(reason));
         Ok(())
     }
 
@@ -212,5 +217,45 @@ impl Source for Queue {
 
     fn is_lost(&self, receipt: &Receipt) -> bool {
         !self.state().is_current(receipt)
+    }
+}
+
+/// Goes through a [`Queue`]'s dead letters.
+#[derive(Debug)]
+pub struct Letters {
+    queue: Queue,
+    current: u64,
+    last: u64,
+}
+
+impl DeadLetterQueue for Queue {
+    type Reader = Letters;
+
+    async fn read(&self, _: &str, _: &BTreeSet<String>) -> Result<Letters, SourceError> {
+        Ok(Letters { queue: self.clone(), current: 0, last: self.state().buried })
+    }
+}
+
+impl Reader for Letters {
+    fn total(&self) -> Option<u64> {
+        Some(self.queue.state().dead.len() as u64)
+    }
+
+    async fn next(&mut self) -> Result<Option<Letter>, SourceError> {
+        let state = self.queue.state();
+        let next = state.dead.range(self.current + 1..).next();
+        Ok(next.filter(|(number, _)| **number <= self.last).map(|(number, message)| {
+            self.current = *number;
+            Letter { id: number.to_string(), message: message.clone() }
+        }))
+    }
+
+    async fn remove(&mut self) -> Done {
+        self.queue.state().dead.remove(&self.current);
+        Ok(())
+    }
+
+    async fn close(self) -> Done {
+        Ok(())
     }
 }

@@ -1,0 +1,185 @@
+//! `fusebox dead-letters`.
+
+use std::collections::BTreeSet;
+use std::io::{Write, stdout};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use reqwest::Method;
+use serde_json::json;
+
+use super::client::Client;
+use super::printable;
+use super::table::table;
+use crate::args::DeadLettersArgs;
+use crate::dead_letters::wire::{Action, Line, Request, Summary, Whole};
+use crate::error::Error;
+
+/// A longer listing is printed as several tables, so that its memory is bounded.
+const ROWS_IN_A_TABLE: usize = 1000;
+
+pub(crate) async fn run(args: &DeadLettersArgs) -> Result<(), Error> {
+    let client = Client::new(&args.remote)?;
+    if args.held {
+        return list_held(&client, args).await;
+    }
+    let request =
+        Request { action: args.action, ids: args.ids.iter().cloned().collect(), all: args.all };
+    request.selection().map_err(Error::Usage)?;
+    let path = ["fusebox", "consumers", &args.consumer, "dead-letters"];
+    let mut lines = client.stream(&path, json!(request)).await?;
+    let mut report = Report::new(args);
+    let ended = loop {
+        match lines.next().await {
+            Ok(line) => {
+                if let Some(ended) = report.take(line) {
+                    break ended;
+                }
+            }
+            Err(error) => break Err(error),
+        }
+    };
+    report.finish();
+    ended
+}
+
+async fn list_held(client: &Client, args: &DeadLettersArgs) -> Result<(), Error> {
+    if args.action != Action::List {
+        return Err(Error::Usage("`--held` goes only with `list`; held messages are left alone"));
+    }
+    let path = ["fusebox", "consumers", &args.consumer, "held"];
+    let held: Vec<Summary> = client.send(Method::GET, &path, None).await?;
+    if args.json {
+        _ = held.iter().try_for_each(|summary| writeln!(stdout(), "{}", json!(summary)));
+    } else if held.is_empty() {
+        eprintln!("No message is held.");
+    } else {
+        _ = writeln!(stdout(), "{}", summary_table(held));
+    }
+    Ok(())
+}
+
+/// Prints the lines of a pass as they come.
+struct Report<'a> {
+    args: &'a DeadLettersArgs,
+    progress: ProgressBar,
+    rows: Vec<Summary>,
+    done: u64,
+    failed: u64,
+    notes: Vec<String>,
+}
+
+impl<'a> Report<'a> {
+    fn new(args: &'a DeadLettersArgs) -> Self {
+        let progress = ProgressBar::hidden();
+        Self { args, progress, rows: Vec::new(), done: 0, failed: 0, notes: Vec::new() }
+    }
+
+    /// Returns the command's result once there is nothing more to read.
+    fn take(&mut self, line: Line) -> Option<Result<(), Error>> {
+        let printed = match line {
+            Line::Start { total } => {
+                self.start(total);
+                return None;
+            }
+            Line::Error { error } => return Some(Err(Error::Declined(printable(&error)))),
+            Line::End { of_others, unnamed, missing } => {
+                return Some(self.end(of_others, unnamed, &missing));
+            }
+            line => self.step(line),
+        };
+        self.progress.inc(1);
+        // A reader that has gone, as `head` does, ends the command quietly.
+        let text = printed?;
+        self.progress.suspend(|| writeln!(stdout(), "{text}")).is_err().then_some(Ok(()))
+    }
+
+    fn start(&mut self, total: Option<u64>) {
+        if self.args.json || self.args.action == Action::Show || total.is_some_and(|it| it < 10) {
+            return;
+        }
+        let (progress, template) = match total {
+            Some(total) => (ProgressBar::new(total), "{wide_bar} {pos}/{len}, {eta} left"),
+            None => (ProgressBar::new_spinner(), "{spinner} {pos}"),
+        };
+        self.progress = match ProgressStyle::with_template(template) {
+            Ok(style) => progress.with_style(style),
+            Err(_) => progress,
+        };
+    }
+
+    /// Counts one letter, and returns what to print for it.
+    fn step(&mut self, line: Line) -> Option<String> {
+        *(if matches!(line, Line::Failed { .. }) { &mut self.failed } else { &mut self.done }) += 1;
+        match line {
+            line if self.args.json => Some(line.to_json()),
+            Line::Listed(summary) => {
+                self.rows.push(summary);
+                let is_full = self.rows.len() == ROWS_IN_A_TABLE;
+                is_full.then(|| summary_table(std::mem::take(&mut self.rows)))
+            }
+            Line::Shown(letter) => Some(shown(&letter)),
+            Line::Failed { id, error } => Some(printable(&format!("{id} is kept: {error}"))),
+            Line::Removed { .. } | Line::Start { .. } | Line::End { .. } | Line::Error { .. } => {
+                None
+            }
+        }
+    }
+
+    fn end(
+        &mut self,
+        of_others: u64,
+        unnamed: u64,
+        missing: &BTreeSet<String>,
+    ) -> Result<(), Error> {
+        if of_others > 0 && self.args.ids.is_empty() {
+            self.notes.push(format!("Left out {} of other consumers.", letters(of_others)));
+        }
+        if unnamed > 0 {
+            let count = letters(unnamed);
+            self.notes.push(format!("Left out {count} with no consumer's name; give those by id."));
+        }
+        if !missing.is_empty() {
+            let ids = printable(&Vec::from_iter(missing.iter().map(String::as_str)).join(", "));
+            return Err(Error::NoSuchLetters { consumer: self.args.consumer.clone(), ids });
+        }
+        if self.failed > 0 { Err(Error::NotReplayed(letters(self.failed))) } else { Ok(()) }
+    }
+
+    fn finish(self) {
+        self.progress.finish_and_clear();
+        if !self.rows.is_empty() {
+            _ = writeln!(stdout(), "{}", summary_table(self.rows));
+        }
+        match self.args.action {
+            Action::Replay => eprintln!("Replayed {}.", letters(self.done)),
+            Action::Drop => eprintln!("Dropped {}.", letters(self.done)),
+            Action::List if self.done == 0 => eprintln!("Listed no dead letters."),
+            Action::List | Action::Show => {}
+        }
+        self.notes.iter().for_each(|note| eprintln!("{note}"));
+    }
+}
+
+fn letters(count: u64) -> String {
+    format!("{count} dead letter{}", if count == 1 { "" } else { "s" })
+}
+
+fn summary_table(rows: Vec<Summary>) -> String {
+    let header = ["ID", "CONSUMER", "SUBJECT", "BYTES", "FIRST FAILED", "LAST FAILED", "REASON"];
+    let row = |summary: Summary| {
+        let Summary { id, consumer, subject, bytes, first_failed, last_failed, reason } = summary;
+        let bytes = Some(bytes.to_string());
+        [Some(id), consumer, subject, bytes, first_failed, last_failed, reason]
+            .map(|cell| cell.unwrap_or("-".into()))
+    };
+    table(header, rows.into_iter().map(row))
+}
+
+fn shown(letter: &Whole) -> String {
+    let mut lines = vec![format!("Dead letter {}", letter.id)];
+    lines.extend(letter.headers.iter().map(|(name, value)| format!("{name}: {value}")));
+    lines.push(String::new());
+    lines.extend(letter.body.iter().flat_map(|body| body.lines()).map(String::from));
+    lines.extend(letter.body_base64.iter().map(|body| format!("(in base64) {body}")));
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}

@@ -1,0 +1,9 @@
+#[cfg(feature = "anypoint")]
+pub mod anypoint;
+#[cfg(feature = "kafka")]
+pub mod kafka;
+pub mod memory;
+#[cfg(feature = "nats")]
+pub mod nats;
+#[cfg(feature = "rabbitmq")]
+pub mod rabbitmq;

@@ -1,0 +1,108 @@
+//! Confirmed publishing, on a connection of its own. In a memory or disk alarm the broker stops
+//! reading from a connection that publishes, and that must not hold up acknowledgements.
+
+use std::time::Duration;
+
+use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
+use lapin::{BasicProperties, Channel, Confirmation, Connection};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::transport;
+use crate::SourceError;
+
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(super) struct Publisher {
+    url: String,
+    open: Mutex<Option<(Connection, Option<Channel>)>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum PublishError {
+    #[error(transparent)]
+    Connect(#[from] SourceError),
+    #[error(transparent)]
+    Client(#[from] lapin::Error),
+    #[error("the broker blocks publishers, because of a memory or disk alarm")]
+    Blocked,
+    #[error("the broker has not confirmed it; look for a memory or disk alarm")]
+    Unconfirmed,
+    #[error("there is no queue `{0}`")]
+    NoQueue(String),
+    #[error("the queue `{0}` refused it")]
+    Refused(String),
+}
+
+/// Without the URL, which may hold a password.
+impl std::fmt::Debug for Publisher {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Publisher").finish_non_exhaustive()
+    }
+}
+
+impl Publisher {
+    /// It connects on first use.
+    pub(super) fn new(url: &str) -> Self {
+        Self { url: url.into(), open: Mutex::default() }
+    }
+
+    /// Sends messages to one queue alone. It succeeds only if the broker has confirmed them all.
+    pub(super) async fn publish(
+        &self,
+        queue: &str,
+        messages: Vec<(&[u8], BasicProperties)>,
+    ) -> Result<(), PublishError> {
+        // One call at a time, since the client cannot say which of several messages was returned.
+        let mut open = self.open.lock().await;
+        let (connection, idle) = match open.take().filter(|(it, _)| it.status().connected()) {
+            Some(connected) => open.insert(connected),
+            None => open.insert(self.connect().await?),
+        };
+        if connection.status().blocked() {
+            return Err(PublishError::Blocked);
+        }
+        // A call that is cancelled drops the channel, so no later call gets its confirms.
+        let channel = match idle.take().filter(|channel| channel.status().connected()) {
+            Some(channel) => channel,
+            None => confirming(connection.create_channel().await?).await?,
+        };
+        let options = BasicPublishOptions { mandatory: true, immediate: false };
+        let mut confirms = Vec::new();
+        for (body, properties) in messages {
+            let sent = channel.basic_publish("".into(), queue.into(), options, body, properties);
+            confirms.push(sent.await?);
+        }
+        let mut result = Ok(());
+        for confirm in confirms {
+            result = result.and(match confirm.await? {
+                Confirmation::Ack(None) => Ok(()),
+                Confirmation::Ack(Some(_)) => Err(PublishError::NoQueue(queue.into())),
+                Confirmation::Nack(_) | Confirmation::NotRequested => {
+                    Err(PublishError::Refused(queue.into()))
+                }
+            });
+        }
+        *idle = Some(channel);
+        result
+    }
+
+    async fn connect(&self) -> Result<(Connection, Option<Channel>), PublishError> {
+        let (connection, channel) = transport::connect(&self.url, "fusebox publisher").await?;
+        Ok((connection, Some(confirming(channel).await?)))
+    }
+
+    /// A blocked connection cannot be closed in good order, and nothing depends on that.
+    pub(super) async fn close(&self) {
+        let close = async {
+            if let Some((connection, _channel)) = self.open.lock().await.take() {
+                _ = connection.close(200, "".into()).await;
+            }
+        };
+        _ = timeout(CLOSE_TIMEOUT, close).await;
+    }
+}
+
+async fn confirming(channel: Channel) -> lapin::Result<Channel> {
+    channel.confirm_select(ConfirmSelectOptions::default()).await.map(|()| channel)
+}

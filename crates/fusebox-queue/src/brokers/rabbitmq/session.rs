@@ -1,0 +1,240 @@
+//! One connection and its channel, from which a queue is consumed.
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::{FutureExt, StreamExt};
+use lapin::message::Delivery;
+use lapin::options::{
+    BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicNackOptions, BasicQosOptions,
+};
+use lapin::types::FieldTable;
+use lapin::{Acker, BasicProperties, Channel, Connection, Consumer};
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::properties::{self, Identity};
+use super::publisher::{PublishError, Publisher};
+use super::transport;
+use crate::intake::MAX_WAITING_BYTES;
+use crate::source::Done;
+use crate::{Demand, Envelope, Intake, Message, SourceError};
+
+const CONSUMING: &str = "consume from RabbitMQ";
+pub(super) const REQUEUE: BasicNackOptions = BasicNackOptions { multiple: false, requeue: true };
+
+/// How long the broker may take to answer a request, or to send the next message after a cancel.
+const TIMEOUT: Duration = Duration::from_secs(30);
+const COPY_TIMEOUT: Duration = Duration::from_secs(5);
+const COPIES_AT_ONCE: usize = 256;
+
+/// The most messages that a window has beyond the running ones. The broker has no limit in bytes.
+const MAX_AHEAD: usize = 256;
+
+/// A message that could not be copied is taken to be at its queue's limit after this many returns.
+const LOWEST_LIMIT: u32 = 2;
+
+#[derive(Debug)]
+pub(super) struct Session {
+    connection: Connection,
+    pub(super) channel: Channel,
+    queue: String,
+    publisher: Arc<Publisher>,
+    is_closed: AtomicBool,
+    /// With a delivery's tag, names a message that has no id of its own.
+    nonce: u64,
+}
+
+/// Settles one delivery, for as long as its channel lives.
+#[derive(Debug)]
+pub struct Receipt {
+    pub(super) session: Arc<Session>,
+    pub(super) acker: Acker,
+    pub(super) properties: BasicProperties,
+    /// The task that publishes its dead letter, while there is one.
+    pub(super) dead_letter: OnceLock<Box<Publishing>>,
+}
+
+type Publishing = Mutex<JoinSet<Result<(), PublishError>>>;
+
+/// What one consumer has been sent.
+struct Arrivals<'a> {
+    session: &'a Arc<Session>,
+    intake: &'a Intake<Receipt>,
+    concurrency: usize,
+    /// Redeliveries of a quorum queue, which wait to be replaced by copies.
+    returned: Vec<Delivery>,
+    /// Messages that came with no room for their bytes. They go back once the consumer is cancelled.
+    excess: Vec<Acker>,
+}
+
+impl Session {
+    pub(super) async fn open(
+        url: &str,
+        queue: &str,
+        publisher: &Arc<Publisher>,
+    ) -> Result<Self, SourceError> {
+        let (connection, channel) = transport::connect(url, "fusebox").await?;
+        Ok(Self {
+            connection,
+            channel,
+            queue: queue.into(),
+            publisher: publisher.clone(),
+            is_closed: AtomicBool::new(false),
+            nonce: fastrand::u64(..),
+        })
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        !self.is_closed.load(Relaxed) && self.channel.status().connected()
+    }
+
+    /// Consumes until the window no longer suits the demand. The window is the consumer's own, and
+    /// a cancelled one's messages stay held, so a new consumer starts with all of its places free.
+    pub(super) async fn consume(self: &Arc<Self>, first: Demand, intake: &Intake<Receipt>) -> Done {
+        let window_for = |demand: Demand, ahead: usize| {
+            (demand.capacity - demand.ahead + ahead.min(MAX_AHEAD)).min(u16::MAX.into())
+        };
+        let window = window_for(first, 2 * first.ahead);
+        let needs_another = |now: Demand| {
+            let fits = (window / 4..=window).contains(&window_for(now, now.ahead));
+            !fits || now.wanted > 0 && 2 * (now.ever_held - first.ever_held) >= window as u64
+        };
+        let mut consumer = in_time(CONSUMING, self.start_consumer(window as u16)).await?;
+        let mut arrivals = Arrivals {
+            session: self,
+            intake,
+            concurrency: first.capacity - first.ahead,
+            returned: Vec::new(),
+            excess: Vec::new(),
+        };
+        while arrivals.excess.is_empty() {
+            tokio::select! {
+                biased;
+                _ = intake.demand(needs_another) => break,
+                next = consumer.next() => {
+                    let next = next.ok_or_else(|| SourceError::new(CONSUMING, "the broker cancelled the consumer"))?;
+                    arrivals.take(next.map_err(SourceError::of(CONSUMING))?, &mut consumer).await?;
+                }
+            }
+        }
+
+        // The confirmation comes behind every message on its way, so those are taken meanwhile.
+        let cancel = self.channel.basic_cancel(consumer.tag(), BasicCancelOptions::default());
+        let mut cancel = pin!(cancel.fuse());
+        loop {
+            tokio::select! {
+                biased;
+                cancelled = &mut cancel => cancelled.map_err(SourceError::of(CONSUMING))?,
+                next = in_time(CONSUMING, consumer.next().map(Option::transpose)) => match next? {
+                    Some(delivery) => arrivals.take(delivery, &mut consumer).await?,
+                    None => break,
+                }
+            }
+        }
+        for acker in arrivals.excess {
+            acker.nack(REQUEUE).await.map_err(SourceError::of(CONSUMING))?;
+        }
+        Ok(())
+    }
+
+    async fn start_consumer(&self, window: u16) -> lapin::Result<Consumer> {
+        self.channel.basic_qos(window, BasicQosOptions::default()).await?;
+        let queue = self.queue.as_str().into();
+        let options = BasicConsumeOptions::default();
+        self.channel.basic_consume(queue, "".into(), options, FieldTable::default()).await
+    }
+
+    /// Not a hash of the body: the endpoint would take two equal messages for one.
+    fn identity(&self, delivery: &Delivery) -> Identity {
+        let new_id = || format!("{:016x}-{}", self.nonce, delivery.delivery_tag);
+        Identity::of(delivery, &self.queue, new_id)
+    }
+
+    /// Puts a copy of each delivery at the end of the queue, and then acknowledges the originals.
+    /// A quorum queue drops a message at its delivery limit, and a copy's count starts from 0.
+    pub(super) async fn replace(&self, originals: &[Delivery]) -> Result<(), PublishError> {
+        let copies = originals.iter().map(|original| {
+            let identity = self.identity(original);
+            (&original.data[..], properties::for_copy(original, &self.queue, &identity))
+        });
+        self.publisher.publish(&self.queue, copies.collect()).await?;
+        for original in originals {
+            original.ack(BasicAckOptions::default()).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn close(&self) -> Done {
+        self.is_closed.store(true, Relaxed);
+        let close = async {
+            // The channel first: its closing is confirmed only after the acknowledgements before it.
+            let closed = self.channel.close(200, "".into()).await;
+            closed.and(self.connection.close(200, "".into()).await)
+        };
+        in_time("finish with RabbitMQ", close).await
+    }
+}
+
+impl Arrivals<'_> {
+    /// Takes a delivery. If it must be replaced, so are those that are ready behind it, in a batch.
+    async fn take(&mut self, delivery: Delivery, consumer: &mut Consumer) -> Done {
+        self.sort(delivery);
+        while (1..COPIES_AT_ONCE).contains(&self.returned.len())
+            && let Some(Some(next)) = consumer.next().now_or_never()
+        {
+            self.sort(next.map_err(SourceError::of(CONSUMING))?);
+        }
+        if self.returned.is_empty() {
+            return Ok(());
+        }
+        let returned = std::mem::take(&mut self.returned);
+        let replaced = timeout(COPY_TIMEOUT, self.session.replace(&returned)).await;
+        if let Err(error) = replaced.unwrap_or(Err(PublishError::Unconfirmed)) {
+            tracing::warn!(
+                error = error.to_string(),
+                "cannot replace {} redelivered messages with copies, so their deliveries add up",
+                returned.len()
+            );
+            for delivery in returned {
+                self.deliver(delivery);
+            }
+        }
+        Ok(())
+    }
+
+    fn sort(&mut self, delivery: Delivery) {
+        // A window that suits its messages stays below this, even beside a cancelled consumer's.
+        let limit = MAX_WAITING_BYTES * 3 / 2 + self.concurrency * delivery.data.len();
+        if properties::returns(&delivery).is_some() {
+            self.returned.push(delivery);
+        } else if !self.excess.is_empty() || self.intake.waiting_bytes() > limit {
+            self.excess.push(delivery.acker);
+        } else {
+            self.deliver(delivery);
+        }
+    }
+
+    fn deliver(&self, delivery: Delivery) {
+        let Identity { id, routing_key, deliveries } = self.session.identity(&delivery);
+        let is_last = properties::returns(&delivery).is_some_and(|count| count >= LOWEST_LIMIT);
+        let envelope = Envelope { subject: routing_key, count: deliveries, group: None, is_last };
+        let Delivery { properties, data, acker, .. } = delivery;
+        let message = Message { id, body: data.into(), headers: properties::headers(&properties) };
+        let session = self.session.clone();
+        let receipt = Receipt { session, acker, properties, dead_letter: OnceLock::new() };
+        self.intake.deliver_with(message, receipt, envelope);
+    }
+}
+
+pub(super) async fn in_time<T>(
+    doing: &'static str,
+    request: impl Future<Output = lapin::Result<T>>,
+) -> Result<T, SourceError> {
+    let response = timeout(TIMEOUT, request).await;
+    let response = response.map_err(|_| SourceError::new(doing, "the broker does not answer"))?;
+    response.map_err(SourceError::of(doing))
+}

@@ -1,0 +1,87 @@
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+
+use crate::Message;
+use crate::headers::{
+    CONSUMER, DELIVERY_COUNT, FIRST_FAILED, IDEMPOTENCY_KEY, LAST_FAILED, REASON, SUBJECT,
+};
+
+/// A message that a broker has lent out.
+#[derive(Debug)]
+pub struct Delivery<R> {
+    /// The message.
+    pub message: Message,
+    /// What settles it.
+    pub receipt: R,
+    /// What the broker says about it.
+    pub envelope: Envelope,
+    /// The consumer's name and the message's failures, set before it is dead-lettered.
+    pub(crate) condemned: OnceLock<Box<(Arc<str>, Option<History>)>>,
+}
+
+/// What a broker says about a delivery. The default says nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Envelope {
+    /// The subject, routing key or topic.
+    pub subject: Bytes,
+    /// How many times the message has been delivered, this time included.
+    pub count: u32,
+    /// Messages of one group are handled one at a time, in the order of their arrival.
+    pub group: Option<String>,
+    /// Whether the broker would drop the message if it were handed back.
+    pub is_last: bool,
+}
+
+/// The failures of a message so far.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct History {
+    /// How many attempts have failed.
+    pub failures: u32,
+    /// When the first did.
+    pub first_failed: SystemTime,
+    /// When the latest did.
+    pub last_failed: SystemTime,
+    /// The latest error. It starts with the error type.
+    pub reason: String,
+}
+
+impl<R> Delivery<R> {
+    /// The message with its subject and delivery count, as a handler gets it.
+    pub(crate) fn for_handler(&self) -> Message {
+        let Envelope { subject, count, .. } = &self.envelope;
+        let mut headers = Vec::with_capacity(self.message.headers.len() + 2);
+        headers.extend_from_slice(&self.message.headers);
+        if !subject.is_empty() {
+            headers.push((SUBJECT.into(), subject.clone()));
+        }
+        match count {
+            0 => {}
+            1 => headers.push((DELIVERY_COUNT.into(), Bytes::from_static(b"1"))),
+            _ => headers.push((DELIVERY_COUNT.into(), count.to_string().into())),
+        }
+        Message { id: self.message.id.clone(), body: self.message.body.clone(), headers }
+    }
+
+    /// The headers that this message's dead letter gains, the most important first.
+    pub fn dead_letter_headers(&self, reason: &str) -> Vec<(&'static str, String)> {
+        let Envelope { subject, count, .. } = &self.envelope;
+        let condemned = self.condemned.get();
+        let history = condemned.and_then(|condemned| condemned.1.as_ref());
+        let has_key = self.message.header(IDEMPOTENCY_KEY).is_some();
+        let time = |time| Timestamp::try_from(time).ok().map(|time| format!("{time:.3}"));
+        let headers = [
+            (REASON, Some(reason.into())),
+            (CONSUMER, condemned.map(|condemned| condemned.0.to_string())),
+            (IDEMPOTENCY_KEY, (!has_key).then(|| self.message.default_key().into())),
+            (SUBJECT, (!subject.is_empty()).then(|| String::from_utf8_lossy(subject).into())),
+            (DELIVERY_COUNT, (*count > 0).then(|| count.to_string())),
+            (FIRST_FAILED, history.and_then(|history| time(history.first_failed))),
+            (LAST_FAILED, history.and_then(|history| time(history.last_failed))),
+        ];
+        headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+}

@@ -1,0 +1,92 @@
+//! How the other messages fare, which is what tells a bad message from an outage.
+
+/// A message is suspect once a good one would have failed as often less than once in this many.
+const SUSPECT_ODDS: f64 = 1e7;
+
+/// The most that one trial can count for, however many other messages succeeded around it.
+const MAX_TRIAL_ODDS: f64 = 32.0;
+
+/// A run of failures that the usual share would give less often than this looks like an outage.
+const OUTAGE_CHANCE: f64 = 1e-3;
+
+/// About how many first attempts the usual share of failures is taken over.
+const MEMORY: f64 = 64.0;
+
+/// The first attempts that have finished so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    pub(super) attempts: u64,
+    failures: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct FirstAttempts {
+    pub(super) tally: Tally,
+    /// A moving average of the share that fail, as of the latest success.
+    usual_share: f64,
+    failures_in_a_row: i32,
+}
+
+impl FirstAttempts {
+    pub(super) fn succeeded(&mut self) {
+        const KEPT: f64 = 1.0 - 1.0 / MEMORY;
+        self.tally.attempts += 1;
+        let run = std::mem::take(&mut self.failures_in_a_row);
+        if run > 0 {
+            self.usual_share = 1.0 - (1.0 - self.usual_share) * KEPT.powi(run);
+        }
+        // The floor keeps the share from becoming a denormal number, which is slow.
+        self.usual_share = (self.usual_share * KEPT).max(1e-9);
+    }
+
+    pub(super) fn failed(&mut self) {
+        self.tally.attempts += 1;
+        self.tally.failures += 1;
+        self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
+    }
+
+    /// Whether more have just failed in a row than bad messages account for.
+    pub(super) fn suggest_outage(&self) -> bool {
+        self.failures_in_a_row > 1
+            && self.usual_share.powi(self.failures_in_a_row - 1) < OUTAGE_CHANCE
+    }
+}
+
+/// The odds against one message's failures being chance.
+///
+/// If F of the N first attempts beside a trial failed, a failed trial multiplies the odds by
+/// (N + 1) / (F + 1). For a good message that factor averages at most 1, whatever the failure rate
+/// is, so its odds reach X with a chance of at most 1 / X.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Odds {
+    odds: f64,
+    /// The tally when the latest trial started.
+    since: Tally,
+}
+
+impl Odds {
+    /// For a first attempt that started at this tally, and has failed. It is no witness of itself.
+    pub(super) fn new(start: Tally) -> Self {
+        let since = Tally { attempts: start.attempts + 1, failures: start.failures + 1 };
+        Self { odds: 1.0, since }
+    }
+
+    /// Leaves out the first attempts up to `now`, which are too old to speak for the next trial.
+    pub(super) fn skip_to(&mut self, now: Tally) {
+        self.since = now;
+    }
+
+    /// Counts a failed trial that started at this tally. Says whether the message is now suspect,
+    /// and if so starts again.
+    pub(super) fn add_failed_trial(&mut self, start: Tally) -> bool {
+        let attempts = start.attempts.saturating_sub(self.since.attempts);
+        let failures = start.failures.saturating_sub(self.since.failures);
+        self.odds *= ((attempts + 1) as f64 / (failures + 1) as f64).min(MAX_TRIAL_ODDS);
+        self.since = start;
+        let is_suspect = self.odds >= SUSPECT_ODDS;
+        if is_suspect {
+            self.odds = 1.0;
+        }
+        is_suspect
+    }
+}

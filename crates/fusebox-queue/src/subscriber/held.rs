@@ -1,0 +1,145 @@
+//! What each failure of a held message means, and how long the message then waits.
+
+use std::time::Duration;
+
+use fusebox::clock::Time;
+use fusebox::{Backoff, ErrorType, HasErrorType};
+
+use super::evidence::{Odds, Tally};
+use crate::{Failure, Settings};
+
+const MIN_HOLD_TIME: Duration = Duration::from_secs(30);
+/// Shorter, since the messages behind an ordered one wait as long as it is held.
+const MIN_ORDERED_HOLD_TIME: Duration = Duration::from_secs(5);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    First,
+    /// An attempt after a random number of first attempts. Its failure adds to the odds.
+    Trial,
+    /// An attempt after a wait. Its failure may be a strike.
+    Retry,
+}
+
+/// One attempt at a message.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Turn {
+    pub(super) key: Key,
+    /// Turns are numbered as they start.
+    pub(super) number: u64,
+    pub(super) kind: Kind,
+    /// The tally of first attempts at its start.
+    pub(super) tally: Tally,
+}
+
+/// Names a message for as long as the subscriber has it.
+pub(super) type Key = u64;
+
+/// How things stand when an attempt fails.
+#[derive(Clone, Copy, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "the facts are independent")]
+pub(super) struct Situation {
+    pub(super) now: Time,
+    pub(super) longest_wait: Duration,
+    /// The breaker is closed, and the latest first attempts do not look like an outage.
+    pub(super) others_succeed: bool,
+    /// The message blocks a partition or a message group.
+    pub(super) is_ordered: bool,
+    /// Few more messages may be held.
+    pub(super) is_nearly_full: bool,
+    pub(super) is_full: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Held {
+    since: Time,
+    /// The number of the first turn to start after its first failure.
+    pub(super) since_turn: u64,
+    pub(super) odds: Odds,
+    /// The error that made it suspect. Another error may be an outage's, and earns no strike.
+    suspected_of: Option<ErrorType>,
+    strikes: u32,
+    waits: u32,
+    /// How many first attempts must have finished before its next trial.
+    pub(super) trial_at: Option<u64>,
+    pub(super) retry_at: Time,
+    /// The end of the wait that the endpoint asked for, which holds for a probe too.
+    pub(super) not_before: Time,
+    pub(super) last_turn: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    NeedsTrial,
+    NeedsRetry,
+    /// It has all its strikes, and lacks only the minimum hold time.
+    StruckOut,
+    DeadLetter,
+}
+
+impl Held {
+    pub(super) fn new(first: Turn, since_turn: u64, now: Time) -> Self {
+        Self {
+            since: now,
+            since_turn,
+            odds: Odds::new(first.tally),
+            suspected_of: None,
+            strikes: 0,
+            waits: 0,
+            trial_at: None,
+            retry_at: now,
+            not_before: now,
+            last_turn: first.number,
+        }
+    }
+
+    pub(super) fn fail(
+        &mut self,
+        turn: Turn,
+        failure: &Failure,
+        situation: Situation,
+        settings: &Settings,
+    ) -> Verdict {
+        let now = situation.now;
+        if settings.give_up_after.is_some_and(|limit| now - self.since >= limit) {
+            return Verdict::DeadLetter;
+        }
+        let interval = settings.retry_interval.max(Duration::from_millis(1));
+        let backoff = Backoff::exponential(interval, 2.0).max(situation.longest_wait);
+        self.last_turn = turn.number;
+        self.waits = self.waits.saturating_add(u32::from(turn.kind != Kind::Trial));
+        self.retry_at = now + backoff.wait(self.waits);
+        if let Some(wait) = failure.retry_after() {
+            self.not_before = now + wait.clamp(interval.min(MAX_RETRY_AFTER), MAX_RETRY_AFTER);
+            self.retry_at = self.not_before;
+            return Verdict::NeedsRetry;
+        }
+        if turn.kind == Kind::Trial && self.odds.add_failed_trial(turn.tally) {
+            self.suspected_of = Some(failure.error_type.clone());
+            self.retry_at = now + interval;
+            return Verdict::NeedsRetry;
+        }
+        if self.suspected_of.as_ref() != Some(&failure.error_type) {
+            return Verdict::NeedsTrial;
+        }
+
+        let default = if situation.is_ordered { MIN_ORDERED_HOLD_TIME } else { MIN_HOLD_TIME };
+        let held_until = self.since + settings.min_hold_time.unwrap_or(default);
+        // A suspect that keeps the others out would wait for ever to see them succeed.
+        let blocks_others = (situation.is_ordered || situation.is_full) && now >= held_until;
+        if turn.kind == Kind::Trial || !(situation.others_succeed || blocks_others) {
+            return Verdict::NeedsRetry;
+        }
+        self.strikes = self.strikes.saturating_add(1);
+        if self.strikes < settings.max_strikes.get() {
+            self.retry_at = now + interval;
+            Verdict::NeedsRetry
+        } else if now < held_until {
+            self.retry_at = self.retry_at.min(held_until);
+            Verdict::StruckOut
+        } else {
+            Verdict::DeadLetter
+        }
+    }
+}
