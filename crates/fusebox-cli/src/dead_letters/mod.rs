@@ -60,8 +60,12 @@ impl Directory {
     fn get(&self, name: &str) -> Result<Entry, Problem> {
         let consumers = self.consumers.lock();
         consumers.get(name).cloned().ok_or_else(|| {
-            let names = Vec::from_iter(consumers.keys());
-            let detail = format!("no consumer is named {name:?}; there are {names:?}");
+            let names = Vec::from_iter(consumers.keys().map(|name| format!("`{name}`"))).join(", ");
+            let detail = if names.is_empty() {
+                format!("no consumer is named `{name}`; this Fusebox has no `fusebox.consumers`")
+            } else {
+                format!("no consumer is named `{name}`; the consumers are {names}")
+            };
             Problem(StatusCode::NOT_FOUND, detail)
         })
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fusebox::{ErrorType, HasErrorType};
 use fusebox_queue::dead_letters::{DeadLetterQueue, Letter, Pass, Reader, Selection, Skipped};
+use fusebox_queue::headers::REASON;
 use fusebox_queue::http::Endpoint;
 use fusebox_queue::{Failure, Handler, SourceError};
 use futures_util::future::BoxFuture;
@@ -21,6 +22,7 @@ const CLIENT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A replay ends once the endpoint has been unavailable to this many letters in a row.
 const MAX_UNAVAILABLE: u32 = 3;
+const UNAVAILABLE_STATUSES: [u16; 4] = [429, 502, 503, 504];
 
 /// Runs passes over one consumer's dead letters, whatever its broker.
 #[derive(Clone)]
@@ -39,8 +41,12 @@ struct Target<Q> {
 enum Error {
     #[error(transparent)]
     Source(#[from] SourceError),
-    #[error("stopped, since the endpoint is unavailable; the other letters are as they were")]
+    #[error(
+        "stopped, since the endpoint was unavailable to {MAX_UNAVAILABLE} letters in a row; run this again once it is up, or give the ids of other letters"
+    )]
     Unavailable,
+    #[error("the endpoint took {id}, but another replay may deliver it again: {error}")]
+    NotRemoved { id: String, error: SourceError },
     #[error("the client has left")]
     ClientLeft,
 }
@@ -76,9 +82,15 @@ async fn send(lines: &Sender<Line>, line: Line) -> Result<(), Error> {
     lines.send_timeout(line, CLIENT_TIMEOUT).await.map_err(|_| Error::ClientLeft)
 }
 
-fn is_unavailable(failure: &Failure) -> bool {
-    let types = [ErrorType::HTTP_CONNECTIVITY, ErrorType::TIMEOUT];
-    failure.retry_after().is_some() || failure.error_type().is_some_and(|it| types.contains(&it))
+/// Whether a failure says that the endpoint is down or overloaded. A status that the letter was
+/// dead-lettered for does not, or a few such letters would block all those behind them.
+fn is_unavailable(failure: &Failure, letter: &Letter) -> bool {
+    let Some(error_type) = failure.error_type() else { return false };
+    let reason = String::from_utf8_lossy(letter.message.header(REASON).unwrap_or_default());
+    let is_new = reason.split(' ').next() != Some(&error_type.to_string());
+    failure.retry_after().is_some()
+        || [ErrorType::HTTP_CONNECTIVITY, ErrorType::TIMEOUT].contains(&error_type)
+        || is_new && UNAVAILABLE_STATUSES.map(ErrorType::http).contains(&error_type)
 }
 
 impl<Q: DeadLetterQueue> Target<Q> {
@@ -106,14 +118,16 @@ impl<Q: DeadLetterQueue> Target<Q> {
             let line = match action {
                 Action::List => Line::Listed(letter.into()),
                 Action::Show => Line::Shown(letter.into()),
-                Action::Drop => self.remove(pass, letter.id, "dropped").await?,
+                Action::Drop => self.remove(pass, &letter.id, "dropped").await?,
                 Action::Replay => match self.deliver(&letter).await {
                     Ok(()) => {
                         unavailable = 0;
-                        self.remove(pass, letter.id, "replayed").await?
+                        let removed = self.remove(pass, &letter.id, "replayed").await;
+                        removed.map_err(|error| Error::NotRemoved { id: letter.id, error })?
                     }
                     Err(failure) => {
-                        unavailable = if is_unavailable(&failure) { unavailable + 1 } else { 0 };
+                        unavailable =
+                            if is_unavailable(&failure, &letter) { unavailable + 1 } else { 0 };
                         Line::Failed { id: letter.id, error: failure.to_string() }
                     }
                 },
@@ -136,11 +150,11 @@ impl<Q: DeadLetterQueue> Target<Q> {
     async fn remove(
         &self,
         pass: &mut Pass<impl Reader>,
-        id: String,
+        id: &str,
         verb: &str,
-    ) -> Result<Line, Error> {
+    ) -> Result<Line, SourceError> {
         pass.remove().await?;
         tracing::info!(consumer = self.consumer, ?id, "{verb} a dead letter");
-        Ok(Line::Removed { id })
+        Ok(Line::Removed { id: id.into() })
     }
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 use std::{env, io};
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -11,6 +11,9 @@ use crate::args::Remote;
 use crate::error::Error;
 
 const LIMIT: Duration = Duration::from_secs(10);
+
+/// What is encoded in a path segment. The router would not match `dead%2Dletters`.
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
 /// A client of the admin API.
 pub(super) struct Client {
@@ -48,7 +51,7 @@ impl Client {
     fn request(&self, method: Method, path: &[&str], body: Option<Value>) -> RequestBuilder {
         let mut url = self.base.clone();
         let encoded =
-            path.iter().map(|it| format!("/{}", utf8_percent_encode(it, NON_ALPHANUMERIC)));
+            path.iter().map(|segment| format!("/{}", utf8_percent_encode(segment, ENCODED)));
         url.set_path(&format!(
             "{}{}",
             self.base.path().trim_end_matches('/'),

@@ -5,7 +5,8 @@ use std::io::{Write, stdout};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::signal::ctrl_c;
 
 use super::client::Client;
 use super::printable;
@@ -17,6 +18,9 @@ use crate::error::Error;
 /// A longer listing is printed as several tables, so that its memory is bounded.
 const ROWS_IN_A_TABLE: usize = 1000;
 
+/// The exit code that shells give a command that Ctrl-C has ended.
+const INTERRUPTED: i32 = 130;
+
 pub(crate) async fn run(args: &DeadLettersArgs) -> Result<(), Error> {
     let client = Client::new(&args.remote)?;
     if args.held {
@@ -25,21 +29,31 @@ pub(crate) async fn run(args: &DeadLettersArgs) -> Result<(), Error> {
     let request =
         Request { action: args.action, ids: args.ids.iter().cloned().collect(), all: args.all };
     request.selection().map_err(Error::Usage)?;
-    let path = ["fusebox", "consumers", &args.consumer, "dead-letters"];
-    let mut lines = client.stream(&path, json!(request)).await?;
     let mut report = Report::new(args);
-    let ended = loop {
-        match lines.next().await {
-            Ok(line) => {
-                if let Some(ended) = report.take(line) {
-                    break ended;
-                }
-            }
-            Err(error) => break Err(error),
-        }
+    let result = tokio::select! {
+        biased;
+        // Only these have a count to give. A listing may be blocked on a pager, and must still end.
+        Ok(()) = ctrl_c(), if report.is_removing() => None,
+        result = follow(&client, &request, &mut report) => Some(result),
     };
-    report.finish();
-    ended
+    report.finish(matches!(result, Some(Ok(()))));
+    result.unwrap_or_else(|| {
+        eprintln!(
+            "Interrupted. A letter in progress is still finished; `list` shows what is left."
+        );
+        std::process::exit(INTERRUPTED)
+    })
+}
+
+/// Starts a pass, and reports its lines until the last.
+async fn follow(client: &Client, request: &Request, report: &mut Report<'_>) -> Result<(), Error> {
+    let path = ["fusebox", "consumers", &report.args.consumer, "dead-letters"];
+    let mut lines = client.stream(&path, json!(request)).await?;
+    loop {
+        if let Some(result) = report.take(lines.next().await?) {
+            return result;
+        }
+    }
 }
 
 async fn list_held(client: &Client, args: &DeadLettersArgs) -> Result<(), Error> {
@@ -49,7 +63,9 @@ async fn list_held(client: &Client, args: &DeadLettersArgs) -> Result<(), Error>
     let path = ["fusebox", "consumers", &args.consumer, "held"];
     let held: Vec<Summary> = client.send(Method::GET, &path, None).await?;
     if args.json {
-        _ = held.iter().try_for_each(|summary| writeln!(stdout(), "{}", json!(summary)));
+        _ = held
+            .iter()
+            .try_for_each(|summary| writeln!(stdout(), "{}", json_line(&json!(summary))));
     } else if held.is_empty() {
         eprintln!("No message is held.");
     } else {
@@ -74,6 +90,10 @@ impl<'a> Report<'a> {
         Self { args, progress, rows: Vec::new(), done: 0, failed: 0, notes: Vec::new() }
     }
 
+    fn is_removing(&self) -> bool {
+        matches!(self.args.action, Action::Replay | Action::Drop)
+    }
+
     /// Returns the command's result once there is nothing more to read.
     fn take(&mut self, line: Line) -> Option<Result<(), Error>> {
         let printed = match line {
@@ -88,13 +108,17 @@ impl<'a> Report<'a> {
             line => self.step(line),
         };
         self.progress.inc(1);
-        // A reader that has gone, as `head` does, ends the command quietly.
         let text = printed?;
-        self.progress.suspend(|| writeln!(stdout(), "{text}")).is_err().then_some(Ok(()))
+        let written = self.progress.suspend(|| writeln!(stdout(), "{text}"));
+        // A reader that has gone, as `head` does, ends a listing quietly. A replay or drop goes on.
+        (written.is_err() && !self.is_removing()).then_some(Ok(()))
     }
 
     fn start(&mut self, total: Option<u64>) {
-        if self.args.json || self.args.action == Action::Show || total.is_some_and(|it| it < 10) {
+        if self.args.json
+            || self.args.action == Action::Show
+            || total.is_some_and(|total| total < 10)
+        {
             return;
         }
         let (progress, template) = match total {
@@ -111,7 +135,7 @@ impl<'a> Report<'a> {
     fn step(&mut self, line: Line) -> Option<String> {
         *(if matches!(line, Line::Failed { .. }) { &mut self.failed } else { &mut self.done }) += 1;
         match line {
-            line if self.args.json => Some(line.to_json()),
+            line if self.args.json => Some(json_line(&json!(line))),
             Line::Listed(summary) => {
                 self.rows.push(summary);
                 let is_full = self.rows.len() == ROWS_IN_A_TABLE;
@@ -145,15 +169,17 @@ impl<'a> Report<'a> {
         if self.failed > 0 { Err(Error::NotReplayed(letters(self.failed))) } else { Ok(()) }
     }
 
-    fn finish(self) {
+    fn finish(self, is_success: bool) {
         self.progress.finish_and_clear();
         if !self.rows.is_empty() {
             _ = writeln!(stdout(), "{}", summary_table(self.rows));
         }
         match self.args.action {
+            // A count of none would read as an answer, before an error that says there is none.
+            _ if self.done == 0 && !is_success => {}
             Action::Replay => eprintln!("Replayed {}.", letters(self.done)),
             Action::Drop => eprintln!("Dropped {}.", letters(self.done)),
-            Action::List if self.done == 0 => eprintln!("Listed no dead letters."),
+            Action::List | Action::Show if self.done == 0 => eprintln!("Found no dead letters."),
             Action::List | Action::Show => {}
         }
         self.notes.iter().for_each(|note| eprintln!("{note}"));
@@ -162,6 +188,18 @@ impl<'a> Report<'a> {
 
 fn letters(count: u64) -> String {
     format!("{count} dead letter{}", if count == 1 { "" } else { "s" })
+}
+
+/// Also escapes the control characters that JSON allows, since a terminal acts on some of them.
+fn json_line(value: &Value) -> String {
+    let escape = |character: char| {
+        if character.is_control() {
+            format!("\\u{:04x}", u32::from(character))
+        } else {
+            character.into()
+        }
+    };
+    value.to_string().chars().map(escape).collect()
 }
 
 fn summary_table(rows: Vec<Summary>) -> String {
@@ -177,7 +215,10 @@ fn summary_table(rows: Vec<Summary>) -> String {
 
 fn shown(letter: &Whole) -> String {
     let mut lines = vec![format!("Dead letter {}", letter.id)];
-    lines.extend(letter.headers.iter().map(|(name, value)| format!("{name}: {value}")));
+    // Some brokers give headers in a new order each time.
+    let mut headers = Vec::from_iter(&letter.headers);
+    headers.sort_by_key(|(name, _)| name.to_ascii_lowercase());
+    lines.extend(headers.iter().map(|(name, value)| format!("{name}: {value}")));
     lines.push(String::new());
     lines.extend(letter.body.iter().flat_map(|body| body.lines()).map(String::from));
     lines.extend(letter.body_base64.iter().map(|body| format!("(in base64) {body}")));

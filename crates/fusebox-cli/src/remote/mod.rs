@@ -65,10 +65,13 @@ pub(crate) async fn steer(args: &BreakerArgs) -> Result<(), Error> {
     Ok(())
 }
 
-/// With its control characters escaped, so that it cannot move the cursor or forge a line.
+/// Escapes control characters, so that the text cannot move the cursor or forge a line.
 fn printable(text: &str) -> String {
-    let shown = |c: char| {
-        if matches!(c, '"' | '\'' | '\\') { c.into() } else { c.escape_debug().to_string() }
+    const KEPT: [char; 3] = ['"', '\'', '\\'];
+    // A string's `escape_debug` keeps accents and vowel marks, which a character's does not.
+    let escape = |piece: &str| {
+        let (start, kept) = piece.split_at(piece.trim_end_matches(KEPT).len());
+        format!("{}{kept}", start.escape_debug())
     };
-    text.chars().map(shown).collect()
+    text.split_inclusive(KEPT).map(escape).collect()
 }
