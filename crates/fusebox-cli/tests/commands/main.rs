@@ -7,6 +7,8 @@ mod agreement;
 mod brokers;
 mod check;
 mod consume;
+mod consumer_tls;
+mod dead_letters;
 mod demo;
 mod deploy;
 mod examples;
@@ -14,6 +16,7 @@ mod fleet;
 mod help;
 mod monitoring;
 mod policies;
+mod queues;
 #[path = "../../../fusebox-fleet/tests/behaviour/redis.rs"]
 mod redis;
 mod reload;

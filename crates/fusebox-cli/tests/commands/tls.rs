@@ -14,7 +14,7 @@ use crate::support::{
 };
 
 /// Writes a new authority, and a certificate of its for `localhost`.
-fn issue(folder: &Path) {
+pub(crate) fn issue(folder: &Path) {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
