@@ -4,9 +4,9 @@
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -81,7 +81,13 @@ impl Bench {
 
     pub(crate) fn start_fusebox(&self, core: &str, config: &str) -> Server {
         let [address, admin] = free_addresses();
-        let file = self.configure_fusebox(address, config);
+        self.configure_fusebox(address, config);
+        self.run_fusebox(core, address, admin)
+    }
+
+    /// Starts a sidecar from the file that was last written for `address`.
+    pub(crate) fn run_fusebox(&self, core: &str, address: SocketAddr, admin: SocketAddr) -> Server {
+        let file = config_file(address);
         let ports = [format!("--listen={address}"), format!("--admin={admin}")];
         let command = [env!("CARGO_BIN_EXE_fusebox"), "run", &file, &ports[0], &ports[1]];
         let mut server = self.start(core, address, &command);
@@ -89,23 +95,26 @@ impl Bench {
         server
     }
 
-    /// Writes the file of the one that listens on `address`, and gives its name.
-    pub(crate) fn configure_fusebox(&self, address: SocketAddr, config: &str) -> String {
-        let file = format!("{}.yml", address.port());
-        fs::write(self.path(&file), config).unwrap();
-        file
+    /// Writes the configuration of the sidecar that listens on `address`.
+    pub(crate) fn configure_fusebox(&self, address: SocketAddr, config: &str) {
+        fs::write(self.path(&config_file(address)), config).unwrap();
+    }
+
+    /// The standard error of every server that has listened on `address`.
+    pub(crate) fn log_path(&self, address: SocketAddr) -> PathBuf {
+        self.path(&format!("{}.log", address.port()))
     }
 
     pub(crate) fn start(&self, core: &str, address: SocketAddr, command: &[&str]) -> Server {
-        let (mut taskset, log) =
-            (Command::new("taskset"), self.path(&format!("{}.log", address.port())));
+        let log = self.log_path(address);
+        let mut taskset = Command::new("taskset");
         taskset
             .current_dir(self.0.path())
             .env("PATH", format!("{}:/usr/sbin", env::var("PATH").unwrap()))
             .args(["-c", core])
             .args(command)
             .stdout(Stdio::null())
-            .stderr(fs::File::create(&log).unwrap());
+            .stderr(fs::File::options().create(true).append(true).open(&log).unwrap());
         let server = Server { address, admin: address, process: taskset.spawn().unwrap() };
         let is_up = |_| {
             sleep(Duration::from_millis(50));
@@ -119,6 +128,10 @@ impl Bench {
         );
         server
     }
+}
+
+fn config_file(address: SocketAddr) -> String {
+    format!("{}.yml", address.port())
 }
 
 pub(crate) fn free_address() -> SocketAddr {
@@ -148,9 +161,14 @@ impl Server {
         fs::read_dir(format!("/proc/{}/fd", self.process.id())).unwrap().count()
     }
 
-    pub(crate) fn end(&mut self, signal: Signal) {
+    /// Sends `signal`, and returns the exit status. A process that outlasts a minute is killed.
+    pub(crate) fn end(&mut self, signal: Signal) -> ExitStatus {
         kill_process(Pid::from_child(&self.process), signal).unwrap();
-        self.process.wait().unwrap();
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while self.process.try_wait().unwrap().is_none() && Instant::now() < deadline {
+            sleep(Duration::from_millis(20));
+        }
+        self.process.kill().and_then(|()| self.process.wait()).unwrap()
     }
 
     fn proc_file(&self, name: &str) -> String {

@@ -1,10 +1,10 @@
 //! The sidecar's upstream and endpoint, with one fault at a time.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{io, str};
 
 use axum::body::{Body, Bytes};
 use futures_util::{StreamExt, stream};
@@ -19,9 +19,9 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::broker::is_bad;
+use crate::orders::{Kind, Order};
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Fault {
     #[default]
     None,
@@ -58,8 +58,11 @@ pub(crate) struct Service {
 #[derive(Default)]
 struct State {
     fault: Fault,
-    handled: HashSet<u64>,
+    handled: HashMap<String, Handled>,
 }
+
+/// How many times each of one consumer's orders was handled.
+pub(crate) type Handled = HashMap<Order, u64>;
 
 impl Service {
     pub(crate) async fn start() -> Self {
@@ -79,8 +82,8 @@ impl Service {
         }
     }
 
-    pub(crate) fn handled(&self) -> HashSet<u64> {
-        self.state.lock().handled.clone()
+    pub(crate) fn handled(&self, consumer: &str) -> Handled {
+        self.state.lock().handled.get(consumer).cloned().unwrap_or_default()
     }
 }
 
@@ -119,16 +122,9 @@ async fn answer(
         Fault::ClosesEarly => return Err(io::ErrorKind::ConnectionAborted.into()),
         _ => {}
     }
-    let Ok(size) = head.uri.path()[1..].parse() else {
-        let order = str::from_utf8(&body).unwrap().parse().unwrap();
-        if !is_bad(order) {
-            state.lock().handled.insert(order);
-        }
-        // One kind of bad order is turned down, and the other fails as an outage would.
-        return with(
-            if is_bad(order) { [422, 500][order as usize % 2] } else { 204 },
-            Body::empty(),
-        );
+    let path = &head.uri.path()[1..];
+    let Ok(size) = path.parse() else {
+        return Ok(handle_order(path, Order::parse(&body), &mut state.lock()));
     };
     let pause = match fault {
         Fault::BreaksOff => Duration::from_millis(1),
@@ -137,4 +133,21 @@ async fn answer(
     };
     let end = stream::once(sleep(pause)).map(|()| Err(io::Error::other("broken off")));
     with(200, Body::from_stream(stream::iter([Ok(content(size).slice(size / 2..))]).chain(end)))
+}
+
+fn handle_order(consumer: &str, order: Order, state: &mut State) -> Response<Body> {
+    let status = match order.kind {
+        Kind::Good => 204,
+        Kind::Refused => 422,
+        Kind::Failing => 500,
+    };
+    if order.kind == Kind::Good {
+        *state.handled.entry(consumer.into()).or_default().entry(order).or_default() += 1;
+    }
+    let mut response = Response::builder().status(status);
+    if order == Order::WARM_UP {
+        // An idle connection would count among the descriptors at rest.
+        response = response.header("connection", "close");
+    }
+    response.body(Body::empty()).unwrap()
 }
