@@ -22,6 +22,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use clap_complete::Generator;
+#[cfg(feature = "kafka")]
+use rdkafka as _;
 
 use crate::args::{Args, Command};
 use crate::error::Error;

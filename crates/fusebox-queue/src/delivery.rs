@@ -31,8 +31,20 @@ pub struct Envelope {
     pub count: u32,
     /// Messages of one group are handled one at a time, in the order of their arrival.
     pub group: Option<String>,
-    /// Whether the broker would drop the message if it were handed back.
-    pub is_last: bool,
+    /// Where the message stands against a limit at which the broker would drop it.
+    pub limit: DeliveryLimit,
+}
+
+/// Where a message stands against its broker's limit on deliveries.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeliveryLimit {
+    /// The broker would deliver it again, or dead-letter it itself.
+    #[default]
+    Below,
+    /// This delivery is its last, so it is dead-lettered rather than handed back.
+    Reached,
+    /// The broker has given up on it already, so it is dead-lettered at once.
+    Passed,
 }
 
 /// The failures of a message so far.

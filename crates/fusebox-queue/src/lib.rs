@@ -18,7 +18,7 @@ mod source;
 mod subscriber;
 
 pub use brokers::*;
-pub use delivery::{Delivery, Envelope, History};
+pub use delivery::{Delivery, DeliveryLimit, Envelope, History};
 pub use handler::{Failure, Handler};
 pub use headers::REASON;
 pub use intake::{Demand, Intake};

@@ -27,11 +27,17 @@ pub enum UpstreamError {
     #[error("the upstream switched protocols without being asked to")]
     UnwantedUpgrade,
     /// The connection ended before the answer did.
-    #[error("the upstream broke off: {0}")]
+    #[error("the upstream broke off: {}", with_cause(.0))]
     BrokenOff(hyper::Error),
     /// The request's own body failed, which is no fault of the upstream's.
     #[error("the request's body broke off")]
     RequestBody(#[source] hyper::Error),
+}
+
+/// The client's own text may be just "connection error", as for a TLS alert after the handshake.
+fn with_cause(error: &hyper::Error) -> String {
+    let cause = std::error::Error::source(error);
+    cause.map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
 }
 
 impl UpstreamError {

@@ -45,10 +45,13 @@ impl Rig {
         let producers = [Broker::nats().await, Broker::rabbitmq().await].map(Producer::new);
         let service = Service::start().await;
         let sidecar = Sidecar::start(&config(service.address, &producers, 16));
+        // The RabbitMQ client starts a runtime for good when it first loses a connection.
+        sleep(Duration::from_secs(1)).await;
+        producers[1].broker.restart().await;
         for producer in &producers {
             producer.publish(Order::WARM_UP).await;
         }
-        sleep(Duration::from_secs(3)).await;
+        sleep(Duration::from_secs(10)).await;
         Self { sidecar, producers, service, broker_restarts: JoinSet::new() }
     }
 

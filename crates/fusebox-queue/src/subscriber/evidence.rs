@@ -3,6 +3,9 @@
 /// A message is suspect once a good one would have failed as often less than once in this many.
 const SUSPECT_ODDS: f64 = 1e7;
 
+/// The same for a message that has long kept the others out, and so can have no more trials.
+const STUCK_ODDS: f64 = 1e3;
+
 /// The most that one trial can count for, however many other messages succeeded around it.
 const MAX_TRIAL_ODDS: f64 = 32.0;
 
@@ -12,11 +15,19 @@ const OUTAGE_CHANCE: f64 = 1e-3;
 /// About how many first attempts the usual share of failures is taken over.
 const MEMORY: f64 = 64.0;
 
-/// The first attempts that have finished so far.
+/// The first attempts so far: how many have started, have finished, and have failed.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Tally {
-    pub(super) attempts: u64,
+    pub(super) started: u64,
+    attempts: u64,
     failures: u64,
+}
+
+impl Tally {
+    /// About how many first attempts have run beside an attempt that started at `start`.
+    pub(super) fn beside(self, start: Self) -> u64 {
+        (self.started - start.started).max(self.attempts - start.attempts)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -65,15 +76,21 @@ pub(super) struct Odds {
 }
 
 impl Odds {
-    /// For a first attempt that started at this tally, and has failed. It is no witness of itself.
-    pub(super) fn new(start: Tally) -> Self {
-        let since = Tally { attempts: start.attempts + 1, failures: start.failures + 1 };
-        Self { odds: 1.0, since }
+    /// For a message whose first attempt started at this tally. If that attempt `is_tallied`, it is
+    /// no witness of its own message.
+    pub(super) fn new(mut start: Tally, is_tallied: bool) -> Self {
+        start.attempts += u64::from(is_tallied);
+        start.failures += u64::from(is_tallied);
+        Self { odds: 1.0, since: start }
     }
 
     /// Leaves out the first attempts up to `now`, which are too old to speak for the next trial.
     pub(super) fn skip_to(&mut self, now: Tally) {
         self.since = now;
+    }
+
+    pub(super) fn suffice_when_stuck(&self) -> bool {
+        self.odds >= STUCK_ODDS
     }
 
     /// Counts a failed trial that started at this tally. Says whether the message is now suspect,

@@ -11,11 +11,15 @@ use crate::{Failure, Settings};
 const MIN_HOLD_TIME: Duration = Duration::from_secs(30);
 /// Shorter, since the messages behind an ordered one wait as long as it is held.
 const MIN_ORDERED_HOLD_TIME: Duration = Duration::from_secs(5);
+/// Most outages are over in this time, so a message that still blocks others is judged on less.
+const STUCK_TIME: Duration = Duration::from_secs(300);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     First,
+    /// The first attempt at a message that was [set aside](super::schedule::Schedule::set_aside).
+    Deferred,
     /// An attempt after a random number of first attempts. Its failure adds to the odds.
     Trial,
     /// An attempt after a wait. Its failure may be a strike.
@@ -49,6 +53,7 @@ pub(super) struct Situation {
     /// Few more messages may be held.
     pub(super) is_nearly_full: bool,
     pub(super) is_full: bool,
+    pub(super) is_probe: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -57,11 +62,12 @@ pub(super) struct Held {
     /// The number of the first turn to start after its first failure.
     pub(super) since_turn: u64,
     pub(super) odds: Odds,
+    first_error: ErrorType,
     /// The error that made it suspect. Another error may be an outage's, and earns no strike.
     suspected_of: Option<ErrorType>,
     strikes: u32,
     waits: u32,
-    /// How many first attempts must have finished before its next trial.
+    /// How many first attempts must have started before its next trial.
     pub(super) trial_at: Option<u64>,
     pub(super) retry_at: Time,
     /// The end of the wait that the endpoint asked for, which holds for a probe too.
@@ -72,18 +78,21 @@ pub(super) struct Held {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
     NeedsTrial,
-    NeedsRetry,
+    /// The endpoint has asked for a wait.
+    NeedsWait,
+    NeedsStrike,
     /// It has all its strikes, and lacks only the minimum hold time.
     StruckOut,
     DeadLetter,
 }
 
 impl Held {
-    pub(super) fn new(first: Turn, since_turn: u64, now: Time) -> Self {
+    pub(super) fn new(first: Turn, error: &ErrorType, since_turn: u64, now: Time) -> Self {
         Self {
             since: now,
             since_turn,
-            odds: Odds::new(first.tally),
+            odds: Odds::new(first.tally, first.kind == Kind::First),
+            first_error: error.clone(),
             suspected_of: None,
             strikes: 0,
             waits: 0,
@@ -113,28 +122,31 @@ impl Held {
         if let Some(wait) = failure.retry_after() {
             self.not_before = now + wait.clamp(interval.min(MAX_RETRY_AFTER), MAX_RETRY_AFTER);
             self.retry_at = self.not_before;
-            return Verdict::NeedsRetry;
+            return Verdict::NeedsWait;
         }
         if turn.kind == Kind::Trial && self.odds.add_failed_trial(turn.tally) {
             self.suspected_of = Some(failure.error_type.clone());
             self.retry_at = now + interval;
-            return Verdict::NeedsRetry;
-        }
-        if self.suspected_of.as_ref() != Some(&failure.error_type) {
-            return Verdict::NeedsTrial;
+            return Verdict::NeedsStrike;
         }
 
         let default = if situation.is_ordered { MIN_ORDERED_HOLD_TIME } else { MIN_HOLD_TIME };
         let held_until = self.since + settings.min_hold_time.unwrap_or(default);
-        // A suspect that keeps the others out would wait for ever to see them succeed.
+        // A message that keeps the others out would wait for ever to see them succeed.
         let blocks_others = (situation.is_ordered || situation.is_full) && now >= held_until;
+        let is_stuck = blocks_others && now - self.since >= STUCK_TIME;
+        let is_suspect = self.suspected_of.as_ref() == Some(&failure.error_type)
+            || is_stuck && self.odds.suffice_when_stuck() && self.first_error == failure.error_type;
+        if !is_suspect {
+            return Verdict::NeedsTrial;
+        }
         if turn.kind == Kind::Trial || !(situation.others_succeed || blocks_others) {
-            return Verdict::NeedsRetry;
+            return Verdict::NeedsStrike;
         }
         self.strikes = self.strikes.saturating_add(1);
         if self.strikes < settings.max_strikes.get() {
             self.retry_at = now + interval;
-            Verdict::NeedsRetry
+            Verdict::NeedsStrike
         } else if now < held_until {
             self.retry_at = self.retry_at.min(held_until);
             Verdict::StruckOut

@@ -8,6 +8,9 @@ use crate::intake::MAX_WAITING_BYTES;
 
 /// Messages are fetched ahead for about this much work, so that a slow handler hoards none.
 const PERIOD: Duration = Duration::from_millis(100);
+/// A ramp ends after this many attempts for each unit of concurrency. Otherwise a steady share of
+/// bad messages would keep halving it.
+const MAX_RAMP_ROUNDS: usize = 8;
 const MAX_AHEAD: usize = 1024;
 /// The aim, by the size of recent messages. More than this was slower with messages of 100 KB.
 const MAX_BYTES_AHEAD: usize = MAX_WAITING_BYTES / 2;
@@ -16,6 +19,7 @@ const MAX_BYTES_AHEAD: usize = MAX_WAITING_BYTES / 2;
 pub(super) struct Pace {
     /// After a probe, the concurrency so far and the successes at it.
     ramp: Option<(usize, usize)>,
+    ramp_attempts: usize,
     period_end: Time,
     /// In this period, and in the one before.
     successes: [usize; 2],
@@ -26,7 +30,16 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn start_ramp(&mut self) {
-        (self.ramp, self.successes) = (Some((1, 0)), [0; 2]);
+        self.ramp = Some((1, 0));
+        self.ramp_attempts = 0;
+        self.successes = [0; 2];
+    }
+
+    pub(super) fn attempted(&mut self, limit: usize) {
+        self.ramp_attempts += 1;
+        if self.ramp_attempts >= limit * MAX_RAMP_ROUNDS {
+            self.ramp = None;
+        }
     }
 
     pub(super) fn concurrency(&self, limit: usize) -> usize {

@@ -9,22 +9,26 @@ use super::evidence::FirstAttempts;
 use super::held::{Held, Key, Kind, Situation, Turn, Verdict};
 use crate::{Failure, Settings};
 
-/// How many first attempts pass between a message's trials. It is random, so that no message keeps
+/// How many first attempts start between a message's trials. It is random, so that no message keeps
 /// meeting the one dead server behind a round-robin balancer.
 const TRIAL_GAP: RangeInclusive<u64> = 10..=20;
 
 /// The gap where first attempts are scarce. A verdict then takes fewer of them, and more trials.
 const SHORT_TRIAL_GAP: RangeInclusive<u64> = 1..=3;
 
+const MAX_TRIAL_GAP: u64 = 64;
+
 #[derive(Debug)]
 pub(super) struct Schedule {
     pub(super) settings: Settings,
     fresh: VecDeque<Key>,
+    deferred: VecDeque<Key>,
     held: BTreeMap<Key, Held>,
     /// The held messages that are not running, in each order in which they may be picked.
     by_trial: BTreeSet<(u64, Key)>,
     by_retry: BTreeSet<(Time, Key)>,
     by_last_turn: BTreeSet<(u64, Key)>,
+    suspects: BTreeSet<Key>,
     /// The waiting messages that have all their strikes, oldest first.
     struck_out: BTreeSet<Key>,
     /// The messages whose next strike is their last, since they must make room.
@@ -48,10 +52,12 @@ impl Schedule {
         Self {
             settings,
             fresh: VecDeque::new(),
+            deferred: VecDeque::new(),
             held: BTreeMap::new(),
             by_trial: BTreeSet::new(),
             by_retry: BTreeSet::new(),
             by_last_turn: BTreeSet::new(),
+            suspects: BTreeSet::new(),
             struck_out: BTreeSet::new(),
             making_room: BTreeSet::new(),
             first_attempts: FirstAttempts::default(),
@@ -71,11 +77,27 @@ impl Schedule {
         self.fresh.len()
     }
 
+    pub(super) fn deferred(&self) -> usize {
+        self.deferred.len()
+    }
+
+    pub(super) fn has_suspects(&self) -> bool {
+        !self.suspects.is_empty()
+    }
+
+    /// Puts the next new message behind the others if it `was_delivered` before. After a restart,
+    /// the bad messages that were held come back in a run, and each would fail as a probe.
+    pub(super) fn set_aside(&mut self, was_delivered: impl Fn(Key) -> bool) -> Option<Key> {
+        let key = self.fresh.pop_front_if(|key| was_delivered(*key))?;
+        self.deferred.push_back(key);
+        Some(key)
+    }
+
     pub(super) fn suggests_outage(&self) -> bool {
         self.first_attempts.suggest_outage()
     }
 
-    /// When a held message is next due, if no more first attempts finish.
+    /// When a held message is next due, if no more first attempts start.
     pub(super) fn next_retry(&self) -> Option<Time> {
         self.by_retry.first().map(|(at, _)| *at)
     }
@@ -84,14 +106,16 @@ impl Schedule {
         self.pick(now).is_some()
     }
 
-    /// Trials go first. Retries and new messages take turns, so that neither starves the other.
+    /// Trials go first. Old and new messages take turns, so that neither starves the other.
     fn pick(&self, now: Time) -> Option<(Key, Kind)> {
-        let trial = self.by_trial.first().filter(|due| due.0 <= self.first_attempts.tally.attempts);
+        let trial = self.by_trial.first().filter(|due| due.0 <= self.first_attempts.tally.started);
         let trial = trial.map(|(_, key)| (*key, Kind::Trial));
         let retry = self.by_retry.first().filter(|(at, _)| *at <= now);
         let retry = retry.map(|(_, key)| (*key, Kind::Retry));
+        let old = self.deferred.front().map(|key| (*key, Kind::Deferred)).or(retry);
         let fresh = self.fresh.front().map(|key| (*key, Kind::First));
-        trial.or(if self.latest_kind == Kind::Retry { fresh.or(retry) } else { retry.or(fresh) })
+        let is_turn_of_fresh = matches!(self.latest_kind, Kind::Retry | Kind::Deferred);
+        trial.or(if is_turn_of_fresh { fresh.or(old) } else { old.or(fresh) })
     }
 
     pub(super) fn next(&mut self, now: Time) -> Option<Turn> {
@@ -103,26 +127,37 @@ impl Schedule {
         self.pick_probe(now, may_be_held).is_some()
     }
 
-    /// A new message, or else, if `may_be_held`, the one that was tried longest ago.
+    /// A new message or else, if `may_be_held`, one that was set aside, or the held one that was
+    /// tried longest ago.
     fn pick_probe(&self, now: Time, may_be_held: bool) -> Option<(Key, Kind)> {
         let is_allowed = |key: &Key| self.held.get(key).is_some_and(|held| held.not_before <= now);
-        let held = || {
-            let keys = self.by_last_turn.iter().map(|(_, key)| *key);
-            keys.take_while(|_| may_be_held).find(is_allowed).map(|key| (key, Kind::Retry))
+        let held = || self.by_last_turn.iter().map(|(_, key)| *key).find(is_allowed);
+        let old = || match self.deferred.front() {
+            _ if !may_be_held => None,
+            Some(key) => Some((*key, Kind::Deferred)),
+            None => held().map(|key| (key, Kind::Retry)),
         };
-        self.fresh.front().map(|key| (*key, Kind::First)).or_else(held)
+        self.fresh.front().map(|key| (*key, Kind::First)).or_else(old)
     }
 
     pub(super) fn next_probe(&mut self, now: Time, may_be_held: bool) -> Option<Turn> {
+        // Bad messages come back first, so a later one makes a better probe.
+        if self.fresh.is_empty() && may_be_held && !self.deferred.is_empty() {
+            let picked = self.deferred.remove(self.random.usize(..self.deferred.len()))?;
+            self.deferred.push_front(picked);
+        }
         let (key, kind) = self.pick_probe(now, may_be_held)?;
         Some(self.start(key, kind))
     }
 
     fn start(&mut self, key: Key, kind: Kind) -> Turn {
-        if kind == Kind::First {
-            self.fresh.pop_front();
-        } else {
-            self.unlist(key);
+        match kind {
+            Kind::First => {
+                self.fresh.pop_front();
+                self.first_attempts.tally.started += 1;
+            }
+            Kind::Deferred => drop(self.deferred.pop_front()),
+            Kind::Trial | Kind::Retry => self.unlist(key),
         }
         self.turns += 1;
         self.latest_kind = kind;
@@ -132,7 +167,7 @@ impl Schedule {
     /// Makes the oldest messages that have all their strikes due for a last attempt. Several go at
     /// once, so that fetching does not stop and start for each.
     pub(super) fn make_room(&mut self, now: Time) {
-        if !self.making_room.is_empty() {
+        if self.struck_out.is_empty() || !self.making_room.is_empty() {
             return;
         }
         let count = self.held.len().div_ceil(16);
@@ -147,9 +182,11 @@ impl Schedule {
 
     /// Takes out the messages that are not running, and of which `is_picked` holds.
     pub(super) fn take_waiting(&mut self, is_picked: impl Fn(Key) -> bool) -> Vec<Key> {
-        let waiting = self.by_last_turn.iter().map(|(_, key)| key).chain(&self.fresh);
+        let waiting =
+            self.by_last_turn.iter().map(|(_, key)| key).chain(&self.fresh).chain(&self.deferred);
         let picked: BTreeSet<Key> = waiting.copied().filter(|key| is_picked(*key)).collect();
         self.fresh.retain(|key| !picked.contains(key));
+        self.deferred.retain(|key| !picked.contains(key));
         for key in &picked {
             self.unlist(*key);
             self.forget(*key);
@@ -161,6 +198,7 @@ impl Schedule {
     pub(super) fn put_back(&mut self, turn: Turn) {
         match self.held.remove(&turn.key) {
             Some(held) => self.list(turn.key, held),
+            None if turn.kind == Kind::Deferred => self.deferred.push_front(turn.key),
             None => self.fresh.push_front(turn.key),
         }
     }
@@ -168,6 +206,7 @@ impl Schedule {
     /// For a message that is not listed, and will have no more turns.
     pub(super) fn forget(&mut self, key: Key) {
         self.held.remove(&key);
+        self.suspects.remove(&key);
         self.making_room.remove(&key);
     }
 
@@ -181,13 +220,18 @@ impl Schedule {
         self.rejected_in_a_row = 0;
     }
 
-    /// Once a later message has succeeded, a message's failures say nothing of the dependency.
-    pub(super) fn counts_against_breaker(&self, key: Key) -> bool {
-        self.held.get(&key).is_none_or(|held| self.latest_good_turn < held.since_turn)
+    /// Once a later message has succeeded, a message's failures say nothing of the dependency. A
+    /// message that was set aside runs only after such a success, or as a probe.
+    pub(super) fn counts_against_breaker(&self, turn: Turn, is_probe: bool) -> bool {
+        match self.held.get(&turn.key) {
+            Some(held) => self.latest_good_turn < held.since_turn,
+            None => turn.kind != Kind::Deferred || is_probe,
+        }
     }
 
     pub(super) fn failed(&mut self, turn: Turn, failure: &Failure, situation: Situation) -> Fate {
-        let counts_against_breaker = self.counts_against_breaker(turn.key);
+        let counts_against_breaker = self.counts_against_breaker(turn, situation.is_probe);
+        self.suspects.remove(&turn.key);
         let earlier = self.held.remove(&turn.key);
         let must_make_room = self.making_room.remove(&turn.key);
         if failure.blames_message && self.rejected_in_a_row < self.settings.max_rejected_in_a_row {
@@ -197,13 +241,17 @@ impl Schedule {
         if turn.kind == Kind::First {
             self.first_attempts.failed();
         }
-        let mut held = earlier.unwrap_or_else(|| Held::new(turn, self.turns + 1, situation.now));
+        let since_turn = if counts_against_breaker { self.turns + 1 } else { 0 };
+        let new = || Held::new(turn, &failure.error_type, since_turn, situation.now);
+        let mut held = earlier.unwrap_or_else(new);
         let verdict = held.fail(turn, failure, situation, &self.settings);
         let is_dead_letter =
             verdict == Verdict::DeadLetter || verdict == Verdict::StruckOut && must_make_room;
         if !is_dead_letter {
             let needs_trial = verdict == Verdict::NeedsTrial;
             held.trial_at = needs_trial.then(|| self.plan_trial(&mut held, turn, situation));
+            let is_suspect = matches!(verdict, Verdict::NeedsStrike | Verdict::StruckOut);
+            self.suspects.extend(is_suspect.then_some(turn.key));
             self.struck_out.extend((verdict == Verdict::StruckOut).then_some(turn.key));
             self.list(turn.key, held);
         }
@@ -214,12 +262,15 @@ impl Schedule {
         // A retry that came before the trial shows that there is little traffic.
         let is_scarce =
             situation.is_ordered || situation.is_nearly_full || turn.kind == Kind::Retry;
-        let gap = self.random.u64(if is_scarce { SHORT_TRIAL_GAP } else { TRIAL_GAP });
-        let trial_at = self.first_attempts.tally.attempts + gap;
+        let gaps = if is_scarce { SHORT_TRIAL_GAP } else { TRIAL_GAP };
+        // Where many attempts start together, the trial may take any place among them.
+        let tally = self.first_attempts.tally;
+        let longest = tally.beside(turn.tally).clamp(*gaps.end(), MAX_TRIAL_GAP);
+        let trial_at = tally.started + self.random.u64(*gaps.start()..=longest);
         match (turn.kind, held.trial_at) {
             (Kind::Retry, Some(planned)) => return planned.min(trial_at),
             (Kind::Retry, None) => held.odds.skip_to(turn.tally),
-            (Kind::First | Kind::Trial, _) => {}
+            (Kind::First | Kind::Deferred | Kind::Trial, _) => {}
         }
         trial_at
     }

@@ -29,7 +29,7 @@ struct Entry<R> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
-    /// An earlier message of its group is not settled.
+    /// It is set aside, or an earlier message of its group is not settled.
     Blocked,
     Waiting,
     Started,
@@ -116,7 +116,7 @@ impl<R> Unacked<R> {
         if entry.state != State::Held {
             self.amounts[entry.state as usize].subtract(entry.size);
             self.amounts[state as usize].add(entry.size);
-            self.ever_held += u64::from(state == State::Held);
+            self.ever_held += u64::from(matches!(state, State::Held | State::Blocked));
             entry.state = state;
         }
         Some(&entry.delivery)

@@ -5,8 +5,11 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use fusebox::breaker::{Consecutive, State};
+use fusebox::component::Component;
 use fusebox::{Breaker, ErrorType};
-use fusebox_queue::{Failure, Message, Monitor, REASON, Settings, Source, Subscriber};
+use fusebox_queue::dead_letters::{DeadLetterQueue, Letter, Pass, Selection, Skipped};
+use fusebox_queue::headers::{CONSUMER, DELIVERY_COUNT, FIRST_FAILED, IDEMPOTENCY_KEY, SUBJECT};
+use fusebox_queue::{Failure, Message, Metrics, Monitor, REASON, Settings, Source, Subscriber};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -18,7 +21,7 @@ const TRIP_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// A queue whose broker gives up on a message after three deliveries.
 pub(crate) trait Queue {
-    type Source: Source + 'static;
+    type Source: Source + DeadLetterQueue + 'static;
 
     fn source(&self) -> Self::Source;
 
@@ -29,6 +32,12 @@ pub(crate) trait Queue {
     async fn dead_letters(&self) -> Vec<Message>;
 
     async fn accept_dead_letters(&self, accepts: bool);
+
+    /// The subject, routing key or topic that `publish` uses.
+    fn subject(&self) -> Option<&str>;
+
+    /// Stores a dead letter in the first format, with `Tenant: a` and a reason and nothing else.
+    async fn publish_old_letter(&self, body: &str);
 }
 
 pub(crate) fn bodies(prefix: &str, count: usize) -> Vec<String> {
@@ -40,6 +49,8 @@ pub(crate) struct Service {
     pub(crate) failing_percent: AtomicU32,
     attempts: Mutex<Vec<Instant>>,
     pub(crate) handled: Mutex<Vec<String>>,
+    /// What each attempt was given.
+    pub(crate) seen: Mutex<Vec<Message>>,
 }
 
 /// A subscriber in a task of its own.
@@ -56,6 +67,15 @@ impl Service {
     }
 
     pub(crate) fn subscribe(self: &Arc<Self>, queue: &impl Queue, concurrency: usize) -> Running {
+        self.subscribe_as("orders", queue, concurrency)
+    }
+
+    fn subscribe_as(
+        self: &Arc<Self>,
+        name: &str,
+        queue: &impl Queue,
+        concurrency: usize,
+    ) -> Running {
         let breaker =
             Breaker::builder("b").rule(Consecutive { failures: 3 }).open_wait(TRIP_TIMEOUT);
         let (breaker, concurrency) =
@@ -67,7 +87,7 @@ impl Service {
             ..Settings::default()
         };
         let subscriber =
-            Subscriber::new(queue.source(), breaker.clone()).settings(settings).seed(1);
+            Subscriber::new(queue.source(), breaker.clone()).name(name).settings(settings).seed(1);
         let (service, (stop, stopped), monitor) =
             (self.clone(), oneshot::channel(), subscriber.monitor());
         let handler = move |message| service.clone().handle(message);
@@ -78,6 +98,7 @@ impl Service {
 
     async fn handle(self: Arc<Self>, message: Message) -> Result<(), Failure> {
         assert_eq!(message.header("tenant"), Some(&b"a"[..]));
+        self.seen.lock().push(message.clone());
         let body = String::from_utf8(message.body.into()).unwrap();
         let attempt = {
             let mut attempts = self.attempts.lock();
@@ -98,7 +119,10 @@ impl Service {
 
     pub(crate) async fn has_handled(&self, count: usize) {
         let distinct = || self.handled.lock().iter().collect::<BTreeSet<_>>().len();
-        until(|| distinct() >= count, || format!("{} of {count} were handled", distinct())).await;
+        let latest = || self.handled.lock().last().cloned();
+        let complaint =
+            || format!("{} of {count} were handled, last {:.20?}", distinct(), latest());
+        until(|| distinct() >= count, complaint).await;
     }
 }
 
@@ -106,6 +130,20 @@ impl Running {
     pub(crate) async fn stop(self) {
         drop(self.stop);
         self.task.await.unwrap();
+    }
+
+    pub(crate) async fn crash(self) {
+        self.task.abort();
+        _ = self.task.await;
+    }
+
+    pub(crate) async fn reaches(&self, holds: impl Fn(Metrics) -> bool) {
+        until(|| holds(self.monitor.metrics()), || format!("{:?}", self.monitor.metrics())).await;
+    }
+
+    pub(crate) async fn reports(&self, text: &str) {
+        let summary = || self.monitor.snapshot().summary;
+        until(|| summary().contains(text), summary).await;
     }
 }
 
@@ -130,6 +168,7 @@ pub(crate) async fn holds<Q: Queue>(new: impl AsyncFn(&'static str) -> Q) {
         Box::pin(async { survives_a_stop_and_a_crash(new("crash").await).await }),
         Box::pin(async { keeps_a_refused_dead_letter(new("refused").await).await }),
         Box::pin(async { gives_a_slow_handler_no_duplicate(new("slow").await).await }),
+        Box::pin(async { replays_its_own_dead_letters(new("replay").await).await }),
     );
 }
 
@@ -234,6 +273,111 @@ async fn gives_a_slow_handler_no_duplicate(queue: impl Queue) {
     service.has_handled(1).await;
     running.stop().await;
     assert_eq!(service.attempts.lock().len(), 1);
+}
+
+pub(crate) fn text<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
+    message.header(name).map(|value| str::from_utf8(value).unwrap())
+}
+
+/// One pass of the consumer `orders`, which removes the letters whose bodies are listed.
+pub(crate) async fn pass(
+    queue: &impl Queue,
+    selection: Selection,
+    removed: &[&str],
+) -> (Vec<Letter>, Skipped) {
+    let mut pass = Pass::open(&queue.source(), "orders", selection).await.unwrap();
+    let mut letters = Vec::new();
+    while let Some(letter) = pass.next().await.unwrap() {
+        if removed.iter().any(|body| *body == letter.message.body) {
+            pass.remove().await.unwrap();
+        }
+        letters.push(letter);
+    }
+    letters.sort_by_key(|letter| letter.message.body.clone());
+    (letters, pass.close().await.unwrap())
+}
+
+async fn replays_its_own_dead_letters(queue: impl Queue) {
+    let service = Service::failing(0);
+    queue.publish_old_letter("old").await;
+    for (name, bodies) in [("billing", vec!["400-theirs".into()]), ("orders", bodies("400-", 3))] {
+        let count = bodies.len() as u64;
+        queue.publish(bodies).await;
+        let running = service.subscribe_as(name, &queue, 1);
+        running.reaches(|metrics| metrics.dead_lettered == count).await;
+        running.stop().await;
+    }
+    let bodies =
+        |letters: &[Letter]| Vec::from_iter(letters.iter().map(|it| it.message.body.clone()));
+    let (listed, skipped) = pass(&queue, Selection::OwnAndUnnamed, &[]).await;
+    assert_eq!(bodies(&listed), ["400-0", "400-1", "400-2", "old"]);
+    assert_eq!(skipped.of_others, 1);
+
+    let first = service.seen.lock().iter().find(|it| it.body == "400-0").cloned().unwrap();
+    let replayed = listed[0].for_replay();
+    for message in [&first, &replayed] {
+        assert_eq!(
+            (text(message, SUBJECT), text(message, DELIVERY_COUNT)),
+            (queue.subject(), Some("1"))
+        );
+    }
+    assert_eq!(text(&replayed, IDEMPOTENCY_KEY), Some(&*first.id));
+    assert_eq!((text(&replayed, "Tenant"), text(&replayed, CONSUMER)), (Some("a"), None));
+    assert!(text(&listed[0].message, FIRST_FAILED).unwrap().parse::<jiff::Timestamp>().is_ok());
+
+    let (own, skipped) = pass(&queue, Selection::Own, &["400-0", "400-2"]).await;
+    assert_eq!((own.len(), skipped.unnamed), (3, 1));
+    let (left, _) = pass(&queue, Selection::OwnAndUnnamed, &[]).await;
+    assert_eq!(bodies(&left), ["400-1", "old"]);
+    let ids = Selection::Ids([0, 3].map(|index| listed[index].id.clone()).into());
+    let (by_id, skipped) = pass(&queue, ids, &["old"]).await;
+    assert_eq!(
+        (bodies(&by_id), skipped.missing),
+        (vec!["old".into()], [listed[0].id.clone()].into())
+    );
+    assert_eq!(bodies(&pass(&queue, Selection::OwnAndUnnamed, &["400-1"]).await.0), ["400-1"]);
+    assert_eq!(pass(&queue, Selection::OwnAndUnnamed, &[]).await.0, []);
+}
+
+/// A subscriber is stopped, or crashes, several times during one outage. Returns the service once
+/// it has handled all 40 messages but for those that `dead` counts.
+pub(crate) async fn restarts_in_an_outage(
+    queue: &impl Queue,
+    restarts: usize,
+    crashes: bool,
+    dead: impl AsyncFn() -> usize,
+) -> Arc<Service> {
+    queue.publish(bodies("good", 40)).await;
+    let service = Service::failing(100);
+    for _ in 0..restarts {
+        let running = service.subscribe(queue, 16);
+        let has_ended = async || dead().await == 40;
+        while running.monitor.metrics().failures < 3 && !has_ended().await {
+            sleep(Duration::from_millis(10)).await;
+        }
+        if crashes { running.crash().await } else { running.stop().await }
+    }
+    service.failing_percent.store(0, Relaxed);
+    let running = service.subscribe(queue, 16);
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while dead().await + service.handled.lock().len() < 40 {
+        assert!(Instant::now() < deadline, "only {:?} were handled", service.handled.lock());
+        sleep(Duration::from_millis(10)).await;
+    }
+    running.stop().await;
+    service
+}
+
+/// Small messages set a fast pace, and large ones that take long then follow. Returns the subscriber
+/// once the large ones fill its concurrency.
+pub(crate) async fn meets_large_messages(queue: &impl Queue) -> (Arc<Service>, Running) {
+    let large = (0..100).map(|number| format!("slow{number}{}", " ".repeat(1_000_000)));
+    queue.publish(bodies("good", 3000).into_iter().chain(large).collect()).await;
+    let service = Service::failing(0);
+    let running = service.subscribe(queue, 4);
+    service.has_handled(3000).await;
+    running.reaches(|metrics| metrics.running == 4).await;
+    (service, running)
 }
 
 /// The subscriber starts before the broker does, and the broker later restarts under held messages.

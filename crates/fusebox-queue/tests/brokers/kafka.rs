@@ -2,17 +2,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fusebox::breaker::State;
-use fusebox_queue::Message;
-use fusebox_queue::kafka::{Kafka, Options};
+use fusebox_queue::kafka::{Kafka, Options, TOMBSTONE};
+use fusebox_queue::{Message, REASON};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::{Header, Headers, OwnedHeaders};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{DefaultProducerContext, FutureProducer, FutureRecord};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::time::sleep;
 
-use crate::contract::{self, Queue, Service, bodies, until};
+use crate::contract::{self, Queue, Service, bodies, text, until};
 
 const PARTITIONS: i32 = 8;
 const POLL_LIMIT: Duration = Duration::from_secs(4);
@@ -47,6 +49,45 @@ impl Topic {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.options.brokers).set("enable.metrics.push", "false");
         config
+    }
+
+    async fn send(&self, record: FutureRecord<'_, str, str>) {
+        let producer: FutureProducer = self.client().create().unwrap();
+        producer.send(record, Duration::ZERO).await.unwrap();
+    }
+
+    /// Appends a transaction's commit marker to partition 0, which the mock cluster never does.
+    async fn append_marker(&self) {
+        let record = [&[32, 0, 0, 0, 8, 0, 0, 0, 1, 12][..], &[0; 6], &[0]].concat();
+        let is_transactional_control = 0x30_i16.to_be_bytes();
+        let producer = [[0; 8], [0; 8], (-1_i64).to_be_bytes()].concat();
+        let batch = [
+            &[0, 0, 0, 0, 2, 0, 0, 0, 0][..],
+            &is_transactional_control,
+            &[0; 4],
+            &producer,
+            &[0xff; 6],
+            &[0, 0, 0, 1],
+            &record,
+        ]
+        .concat();
+        let sized = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
+        let records = sized(&[&[0; 8][..], &sized(&batch)].concat());
+        // Produce version 3, with no client id or transaction, and `acks` of 1.
+        let header = [0, 0, 0, 3, 0, 0, 0, 1, 0xff, 0xff, 0xff, 0xff, 0, 1, 0, 0, 1, 0];
+        let topic = [&[0, 0, 0, 1, 0, 6][..], b"orders", &[0, 0, 0, 1, 0, 0, 0, 0]].concat();
+        let mut socket = TcpStream::connect(&self.options.brokers).await.unwrap();
+        socket.write_all(&sized(&[&header[..], &topic, &records].concat())).await.unwrap();
+        socket.read_u32().await.unwrap();
+    }
+
+    /// The group's offset in partition 0, and the partition's end.
+    fn position(&self) -> (Offset, i64) {
+        let client: BaseConsumer = self.client().set("group.id", "g").create().unwrap();
+        let mut list = TopicPartitionList::new();
+        list.add_partition("orders", 0);
+        let committed = client.committed_offsets(list, POLL_LIMIT).unwrap().elements()[0].offset();
+        (committed, client.fetch_watermarks("orders", 0, POLL_LIMIT).unwrap().1)
     }
 }
 
@@ -101,6 +142,17 @@ impl Queue for Topic {
         };
         self.cluster.topic_error("dead", if accepts { NONE } else { UNKNOWN }).unwrap();
     }
+
+    fn subject(&self) -> Option<&str> {
+        Some("orders")
+    }
+
+    async fn publish_old_letter(&self, body: &str) {
+        let headers = [("Tenant", "a"), (REASON, "HTTP:400")].into_iter();
+        let headers = headers.map(|(key, value)| Header { key, value: Some(value) });
+        let headers = headers.fold(OwnedHeaders::new(), OwnedHeaders::insert);
+        self.send(FutureRecord::to("dead").payload(body).headers(headers)).await;
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -133,6 +185,34 @@ async fn it_keeps_order_through_a_long_pause_a_rebalance_and_a_broker_restart() 
     for partition in 0..PARTITIONS {
         assert!(handled.iter().filter(|it| *it % PARTITIONS == partition).is_sorted());
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_offset_passes_a_transactions_marker_but_not_a_held_record() {
+    let topic = Topic::new();
+    let service = Service::failing(100);
+    topic.publish(bodies("good", 1)).await;
+    topic.append_marker().await;
+    let running = service.subscribe(&topic, 1);
+    running.reaches(|metrics| metrics.failures > 8).await;
+    assert_eq!(topic.position(), (Offset::Invalid, 2));
+    service.failing_percent.store(0, Relaxed);
+    until(|| topic.position().0 == Offset::Offset(2), || format!("{:?}", topic.position())).await;
+    topic.append_marker().await;
+    until(|| topic.position().0 == Offset::Offset(3), || format!("{:?}", topic.position())).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_tombstone_is_told_from_an_empty_value() {
+    let topic = Topic::new();
+    let headers = || OwnedHeaders::new().insert(Header { key: "Tenant", value: Some("a") });
+    let record = || FutureRecord::to("orders").partition(0).key("k").headers(headers());
+    topic.send(record()).await;
+    topic.send(record().payload("")).await;
+    let service = Service::failing(0);
+    service.subscribe(&topic, 1).reaches(|metrics| metrics.handled == 2).await;
+    let seen = service.seen.lock();
+    assert_eq!([text(&seen[0], TOMBSTONE), text(&seen[1], TOMBSTONE)], [Some("true"), None]);
 }
 
 #[test]

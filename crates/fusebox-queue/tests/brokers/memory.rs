@@ -1,7 +1,7 @@
 use fusebox::Clock;
 use fusebox_queue::{Message, memory};
 
-use crate::contract::{self, LEASE, Queue};
+use crate::contract::{self, LEASE, Queue, Service};
 
 impl Queue for memory::Queue {
     type Source = Self;
@@ -22,6 +22,20 @@ impl Queue for memory::Queue {
 
     async fn accept_dead_letters(&self, accepts: bool) {
         self.refuse_dead_letters(!accepts);
+    }
+
+    fn subject(&self) -> Option<&str> {
+        None
+    }
+
+    /// The queue writes such a letter itself, at its delivery limit.
+    async fn publish_old_letter(&self, body: &str) {
+        Queue::publish(self, vec![body.into()]).await;
+        for _ in 0..3 {
+            let running = Service::failing(100).subscribe(self, 1);
+            running.reaches(|metrics| metrics.held == 1).await;
+            running.stop().await;
+        }
     }
 }
 

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fusebox::Clock;
+use fusebox::breaker::State;
 use fusebox_queue::memory::{Queue, Receipt};
 use fusebox_queue::{Delivery, Intake, Monitor, Settings, Source, SourceError, Subscriber};
 use parking_lot::Mutex;
 
-use crate::world::{STEP, World, concurrency, failing_bad_ones, secs};
+use crate::world::{STEP, World, concurrency, failing_bad_ones, health, secs};
 
 type Done = Result<(), SourceError>;
 
@@ -82,6 +83,47 @@ fn it_fetches_ahead_what_takes_50_ms_and_no_more_than_4_mib() {
 }
 
 #[test]
+fn a_redelivery_of_a_held_message_takes_its_place() {
+    let mut world = World::new(5);
+    world.publish("good", 3);
+    world.go_down();
+    let breaker = world.breaker().initial_state(State::Disabled).build().unwrap();
+    let monitor = world.start(Subscriber::new(Unrenewed(world.queue.clone()), breaker));
+    world.pass(secs(35));
+    assert_eq!((world.queue.deliveries(), monitor.metrics().held), (12, 3));
+    world.come_back();
+    world.pass(secs(30));
+    assert_eq!((world.handled(), world.queue.backlog()), (3, 0));
+}
+
+/// The queue, where renewals have no effect and nothing tells of a lease's end.
+struct Unrenewed(Queue);
+
+impl Source for Unrenewed {
+    type Receipt = Receipt;
+
+    async fn fetch(&self, intake: &Intake<Receipt>) -> Done {
+        self.0.fetch(intake).await
+    }
+
+    async fn ack(&self, receipt: &Receipt) -> Done {
+        self.0.ack(receipt).await
+    }
+
+    async fn hand_back(&self, receipt: &Receipt) -> Done {
+        self.0.hand_back(receipt).await
+    }
+
+    async fn dead_letter(&self, delivery: &Delivery<Receipt>, reason: &str) -> Done {
+        self.0.dead_letter(delivery, reason).await
+    }
+
+    fn lease(&self) -> Option<Duration> {
+        self.0.lease()
+    }
+}
+
+#[test]
 fn it_stops_fetching_ahead_at_two_failures_running_and_not_at_one() {
     for (bad, fetches_ahead) in [(1, true), (2, false)] {
         let mut world = World::new(1);
@@ -115,6 +157,7 @@ fn a_broker_that_is_away_is_tried_less_and_less_and_shows_until_it_is_back() {
             Distant::subscribe(&mut world, Line { is_cut: true, ..Line::default() });
         world.pass(secs(30));
         assert_eq!((line.lock().fetches, monitor.metrics().is_disconnected), (11, true));
+        assert!(health(&monitor).1.ends_with("could not connect: the line is cut"));
         line.lock().is_cut = false;
         world.publish("good", messages);
         world.pass(secs(seconds_to_show - 5));

@@ -2,6 +2,10 @@
 
 mod bad_messages;
 mod fetching;
+mod groups;
+mod health;
 mod outages;
+mod overdue;
 mod seeded;
+mod verdicts;
 mod world;

@@ -5,7 +5,7 @@ use fusebox::{ErrorType, Pipeline, RateLimiter, Retry};
 use fusebox_queue::memory::Queue;
 use fusebox_queue::{Settings, Subscriber};
 
-use crate::world::{STEP, TRIP_TIMEOUT, World, concurrency, secs, status};
+use crate::world::{STEP, TRIP_TIMEOUT, World, concurrency, failing_bad_ones, secs, status};
 
 #[test]
 fn after_three_failures_nothing_moves_until_one_probe() {
@@ -65,6 +65,21 @@ fn concurrency_ramps_up_after_a_probe_and_steps_back_on_failure() {
 }
 
 #[test]
+fn bad_messages_do_not_keep_the_concurrency_down_after_a_probe() {
+    let mut world = World::new(3);
+    for _ in 0..1000 {
+        world.publish("good", 3);
+        world.publish("bad", 1);
+    }
+    world.answer(failing_bad_ones(500));
+    let breaker = world.default_breaker();
+    breaker.transition_to(State::HalfOpen);
+    let monitor = world.start(Subscriber::new(world.queue.clone(), breaker).seed(1));
+    world.pass(secs(5));
+    assert_eq!(monitor.metrics().running, 16);
+}
+
+#[test]
 fn subscribers_of_one_breaker_probe_with_one_message_between_them() {
     let mut world = World::new(3);
     let rule = Rate { window: Window::Calls(4), probes: 4, ..Rate::default() };
@@ -120,18 +135,6 @@ fn a_rate_limiter_slows_it_and_fails_nothing() {
     world.publish("good", 20);
     world.pass(secs(45));
     assert_eq!((world.handled(), monitor.metrics().failures), (10, 0));
-}
-
-#[test]
-fn a_hang_is_a_failure_after_thirty_seconds_and_a_slow_handler_gets_no_duplicate() {
-    let mut world = World::new(1);
-    world.service.lock().latency = secs(45);
-    let (_, monitor) = world.subscribe(Settings::default());
-    world.publish("good", 1);
-    world.pass(secs(29));
-    monitor.reconfigure(Settings::default(), Pipeline::builder().build());
-    world.pass(secs(60));
-    assert_eq!((monitor.metrics().failures, world.handled(), world.queue.deliveries()), (1, 1, 1));
 }
 
 #[test]

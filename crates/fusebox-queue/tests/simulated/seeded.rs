@@ -1,9 +1,11 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
+use fusebox::Clock;
+use fusebox::breaker::State;
 use fusebox_queue::Subscriber;
 
-use crate::world::{World, concurrency, secs, status};
+use crate::world::{STEP, World, concurrency, secs, status};
 
 /// Bad messages always fail, and others when `fails` says so.
 fn weather(world: &World, mut fails: impl FnMut() -> bool + Send + 'static) {
@@ -67,5 +69,64 @@ fn outages_bad_messages_and_crashes_lose_nothing_and_bury_nothing_good() {
             dead.len() == 12 && dead.iter().all(|it| it.contains(" HTTP:")),
             "seed {seed}: {dead:?}"
         );
+    }
+}
+
+/// Attempts start in batches here, so a trial that always led its batch would meet one server.
+#[test]
+fn one_dead_server_buries_nothing_when_the_concurrency_is_a_multiple_of_the_servers() {
+    for (servers, dead) in [(2, 0), (2, 1), (4, 1), (16, 1), (32, 1)] {
+        let mut world = World::new(1);
+        let mut calls = 0;
+        weather(&world, move || {
+            calls += 1;
+            calls % servers == dead
+        });
+        world.publish("good", 15_000);
+        world.subscribe_by_default(concurrency(32), 1);
+        world.pass(secs(120));
+        assert_eq!((world.dead_letters(), world.handled()), (vec![], 15_000), "{servers}");
+    }
+}
+
+/// No message is bad, and every failure has one error type, so only the odds protect them.
+#[test]
+fn flapping_brownouts_and_dead_servers_bury_nothing() {
+    for seed in 0..60 {
+        let mut random = Rng::with_seed(seed);
+        let mut world = World::new(1);
+        let clock = Clock::from(&world.clock);
+        let start = clock.now();
+        let mut dice = random.fork();
+        let mut calls = 0;
+        let period = random.u128(2..60);
+        let down = random.u128(1..period);
+        let share = random.f32() * 0.9;
+        let servers = random.u32(2..25);
+        match seed % 3 {
+            0 => weather(&world, move || {
+                (clock.now() - start).as_millis() / STEP.as_millis() % period < down
+            }),
+            1 => weather(&world, move || dice.f32() < share),
+            _ => weather(&world, move || {
+                calls += 1;
+                calls % servers == 0
+            }),
+        }
+        let breaker = match random.u8(..3) {
+            0 => world.default_breaker(),
+            1 => world.breaker().open_wait(STEP * random.u32(1..20)).build().unwrap(),
+            _ => world.breaker().initial_state(State::Disabled).build().unwrap(),
+        };
+        let mut settings = concurrency(1 << random.usize(0..7));
+        settings.max_held = [20, 1000][random.usize(..2)].try_into().unwrap();
+        world.start(Subscriber::new(world.queue.clone(), breaker).settings(settings).seed(seed));
+        for _ in 0..10 {
+            world.publish("good", random.usize(0..500));
+            world.pass(secs(random.u64(1..40)));
+        }
+        weather(&world, || false);
+        world.pass(secs(300));
+        assert_eq!((world.dead_letters(), world.queue.backlog()), (vec![], 0), "seed {seed}");
     }
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use fusebox::breaker::Consecutive;
 use fusebox::clock::Time;
-use fusebox::{Breaker, Builder, Clock, ErrorType, ManualClock};
+use fusebox::component::{Component, Health};
+use fusebox::{Backoff, Breaker, Builder, Clock, ErrorType, ManualClock};
 use fusebox_queue::memory::Queue;
 use fusebox_queue::{Failure, Message, Monitor, REASON, Settings, Source, Subscriber};
 use parking_lot::Mutex;
@@ -71,6 +72,23 @@ impl World {
             .rule(Consecutive { failures: 3 })
             .open_wait(TRIP_TIMEOUT)
             .clock(&self.clock)
+    }
+
+    /// The breaker that the sidecar gives a consumer.
+    pub(crate) fn default_breaker(&self) -> Breaker {
+        let wait = Backoff::exponential(secs(1), 2.0).max(secs(30));
+        self.breaker().rule(Consecutive { failures: 10 }).open_wait(wait).build().unwrap()
+    }
+
+    pub(crate) fn subscribe_by_default(&mut self, settings: Settings, seed: u64) -> Monitor {
+        let subscriber = Subscriber::new(self.queue.clone(), self.default_breaker());
+        self.start(subscriber.settings(settings).seed(seed))
+    }
+
+    /// When each attempt at `body` started.
+    pub(crate) fn attempts_at(&self, body: &str) -> Vec<Time> {
+        let attempts = &self.service.lock().attempts;
+        attempts.iter().filter(|attempt| attempt.1 == body).map(|attempt| attempt.0).collect()
     }
 
     pub(crate) fn publish(&self, prefix: &str, count: usize) {
@@ -160,6 +178,11 @@ impl World {
         lines.sort();
         lines
     }
+}
+
+pub(crate) fn health(monitor: &Monitor) -> (Health, String) {
+    let snapshot = monitor.snapshot();
+    (snapshot.health.unwrap(), snapshot.summary)
 }
 
 pub(crate) fn status(code: u16) -> Failure {

@@ -16,7 +16,7 @@ pub use letters::Letters;
 
 use self::api::{Api, ApiError, Headers, MAX_BATCH, Received, outcome, text};
 use crate::source::Done;
-use crate::{Delivery, Envelope, Intake, Source, SourceError, headers};
+use crate::{Delivery, DeliveryLimit, Envelope, Intake, Source, SourceError, headers};
 
 const RENEWING: &str = "renew a lock in Anypoint MQ";
 
@@ -98,7 +98,7 @@ impl Anypoint {
             count: text(headers.delivery_count.clone()).parse().unwrap_or(1),
             group: headers.message_group_id.clone().or(is_fifo.then(String::new)),
             // A queue has a delivery limit only if it has a dead letter queue of its own.
-            is_last: false,
+            limit: DeliveryLimit::Below,
         };
         let locked_until = Mutex::new(Instant::now() + self.lock());
         intake.deliver_with(message, Receipt { headers, properties, locked_until }, envelope);

@@ -26,7 +26,7 @@ pub use letters::Letters;
 
 use self::poller::Shared;
 use crate::source::Done;
-use crate::{Delivery, Envelope, Intake, Message, Source, SourceError};
+use crate::{Delivery, DeliveryLimit, Envelope, Intake, Message, Source, SourceError};
 
 /// The header that holds a record's key.
 pub const KEY: &str = "Kafka-Key";
@@ -197,7 +197,7 @@ impl Source for Kafka {
                     // Kafka does not count deliveries.
                     count: 1,
                     group: Some(receipt.assignment.to_string()),
-                    is_last: false,
+                    limit: DeliveryLimit::Below,
                 };
                 intake.deliver_with(message(&receipt.record), receipt, envelope);
             }

@@ -6,8 +6,9 @@ use std::{io, thread};
 
 use event_listener::Event;
 use parking_lot::Mutex;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
@@ -25,7 +26,9 @@ pub(super) struct Shared {
 #[derive(Default)]
 pub(super) struct State {
     pub(super) partitions: Partitions,
-    pub(super) error: Option<KafkaError>,
+    pub(super) error: Option<String>,
+    /// The client's own words for its latest error, which name the broker and the cause.
+    reason: Option<String>,
     pub(super) is_fetching: bool,
     pub(super) is_closing: bool,
     has_thread: bool,
@@ -44,7 +47,7 @@ impl Shared {
             let error = config.create_with_context(member).and_then(|it| poll(&it)).err();
             let mut state = shared.state.lock();
             state.partitions.retain(|_| false);
-            (state.error, state.has_thread) = (error, false);
+            (state.error, state.has_thread) = (error.map(|error| error.to_string()), false);
             shared.changed.notify(usize::MAX);
         })?;
         state.has_thread = true;
@@ -69,7 +72,23 @@ struct Member {
     topic: String,
 }
 
-impl ClientContext for Member {}
+/// The client logs each failure to connect, many times a second. A fetch reports them instead.
+impl ClientContext for Member {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
+        if (level as i32) <= RDKafkaLogLevel::Warning as i32
+            && !["FAIL", "CONFWARN"].contains(&facility)
+        {
+            tracing::warn!("librdkafka: {facility} {text}");
+        }
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        // That all brokers are down follows each real cause.
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            self.shared.state.lock().reason = Some(reason.into());
+        }
+    }
+}
 
 impl ConsumerContext for Member {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
@@ -93,10 +112,13 @@ fn poll(consumer: &BaseConsumer<Member>) -> KafkaResult<()> {
         let polled = consumer.poll(SYNC_INTERVAL).map(|it| it.map(|record| record.detach()));
         let mut state = shared.state.lock();
         let is_full = match polled {
-            Some(Ok(record)) => state.partitions.add(record),
+            Some(Ok(record)) => {
+                state.reason = None;
+                state.partitions.add(record)
+            }
             Some(Err(error)) if consumer.client().fatal_error().is_some() => return Err(error),
             Some(Err(error)) => {
-                state.error = Some(error);
+                state.error = Some(state.reason.clone().unwrap_or_else(|| error.to_string()));
                 false
             }
             None => false,

@@ -1,13 +1,16 @@
 //! A consumer as the server describes it: its limits, and whether Fusebox can use it.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::Deserialize;
+
+use crate::DeliveryLimit;
 
 #[derive(Debug, Deserialize)]
 pub(super) struct Info {
-    /// Tells a consumer from an earlier one of the same name.
-    pub(super) created: String,
+    created: String,
     pub(super) config: Config,
     pub(super) delivered: Position,
     pub(super) ack_floor: Position,
@@ -65,8 +68,12 @@ impl Config {
         Duration::from_nanos(self.backoff.iter().copied().fold(self.ack_wait, u64::min))
     }
 
-    pub(super) fn is_last_delivery(&self, count: u32) -> bool {
-        limit(self.max_deliver).is_some_and(|limit| count as usize >= limit)
+    pub(super) fn delivery_limit(&self, count: u32) -> DeliveryLimit {
+        match limit(self.max_deliver).map(|limit| (count as usize).cmp(&limit)) {
+            None | Some(Ordering::Less) => DeliveryLimit::Below,
+            Some(Ordering::Equal) => DeliveryLimit::Reached,
+            Some(Ordering::Greater) => DeliveryLimit::Passed,
+        }
     }
 
     pub(super) fn max_unacked(&self) -> Option<usize> {
@@ -104,7 +111,19 @@ fn matches(filter: &str, subject: &str) -> bool {
         && (filter.ends_with('>') || tokens.next().is_none())
 }
 
+/// A consumer's time of creation is taken again as it is stored, so a restart changes it a little.
+const CREATION_JITTER: Duration = Duration::from_millis(20);
+
 impl Info {
+    pub(super) fn created(&self) -> Timestamp {
+        self.created.parse().unwrap_or_default()
+    }
+
+    /// Whether this is the consumer that was created at that time, or a new one of the same name.
+    pub(super) fn was_created_at(&self, time: Timestamp) -> bool {
+        self.created().duration_since(time).unsigned_abs() < CREATION_JITTER
+    }
+
     /// Why the server delivers nothing, though messages wait.
     pub(super) fn obstacle(&self) -> Option<String> {
         if self.num_pending == 0 {

@@ -114,7 +114,7 @@ impl Nats {
         let info = connection.request::<Info>(api, None).await;
         let mut current = self.consumer.lock();
         let is_gone = |known: &mut Arc<Incarnation>| match &info {
-            Ok(info) => info.created != known.created,
+            Ok(info) => !info.was_created_at(known.created),
             Err(ApiError::Refused { code, .. }) => {
                 matches!(*code, NO_SUCH_CONSUMER | NO_SUCH_STREAM)
             }
@@ -126,7 +126,7 @@ impl Nats {
         let info = info.map_err(SourceError::of(USING))?;
         let consumer = current.get_or_insert_with(|| {
             Arc::new(Incarnation {
-                created: info.created.clone(),
+                created: info.created(),
                 config: Mutex::default(),
                 is_gone: AtomicBool::new(false),
                 confirmed_at: Mutex::new(Instant::now()),

@@ -31,7 +31,9 @@ pub(super) struct Puller<'a> {
     connection: &'a Connection,
     receiver: &'a Receiver<'a>,
     next: Subject,
-    inbox: Subject,
+    /// Each pull's reply subject is this and its number.
+    inbox: String,
+    pulls: u64,
     responses: Subscriber,
     /// The highest sequences received so far.
     latest: Position,
@@ -66,13 +68,14 @@ impl<'a> Puller<'a> {
     ) -> Result<Self, SourceError> {
         let options = receiver.options;
         let next = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{}", options.stream, options.consumer);
-        let inbox = Subject::from(connection.client.new_inbox());
-        let responses = connection.client.subscribe(inbox.clone()).await;
+        let inbox = connection.client.new_inbox();
+        let responses = connection.client.subscribe(format!("{inbox}.*")).await;
         Ok(Self {
             connection,
             receiver,
             next: next.into(),
             inbox,
+            pulls: 0,
             responses: responses.map_err(SourceError::of(DOING))?,
             latest,
             is_alone: true,
@@ -90,7 +93,9 @@ impl<'a> Puller<'a> {
         let asked_at = Instant::now();
         let client = &self.connection.client;
         let request = request.to_string().into();
-        let sent = client.publish_with_reply(self.next.clone(), self.inbox.clone(), request);
+        self.pulls += 1;
+        let inbox = Subject::from(format!("{}.{}", self.inbox, self.pulls));
+        let sent = client.publish_with_reply(self.next.clone(), inbox.clone(), request);
         let sent = timeout(SILENCE, sent).await.map_err(SourceError::of(DOING))?;
         sent.map_err(SourceError::of(DOING))?;
 
@@ -116,12 +121,16 @@ impl<'a> Puller<'a> {
                     return Err(SourceError::new(DOING, "the server does not answer"));
                 }
             };
-            bytes += response.length;
             // A publisher can give a message a status, but only a delivery has a reply subject.
             let Some(reply) = response.reply else {
+                // Newer servers send a status after a full batch too, when its pull has ended.
+                if response.subject != inbox {
+                    continue;
+                }
                 self.end(response.status, response.description, received.is_empty()).await?;
                 break;
             };
+            bytes += response.length;
             let subject = Bytes::from(response.subject.into_string());
             let headers = headers::from_client(response.headers.as_ref());
             let at = self.receiver.deliver(subject, headers, response.payload, reply, asked_at);
@@ -161,7 +170,7 @@ impl<'a> Puller<'a> {
     ) -> Result<(), SourceError> {
         match description.as_deref() {
             _ if status == Some(StatusCode::TIMEOUT) => {}
-            Some("Batch Completed" | "Leadership Change") => {}
+            Some("Leadership Change") => {}
             Some("Message Size Exceeds MaxBytes") => self.is_next_too_large = is_empty,
             // Other subscribers' pulls fill the consumer's places.
             Some("Exceeded MaxWaiting") => sleep(PULL_EXPIRY / 5).await,

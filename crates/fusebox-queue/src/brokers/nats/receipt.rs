@@ -21,7 +21,7 @@ const TRUST: Duration = Duration::from_secs(1);
 /// to the present one, so an old receipt would acknowledge a new message of the same number.
 #[derive(Debug)]
 pub(super) struct Incarnation {
-    pub(super) created: String,
+    pub(super) created: jiff::Timestamp,
     pub(super) config: Mutex<Arc<Config>>,
     pub(super) is_gone: AtomicBool,
     pub(super) confirmed_at: Mutex<Instant>,
@@ -75,13 +75,9 @@ impl Receiver<'_> {
         // The time is in the id, since a stream that is made anew counts from 1 again.
         let message = Message { id: [stream, "-", stream_seq, "-", time].concat(), body, headers };
         let count = count.parse().unwrap_or(u32::MAX);
-        let is_last = self.config.is_last_delivery(count);
+        let limit = self.config.delivery_limit(count);
         let receipt = Receipt { reply, consumer: self.consumer.clone(), asked_at };
-        self.intake.deliver_with(
-            message,
-            receipt,
-            Envelope { subject, count, group: None, is_last },
-        );
+        self.intake.deliver_with(message, receipt, Envelope { subject, count, group: None, limit });
         position
     }
 

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, BasicGetOptions};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::publisher::{PublishError, Publisher};
+use super::publisher::Publisher;
 use super::session::{REQUEUE, Session, in_time};
-use super::{CONFIRM_TIMEOUT, RabbitMq, properties};
+use super::{RabbitMq, properties};
 use crate::dead_letters::{DeadLetterQueue, Letter, Reader};
 use crate::source::Done;
 use crate::{Message, SourceError};
@@ -76,12 +76,11 @@ impl Letters {
                 sleep(Duration::from_secs(1)).await;
             }
         });
-        self.is_lent = timeout(CONFIRM_TIMEOUT, replacing).await.is_err();
-        if self.is_lent {
-            let doing = "renew a dead letter's delivery limit in RabbitMQ";
-            return Err(SourceError::new(doing, PublishError::Unconfirmed));
-        }
-        Ok(())
+        let replaced = self.publisher.unless_stuck(replacing).await;
+        self.is_lent = replaced.is_err();
+        replaced
+            .map(drop)
+            .map_err(SourceError::of("replace a dead letter, to spare its deliveries"))
     }
 
     async fn take(&mut self) -> Result<Option<Delivery>, SourceError> {

@@ -9,11 +9,9 @@ mod transport;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use lapin::options::BasicAckOptions;
 use tokio::sync::Mutex;
-use tokio::time::timeout;
 
 pub use letters::Letters;
 pub use session::Receipt;
@@ -22,9 +20,6 @@ use self::publisher::{PublishError, Publisher};
 use self::session::{REQUEUE, Session};
 use crate::source::Done;
 use crate::{Delivery, Intake, Source, SourceError};
-
-/// After this long, a dead letter is reported as failed. The wait for its confirm goes on.
-const CONFIRM_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where the messages are. Both queues must exist.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -109,10 +104,10 @@ impl Source for RabbitMq {
             storing
                 .spawn(async move { publisher.publish(&queue, vec![(&body, properties)]).await });
         }
-        match timeout(CONFIRM_TIMEOUT, storing.join_next()).await {
-            Ok(Some(Ok(stored))) => stored.map_err(SourceError::of(DOING)),
-            _ => Err(SourceError::new(DOING, PublishError::Unconfirmed)),
-        }
+        let ended = self.publisher.unless_stuck(storing.join_next()).await;
+        let stored = ended
+            .and_then(|ended| ended.and_then(Result::ok).unwrap_or(Err(PublishError::Unconfirmed)));
+        stored.map_err(SourceError::of(DOING))
     }
 
     fn is_lost(&self, receipt: &Receipt) -> bool {

@@ -4,18 +4,22 @@
 use std::time::Duration;
 
 use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
-use lapin::{BasicProperties, Channel, Confirmation, Connection};
+use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionStatus};
 use tokio::sync::Mutex;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::transport;
 use crate::SourceError;
 
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(5);
+const BLOCK_CHECK: Duration = Duration::from_millis(20);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Publisher {
     url: String,
     open: Mutex<Option<(Connection, Option<Channel>)>>,
+    /// The connection's status, to be read while a blocked publish holds `open`.
+    status: parking_lot::Mutex<Option<ConnectionStatus>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -26,7 +30,7 @@ pub(super) enum PublishError {
     Client(#[from] lapin::Error),
     #[error("the broker blocks publishers, because of a memory or disk alarm")]
     Blocked,
-    #[error("the broker has not confirmed it; look for a memory or disk alarm")]
+    #[error("the broker has not confirmed it in {CONFIRM_TIMEOUT:?}")]
     Unconfirmed,
     #[error("there is no queue `{0}`")]
     NoQueue(String),
@@ -44,7 +48,29 @@ impl std::fmt::Debug for Publisher {
 impl Publisher {
     /// It connects on first use.
     pub(super) fn new(url: &str) -> Self {
-        Self { url: url.into(), open: Mutex::default() }
+        Self { url: url.into(), open: Mutex::default(), status: parking_lot::Mutex::default() }
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.status.lock().as_ref().is_some_and(|status| status.connected() && status.blocked())
+    }
+
+    /// Waits for `publishing`, but not for long, nor through an alarm. What was sent may still be
+    /// stored after this has failed.
+    pub(super) async fn unless_stuck<T>(
+        &self,
+        publishing: impl Future<Output = T>,
+    ) -> Result<T, PublishError> {
+        let blocked = async {
+            while !self.is_blocked() {
+                sleep(BLOCK_CHECK).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            result = timeout(CONFIRM_TIMEOUT, publishing) => result.map_err(|_| PublishError::Unconfirmed),
+            () = blocked => Err(PublishError::Blocked),
+        }
     }
 
     /// Sends messages to one queue alone. It succeeds only if the broker has confirmed them all.
@@ -89,6 +115,7 @@ impl Publisher {
 
     async fn connect(&self) -> Result<(Connection, Option<Channel>), PublishError> {
         let (connection, channel) = transport::connect(&self.url, "fusebox publisher").await?;
+        *self.status.lock() = Some(connection.status().clone());
         Ok((connection, Some(confirming(channel).await?)))
     }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::stream::Fuse;
 use futures_util::{FutureExt, StreamExt};
 use lapin::message::Delivery;
 use lapin::options::{
@@ -21,14 +22,13 @@ use super::publisher::{PublishError, Publisher};
 use super::transport;
 use crate::intake::MAX_WAITING_BYTES;
 use crate::source::Done;
-use crate::{Demand, Envelope, Intake, Message, SourceError};
+use crate::{DeliveryLimit, Demand, Envelope, Intake, Message, SourceError};
 
 const CONSUMING: &str = "consume from RabbitMQ";
 pub(super) const REQUEUE: BasicNackOptions = BasicNackOptions { multiple: false, requeue: true };
 
 /// How long the broker may take to answer a request, or to send the next message after a cancel.
 const TIMEOUT: Duration = Duration::from_secs(30);
-const COPY_TIMEOUT: Duration = Duration::from_secs(5);
 const COPIES_AT_ONCE: usize = 256;
 
 /// The most messages that a window has beyond the running ones. The broker has no limit in bytes.
@@ -65,6 +65,8 @@ struct Arrivals<'a> {
     session: &'a Arc<Session>,
     intake: &'a Intake<Receipt>,
     concurrency: usize,
+    /// Whether messages were being handled quickly when the consumer started.
+    is_flowing: bool,
     /// Redeliveries of a quorum queue, which wait to be replaced by copies.
     returned: Vec<Delivery>,
     /// Messages that came with no room for their bytes. They go back once the consumer is cancelled.
@@ -103,11 +105,15 @@ impl Session {
             let fits = (window / 4..=window).contains(&window_for(now, now.ahead));
             !fits || now.wanted > 0 && 2 * (now.ever_held - first.ever_held) >= window as u64
         };
-        let mut consumer = in_time(CONSUMING, self.start_consumer(window as u16)).await?;
+        let consumer = in_time(CONSUMING, self.start_consumer(window as u16)).await?;
+        let tag = consumer.tag();
+        // The client's stream tells of its end only once.
+        let mut consumer = consumer.fuse();
         let mut arrivals = Arrivals {
             session: self,
             intake,
             concurrency: first.capacity - first.ahead,
+            is_flowing: first.ahead > 0,
             returned: Vec::new(),
             excess: Vec::new(),
         };
@@ -123,7 +129,7 @@ impl Session {
         }
 
         // The confirmation comes behind every message on its way, so those are taken meanwhile.
-        let cancel = self.channel.basic_cancel(consumer.tag(), BasicCancelOptions::default());
+        let cancel = self.channel.basic_cancel(tag, BasicCancelOptions::default());
         let mut cancel = pin!(cancel.fuse());
         loop {
             tokio::select! {
@@ -181,7 +187,7 @@ impl Session {
 
 impl Arrivals<'_> {
     /// Takes a delivery. If it must be replaced, so are those that are ready behind it, in a batch.
-    async fn take(&mut self, delivery: Delivery, consumer: &mut Consumer) -> Done {
+    async fn take(&mut self, delivery: Delivery, consumer: &mut Fuse<Consumer>) -> Done {
         self.sort(delivery);
         while (1..COPIES_AT_ONCE).contains(&self.returned.len())
             && let Some(Some(next)) = consumer.next().now_or_never()
@@ -192,8 +198,8 @@ impl Arrivals<'_> {
             return Ok(());
         }
         let returned = std::mem::take(&mut self.returned);
-        let replaced = timeout(COPY_TIMEOUT, self.session.replace(&returned)).await;
-        if let Err(error) = replaced.unwrap_or(Err(PublishError::Unconfirmed)) {
+        let replaced = self.session.publisher.unless_stuck(self.session.replace(&returned)).await;
+        if let Err(error) = replaced.flatten() {
             tracing::warn!(
                 error = error.to_string(),
                 "cannot replace {} redelivered messages with copies, so their deliveries add up",
@@ -209,19 +215,24 @@ impl Arrivals<'_> {
     fn sort(&mut self, delivery: Delivery) {
         // A window that suits its messages stays below this, even beside a cancelled consumer's.
         let limit = MAX_WAITING_BYTES * 3 / 2 + self.concurrency * delivery.data.len();
-        if properties::returns(&delivery).is_some() {
-            self.returned.push(delivery);
-        } else if !self.excess.is_empty() || self.intake.waiting_bytes() > limit {
-            self.excess.push(delivery.acker);
-        } else {
-            self.deliver(delivery);
+        let is_excess = !self.excess.is_empty() || self.intake.waiting_bytes() > limit;
+        match properties::returns(&delivery) {
+            // The broker itself returns what is on its way to a consumer that is cancelled. Such a
+            // message is about to be handled, and a copy would cost it its place.
+            Some(1) if self.is_flowing && !is_excess => self.deliver(delivery),
+            Some(_) => self.returned.push(delivery),
+            None if is_excess => self.excess.push(delivery.acker),
+            None => self.deliver(delivery),
         }
     }
 
     fn deliver(&self, delivery: Delivery) {
         let Identity { id, routing_key, deliveries } = self.session.identity(&delivery);
-        let is_last = properties::returns(&delivery).is_some_and(|count| count >= LOWEST_LIMIT);
-        let envelope = Envelope { subject: routing_key, count: deliveries, group: None, is_last };
+        let limit = match properties::returns(&delivery) {
+            Some(LOWEST_LIMIT..) => DeliveryLimit::Reached,
+            _ => DeliveryLimit::Below,
+        };
+        let envelope = Envelope { subject: routing_key, count: deliveries, group: None, limit };
         let Delivery { properties, data, acker, .. } = delivery;
         let message = Message { id, body: data.into(), headers: properties::headers(&properties) };
         let session = self.session.clone();

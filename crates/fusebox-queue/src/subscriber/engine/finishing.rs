@@ -67,7 +67,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             self.busy.attempts -= 1;
             self.busy.overdue += 1;
             self.busy.overdue_slots.insert(turn.key);
-            let counts = self.schedule.counts_against_breaker(turn.key);
+            let counts = self.schedule.counts_against_breaker(turn, permit.is_probe());
             self.record_failure(turn.key, permit, &timed_out(TIME_LIMIT), counts);
         }
         count
@@ -86,6 +86,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             self.busy.overdue -= 1;
             self.busy.overdue_slots.remove(&turn.key);
         }
+        self.pace.attempted(self.schedule.settings.concurrency.get());
         match result {
             Ok(()) => self.succeeded(turn, permit),
             Err(failure) => self.failed(turn, permit, &failure),
@@ -109,7 +110,8 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
 
     fn failed(&mut self, turn: Turn, permit: Option<Permit<&Breaker>>, failure: &Failure) {
         let key = turn.key;
-        let fate = self.schedule.failed(turn, failure, self.situation(key));
+        let is_probe = permit.as_ref().is_some_and(Permit::is_probe);
+        let fate = self.schedule.failed(turn, failure, self.situation(key, is_probe));
         match permit {
             Some(permit) => self.record_failure(key, permit, failure, fate.counts_against_breaker),
             None => self.hold(key, failure, 0),
@@ -119,7 +121,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         }
     }
 
-    fn situation(&self, key: Key) -> Situation {
+    fn situation(&self, key: Key, is_probe: bool) -> Situation {
         let room = self.room();
         let held_bytes = self.unacked.amount(State::Held).bytes;
         Situation {
@@ -130,6 +132,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             is_nearly_full: room < ROOM_FOR_A_VERDICT
                 || held_bytes > self.schedule.settings.max_held_bytes.get() / 4,
             is_full: room == 0,
+            is_probe,
         }
     }
 

@@ -26,7 +26,7 @@ use super::monitor::{Metrics, Monitor};
 use super::pace::Pace;
 use super::schedule::Schedule;
 use super::unacked::{State, Unacked};
-use crate::{Handler, Source};
+use crate::{DeliveryLimit, Handler, Source};
 
 /// How long a stop waits for the messages that are on their way, beyond the source's long poll.
 const FETCH_GRACE: Duration = Duration::from_secs(2);
@@ -123,11 +123,12 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             polled
         })
         .await;
-        self.jobs.clear();
         self.take_arrived();
+        self.jobs.clear();
         let left = self.unacked.all().filter(|(_, it)| !self.parts.source.is_lost(&it.receipt));
         let left = left.map(|(key, delivery)| {
-            let reason = delivery.envelope.is_last.then(|| self.last_delivery_reason(key));
+            let is_last = delivery.envelope.limit != DeliveryLimit::Below;
+            let reason = is_last.then(|| self.last_delivery_reason(key));
             self.note_failures(key, delivery);
             (delivery.clone(), reason)
         });
@@ -191,29 +192,30 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             // Only a lease can run out unnoticed. Elsewhere, two messages may share an id.
             let may_be_here = delivery.envelope.count > 1 && self.parts.source.lease().is_some();
             let new = if may_be_here { self.unacked.replace(delivery) } else { Some(delivery) };
-            if let Some(key) = new.and_then(|delivery| self.unacked.add(delivery)) {
-                self.schedule.add(key);
+            let is_spent =
+                new.as_ref().is_some_and(|it| it.envelope.limit == DeliveryLimit::Passed);
+            match new.and_then(|delivery| self.unacked.add(delivery)) {
+                Some(key) if is_spent => self.dead_letter_at_limit(key),
+                Some(key) => self.schedule.add(key),
+                None => {}
             }
         }
         count
     }
 
-    /// How many messages may be held, by the settings and by the broker.
-    fn max_held(&self) -> usize {
-        self.schedule
-            .settings
-            .max_held
-            .get()
-            .min(self.parts.source.max_unacked().unwrap_or(usize::MAX))
-    }
-
     /// How many more messages may be fetched, in case they all fail.
     fn room(&self) -> usize {
+        let settings = &self.schedule.settings;
+        let broker_limit = self.parts.source.max_unacked().unwrap_or(usize::MAX);
+        // Suspects will make room by themselves. The last eighth is kept for when there are none,
+        // as after a restart, since only new messages can show the held ones to be bad.
+        let usable =
+            |limit: usize| if self.schedule.has_suspects() { limit - limit / 8 } else { limit };
         let held = self.unacked.amount(State::Held);
         let blocked = self.unacked.amount(State::Blocked);
-        if held.bytes + blocked.bytes >= self.schedule.settings.max_held_bytes.get() {
+        if held.bytes + blocked.bytes >= usable(settings.max_held_bytes.get()) {
             return 0;
         }
-        self.max_held().saturating_sub(held.count + blocked.count)
+        usable(settings.max_held.get().min(broker_limit)).saturating_sub(held.count + blocked.count)
     }
 }

@@ -28,6 +28,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             Phase::Paused { .. } => self.pace.start_ramp(),
             Phase::Probing { held_from } => {
                 self.pace.start_ramp();
+                self.set_redeliveries_aside();
                 if self.busy.attempts == 0
                     && !self.busy.admission
                     && self.schedule.has_probe(self.now, held_from <= self.now)
@@ -40,13 +41,23 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         self.ask_for_messages();
     }
 
+    fn set_redeliveries_aside(&mut self) {
+        while let Some(key) = self.schedule.set_aside(|key| {
+            self.unacked.get(key).is_some_and(|delivery| delivery.envelope.count > 1)
+        }) {
+            self.unacked.set(key, State::Blocked);
+        }
+    }
+
     pub(super) fn concurrency(&self) -> usize {
         self.pace.concurrency(self.schedule.settings.concurrency.get())
     }
 
     fn start_attempts(&mut self) {
         let is_making_room = self.busy.dead_letters > 0 || !self.dead_letters.is_empty();
-        if self.room() == 0 && !is_making_room && !self.schedule.suggests_outage() {
+        // With little room, few new messages run at once, and the last place fills slowly.
+        let little = self.concurrency().min(self.unacked.amount(State::Held).count / 8);
+        if self.room() <= little && !is_making_room && !self.schedule.suggests_outage() {
             self.schedule.make_room(self.now);
         }
         while self.busy.slots() < self.concurrency()
@@ -74,18 +85,19 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
     fn ask_for_messages(&mut self) {
         let room = self.room();
         let ahead = self.pace.ahead().min(room);
-        let capacity = (self.concurrency() + ahead).min(room);
-        let waiting_bytes = self.unacked.amount(State::Waiting).bytes;
-        let (is_paused, running) = match self.gate.phase {
-            Phase::Flowing => (false, self.busy.slots()),
-            Phase::Probing { .. } => (false, self.busy.attempts),
-            Phase::Paused { .. } => (true, 0),
+        let (is_paused, running, searching) = match self.gate.phase {
+            Phase::Flowing => (false, self.busy.slots(), 0),
+            // The longer a run of redeliveries is, the faster it is fetched past.
+            Phase::Probing { .. } => (false, self.busy.attempts, self.schedule.deferred() / 8),
+            Phase::Paused { .. } => (true, 0, 0),
         };
+        let capacity = (self.concurrency() + searching + ahead).min(room);
+        let waiting_bytes = self.unacked.amount(State::Waiting).bytes;
         let wanted = capacity.saturating_sub(self.schedule.fresh() + running);
         let demand = (!is_paused && !self.is_stopping() && room > 0).then(|| Demand {
             wanted: if waiting_bytes < MAX_WAITING_BYTES { wanted } else { 0 },
             capacity,
-            ahead: capacity.saturating_sub(self.concurrency()),
+            ahead: capacity.saturating_sub(self.concurrency() + searching),
             ever_held: self.unacked.ever_held,
         });
         self.parts.intake.set_demand(demand, (ahead / 2).max(1), waiting_bytes);

@@ -9,7 +9,7 @@ use crate::subscriber::gate::Phase;
 use crate::subscriber::held::Key;
 use crate::subscriber::jobs::{DeadLetter, Shared};
 use crate::subscriber::unacked::State;
-use crate::{Delivery, Handler, History, Source};
+use crate::{Delivery, DeliveryLimit, Handler, History, Source};
 
 pub(super) const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -65,19 +65,24 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
         let is_paused = matches!(self.gate.phase, Phase::Paused { .. });
         let at_risk = self.schedule.take_waiting(|key| {
             let envelope = self.unacked.get(key).map(|delivery| &delivery.envelope);
-            envelope.is_some_and(|envelope| envelope.is_last && envelope.count > 1)
+            envelope.is_some_and(|it| it.limit != DeliveryLimit::Below && it.count > 1)
                 && (is_paused || self.unacked.is_held(key))
         });
         for key in at_risk {
-            let reason = self.last_delivery_reason(key);
-            self.unacked.set(key, State::Held);
-            self.start_dead_letter(DeadLetter { key, reason, failures: 0 });
+            self.dead_letter_at_limit(key);
         }
     }
 
+    pub(super) fn dead_letter_at_limit(&mut self, key: Key) {
+        let reason = self.last_delivery_reason(key);
+        self.unacked.set(key, State::Held);
+        self.start_dead_letter(DeadLetter { key, reason, failures: 0 });
+    }
+
     pub(super) fn last_delivery_reason(&self, key: Key) -> String {
-        let latest = self.history(key).map_or("no attempt".into(), |history| history.reason);
-        format!("FUSEBOX:DELIVERY_LIMIT the broker would not deliver it again, after {latest}")
+        let latest = self.history(key).map(|history| format!(", after {}", history.reason));
+        let latest = latest.unwrap_or_default();
+        format!("FUSEBOX:DELIVERY_LIMIT the broker would not deliver it again{latest}")
     }
 
     fn history(&self, key: Key) -> Option<History> {
