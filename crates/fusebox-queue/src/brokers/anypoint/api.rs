@@ -259,3 +259,17 @@ pub(super) fn text(value: Value) -> String {
         other => other.to_string(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::platform_token_url;
+
+    #[test]
+    fn a_connected_apps_token_comes_from_the_brokers_own_platform() {
+        for platform in ["anypoint.mulesoft.com", "eu1.anypoint.mulesoft.com"] {
+            let broker = format!("https://mq-eu-central-1.{platform}/api/v1").parse().unwrap();
+            let expected = format!("https://{platform}/accounts/api/v2/oauth2/token");
+            assert_eq!(platform_token_url(&broker).as_str(), expected);
+        }
+    }
+}
