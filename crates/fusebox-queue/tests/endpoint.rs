@@ -16,11 +16,14 @@ use tokio::net::TcpListener;
 
 type Seen = Arc<Mutex<Vec<(HeaderMap, Bytes)>>>;
 
-/// It answers with the request's `Answer` as its status, and with the request's `Fusebox-` headers.
+/// It answers with the request's `Answer` as its status, and with the request's `Fusebox-` headers and
+/// `Retry-After`.
 async fn endpoint(headers: HeaderMap) -> (Endpoint, Seen) {
     let answer = |State(seen): State<Seen>, headers: HeaderMap, body: Bytes| async move {
         let status = headers.get("answer").map_or(&b"200"[..], |it| it.as_bytes());
-        let echoed = headers.iter().filter(|(name, _)| name.as_str().starts_with("fusebox-"));
+        let echoed = headers
+            .iter()
+            .filter(|(name, _)| name.as_str().starts_with("fusebox-") || *name == "retry-after");
         let echoed: HeaderMap = echoed.map(|(name, value)| (name.clone(), value.clone())).collect();
         let status = StatusCode::from_bytes(status).unwrap();
         seen.lock().push((headers, body));
@@ -72,7 +75,7 @@ async fn a_message_arrives_whole_and_cannot_steer_its_request() {
 async fn the_answer_names_the_error() {
     let (endpoint, _) = endpoint(HeaderMap::new()).await;
     for (headers, expected) in [
-        (&[("Answer", "503")][..], "HTTP:503 the endpoint answered 503 Service Unavailable"),
+        (&[("Answer", "503")][..], "HTTP:503 the endpoint answered 503 Service Unavailable: done"),
         (&[("Answer", "302")], "HTTP:302 "),
         (&[("Answer", "500"), ("Fusebox-Error-Type", "APP:CUSTOM_ERROR")], "APP:CUSTOM_ERROR "),
         (&[("Answer", "500"), ("Fusebox-Error-Type", "not a type")], "HTTP:500 "),
@@ -91,11 +94,12 @@ async fn some_answers_blame_the_message() {
         queue.publish("", &[("Answer", status)]).unwrap();
     }
     queue.publish("", &[("Answer", "409"), ("Fusebox-Blame", "message")]).unwrap();
+    queue.publish("", &[("Answer", "413"), ("Retry-After", "60")]).unwrap();
     let breaker = Breaker::builder("b").rule(Consecutive { failures: 100 }).build().unwrap();
     let subscriber = Subscriber::new(queue.clone(), breaker);
     let monitor = subscriber.monitor();
     let all_tried = async {
-        while monitor.metrics().failures < 8 {
+        while monitor.metrics().failures < 9 {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };

@@ -56,7 +56,7 @@ impl<H: Handler + Sync> Attempts<H> {
         let latest = Mutex::new(None);
         let judge = |result: &Result<(), Failure>| {
             let Err(failure) = result else { return Outcome::Success };
-            *latest.lock() = Some(failure.clone());
+            *latest.lock() = Some(Box::new(failure.clone()));
             if failure.blames_message { Outcome::Ignored } else { Outcome::of_error(failure) }
         };
         let permit = Mutex::new(Some(permit));
@@ -75,14 +75,13 @@ impl<H: Handler + Sync> Attempts<H> {
                     return handled.await;
                 }
                 match self.time_limit.call_async(&mut handled).await {
-                    Ok(()) => Ok(()),
-                    Err(Error::Inner(failure)) => Err(failure),
-                    Err(_) => {
-                        let permit = permit.lock().take().map(Permit::into_owned);
-                        self.overdue.lock().extend(permit.map(|permit| (turn, permit)));
-                        self.wait_longer(handled).await
-                    }
+                    Ok(()) => return Ok(()),
+                    Err(Error::Inner(failure)) => return Err(failure),
+                    Err(_) => {}
                 }
+                let permit = permit.lock().take().map(Permit::into_owned);
+                self.overdue.lock().extend(permit.map(|permit| (turn, permit)));
+                Box::pin(self.wait_longer(handled)).await
             }
         };
         let result = match pipeline.call_async_with(judge, call).await {
@@ -95,7 +94,7 @@ impl<H: Handler + Sync> Attempts<H> {
                 return Attempted::Refused;
             }
             Err(Error::RateLimited(_) | Error::BulkheadFull(_)) => {
-                Err(latest.into_inner().unwrap_or(ErrorType::TIMEOUT.into()))
+                Err(latest.into_inner().map_or(ErrorType::TIMEOUT.into(), |failure| *failure))
             }
             Err(error) => Err(Failure::of(&error)),
         };

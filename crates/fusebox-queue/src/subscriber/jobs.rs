@@ -1,12 +1,13 @@
 //! Everything that waits: for the handler, the broker or the breaker. Each ends in an event.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
 use fusebox::breaker::{Permit, Watch};
 use fusebox::{Breaker, Pattern, Pipeline};
-use futures_util::future::{Either, select};
+use futures_util::future::{Either, poll_immediate, select};
+use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::attempt::{Attempted, Attempts};
@@ -33,8 +34,8 @@ pub(super) enum Event<'a> {
     Admitted(Permit<&'a Breaker>),
     BreakerChanged(Watch),
     Fetched(Done),
-    /// A message was acknowledged or handed back.
-    Settled,
+    /// This many messages were acknowledged or handed back.
+    Settled(usize),
     DeadLettered(DeadLetter, Done),
     Renewed,
     WatchEnded,
@@ -79,21 +80,42 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
         Event::Fetched(self.source.fetch(&self.intake).await)
     }
 
-    pub(super) async fn ack(&self, delivery: Shared<S>) -> Event<'_> {
-        if let Err(error) = self.in_time(self.source.ack(&delivery.receipt)).await {
+    /// Most brokers' acknowledgements complete at once, and those share one allocation.
+    pub(super) async fn ack_all(&self, deliveries: Vec<Shared<S>>) -> Event<'_> {
+        let count = deliveries.len();
+        let mut unfinished = FuturesUnordered::new();
+        let mut spare: Option<Pin<Box<_>>> = None;
+        for delivery in deliveries {
+            let mut ack = match spare.take() {
+                Some(mut ack) => {
+                    Pin::set(&mut ack, self.ack(delivery));
+                    ack
+                }
+                None => Box::pin(self.ack(delivery)),
+            };
+            match poll_immediate(&mut ack).await {
+                Some(()) => spare = Some(ack),
+                None => unfinished.push(ack),
+            }
+        }
+        while unfinished.next().await.is_some() {}
+        Event::Settled(count)
+    }
+
+    async fn ack(&self, delivery: Shared<S>) {
+        if let Err(error) = self.in_time(pin!(self.source.ack(&delivery.receipt))).await {
             let error = error.to_string();
             tracing::warn!(id = ?delivery.message.id, error, "cannot acknowledge; the message may come again");
         }
-        Event::Settled
     }
 
     pub(super) async fn hand_back(&self, delivery: Shared<S>) -> Event<'_> {
-        log_failure(self.in_time(self.source.hand_back(&delivery.receipt)).await);
-        Event::Settled
+        log_failure(self.in_time(pin!(self.source.hand_back(&delivery.receipt))).await);
+        Event::Settled(1)
     }
 
     pub(super) async fn dead_letter(&self, delivery: Shared<S>, letter: DeadLetter) -> Event<'_> {
-        let stored = self.in_time(self.source.dead_letter(&delivery, &letter.reason)).await;
+        let stored = self.in_time(pin!(self.source.dead_letter(&delivery, &letter.reason))).await;
         Event::DeadLettered(letter, stored)
     }
 
@@ -111,7 +133,7 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
             None => self.source.hand_back(&delivery.receipt).right_future(),
         });
         self.call_all(calls.collect()).await;
-        log_failure(self.in_time(self.source.close()).await);
+        log_failure(self.in_time(pin!(self.source.close())).await);
     }
 
     async fn dead_letter_at_stop(&self, delivery: &Shared<S>, reason: &str) -> Done {
@@ -138,13 +160,14 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
         log_failure(first);
     }
 
+    /// The caller pins the call, so that a job's future holds it once and not twice.
     async fn in_time<T>(
         &self,
-        call: impl Future<Output = Result<T, SourceError>>,
+        call: impl Future<Output = Result<T, SourceError>> + Unpin,
     ) -> Result<T, SourceError> {
         // In a block, so that a call that is ready at once reads no clock.
         let limit = async { self.breaker.clock().sleep(BROKER_TIMEOUT).await };
-        match select(pin!(call), pin!(limit)).await {
+        match select(call, pin!(limit)).await {
             Either::Left((result, _)) => result,
             Either::Right(_) => {
                 Err(SourceError::new("reach the broker", "it did not answer in 10 s"))

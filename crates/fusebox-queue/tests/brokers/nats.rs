@@ -311,7 +311,7 @@ async fn messages_that_the_client_cannot_parse_are_handled_and_cost_the_others_n
     running.reaches(|metrics| metrics.dead_lettered == 1).await;
     running.stop().await;
 
-    assert_eq!((service.seen.lock().len(), stream.count("s").await), (7 * 31 + 1, 0));
+    assert_eq!((stream.count("s").await, service.seen.lock().len()), (0, 7 * 31 + 1));
     assert!(
         service.seen.lock().iter().any(|it| it.body == "odd0" && text(it, "a%20b") == Some("c"))
     );

@@ -6,7 +6,7 @@ use fusebox::breaker::State;
 use fusebox::{Pipeline, Retry, TimeLimiter};
 use fusebox_queue::{Settings, Subscriber};
 
-use crate::world::{STEP, TRIP_TIMEOUT, World, concurrency, secs};
+use crate::world::{STEP, TRIP_TIMEOUT, World, concurrency, failing_bad_ones, secs};
 
 #[test]
 fn a_job_of_33_seconds_is_a_failure_but_runs_once_and_is_acknowledged() {
@@ -66,6 +66,24 @@ fn overdue_jobs_keep_neither_a_probe_nor_a_recovered_endpoint_waiting() {
     world.service.lock().latency = STEP;
     world.pass(secs(35) + TRIP_TIMEOUT);
     assert_eq!((world.handled(), breaker.state()), (95, State::Closed));
+}
+
+#[test]
+fn a_message_that_hangs_again_after_others_have_succeeded_frees_its_place() {
+    let mut world = World::new(1);
+    world.publish("bad", 1);
+    world.publish("good", 1);
+    world.answer(failing_bad_ones(500));
+    world.subscribe(concurrency(1));
+    world.pass(STEP * 4);
+    world.service.lock().latency = secs(1000);
+    world.pass(secs(2));
+    world.service.lock().latency = STEP;
+    world.publish("good", 5);
+    world.pass(secs(28));
+    assert_eq!(world.handled(), 1);
+    world.pass(secs(2));
+    assert_eq!(world.handled(), 6);
 }
 
 #[test]

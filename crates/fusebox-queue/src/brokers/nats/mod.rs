@@ -211,7 +211,9 @@ impl Nats {
 
     async fn reply(&self, receipt: &Receipt, word: &'static str) -> Done {
         const DOING: &str = "settle a message in NATS";
-        let connection = self.connection().await?;
+        let connection = self.connection.get();
+        let connection =
+            connection.ok_or_else(|| SourceError::new(DOING, "it is not connected"))?;
         if !receipt.is_trusted(connection.doubts.load(Relaxed)) {
             Box::pin(self.confirm(connection, receipt)).await?;
         }

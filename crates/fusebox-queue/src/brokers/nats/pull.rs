@@ -35,6 +35,8 @@ pub(super) struct Puller<'a> {
     inbox: String,
     pulls: u64,
     responses: Subscriber,
+    /// The latest message's subject, which the next one usually shares.
+    subject: Bytes,
     /// The highest sequences received so far.
     latest: Position,
     /// Whether the consumer's sequence has had no gaps, which other subscribers would leave.
@@ -76,6 +78,7 @@ impl<'a> Puller<'a> {
             next: next.into(),
             inbox,
             pulls: 0,
+            subject: Bytes::new(),
             responses: responses.map_err(SourceError::of(DOING))?,
             latest,
             is_alone: true,
@@ -131,7 +134,10 @@ impl<'a> Puller<'a> {
                 break;
             };
             bytes += response.length;
-            let subject = Bytes::from(response.subject.into_string());
+            if self.subject != response.subject.as_bytes() {
+                self.subject = response.subject.into_string().into();
+            }
+            let subject = self.subject.clone();
             let headers = headers::from_client(response.headers.as_ref());
             let at = self.receiver.deliver(subject, headers, response.payload, reply, asked_at);
             self.is_alone &= at.consumer_seq == self.latest.consumer_seq + 1;

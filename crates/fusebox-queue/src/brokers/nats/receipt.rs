@@ -64,10 +64,15 @@ impl Receiver<'_> {
         asked_at: Instant,
     ) -> Position {
         // Newer servers put a domain and an account before the stream.
-        let skipped = if reply.bytes().filter(|byte| *byte == b'.').count() > 8 { 4 } else { 2 };
-        let mut tokens = reply.as_bytes().split(|byte| *byte == b'.').skip(skipped);
-        let [stream, _, count, stream_seq, consumer_seq, time] =
-            [(); 6].map(|()| tokens.next().and_then(|it| str::from_utf8(it).ok()).unwrap_or(""));
+        let mut tokens = [""; 10];
+        let mut length = 0;
+        for (place, token) in tokens.iter_mut().zip(reply.split(['.'])) {
+            *place = token;
+            length += 1;
+        }
+        let first = if length > 9 { 4 } else { 2 };
+        let [stream, count, stream_seq, consumer_seq, time] =
+            [0, 2, 3, 4, 5].map(|index| tokens[first + index]);
         let position = Position {
             consumer_seq: consumer_seq.parse().unwrap_or_default(),
             stream_seq: stream_seq.parse().unwrap_or_default(),

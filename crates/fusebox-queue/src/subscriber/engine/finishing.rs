@@ -35,7 +35,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             Event::Admitted(permit) => self.admitted(permit),
             Event::BreakerChanged(watch) => self.spawn(self.parts.watch_breaker(watch)),
             Event::Fetched(result) => self.fetched(result),
-            Event::Settled => self.busy.acks -= 1,
+            Event::Settled(count) => self.busy.acks -= count,
             Event::DeadLettered(letter, result) => self.dead_lettered(letter, result),
             Event::Renewed => self.busy.renewal = false,
             Event::WatchEnded => {}
@@ -66,8 +66,9 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             );
             self.busy.attempts -= 1;
             self.busy.overdue += 1;
-            self.busy.overdue_slots.insert(turn.key);
             let counts = self.schedule.counts_against_breaker(turn, permit.is_probe());
+            // A message that hangs while others succeed must not crowd them out at each trial.
+            self.busy.overdue_slots.extend(counts.then_some(turn.key));
             self.record_failure(turn.key, permit, &timed_out(TIME_LIMIT), counts);
         }
         count

@@ -20,6 +20,9 @@ const STALL: Duration = Duration::from_secs(30);
 /// A consumer that has handled a message within this time is still working.
 const RECENT: Duration = Duration::from_secs(5);
 
+/// A consumer that drains many bad messages becomes full again and again.
+const FULL_WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
 /// What the engine has seen that bears on its health.
 #[derive(Default)]
 pub(super) struct Signs {
@@ -29,6 +32,7 @@ pub(super) struct Signs {
     pub(super) unstored: BTreeSet<Key>,
     pub(super) obstacle: Option<String>,
     latest_success: Option<Time>,
+    quiet_until: Time,
     /// The time of the first failure since the latest success, and the latest failure.
     failing: Option<(Time, Failure)>,
 }
@@ -49,7 +53,8 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
     pub(super) fn report(&mut self) {
         let held = self.unacked.amount(State::Held).count;
         let is_full = held > 0 && self.room() == 0;
-        if is_full && !self.metrics.is_full {
+        if is_full && !self.metrics.is_full && self.signs.quiet_until <= self.now {
+            self.signs.quiet_until = self.now + FULL_WARNING_INTERVAL;
             tracing::warn!("{held} messages keep failing, so no more are fetched");
         }
         if held == 0 {

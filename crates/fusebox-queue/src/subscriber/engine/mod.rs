@@ -21,7 +21,7 @@ use self::health::Signs;
 use super::attempt::TIME_LIMIT;
 use super::gate::Gate;
 use super::held::Key;
-use super::jobs::{DeadLetter, Event, Parts};
+use super::jobs::{DeadLetter, Event, Parts, Shared};
 use super::monitor::{Metrics, Monitor};
 use super::pace::Pace;
 use super::schedule::Schedule;
@@ -62,6 +62,8 @@ pub(super) struct Engine<'a, S: Source, H> {
     jobs: FuturesUnordered<BoxFuture<'a, Event<'a>>>,
     busy: Busy,
     unacked: Unacked<S::Receipt>,
+    /// The messages that were just handled or dead-lettered, which one job will acknowledge.
+    to_ack: Vec<Shared<S>>,
     schedule: Schedule,
     gate: Gate,
     pace: Pace,
@@ -93,6 +95,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             jobs: FuturesUnordered::new(),
             busy: Busy::default(),
             unacked: Unacked::new(),
+            to_ack: Vec::new(),
             schedule,
             gate: Gate::new(&parts.breaker),
             pace: Pace::default(),

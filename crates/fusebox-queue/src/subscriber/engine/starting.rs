@@ -100,7 +100,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             ahead: capacity.saturating_sub(self.concurrency() + searching),
             ever_held: self.unacked.ever_held,
         });
-        self.parts.intake.set_demand(demand, (ahead / 2).max(1), waiting_bytes);
+        self.parts.intake.set_demand(demand, (ahead / 4).max(1), waiting_bytes);
         if demand.is_some_and(|it| it.wanted > 0) && !self.busy.fetch && self.fetch_at <= self.now {
             self.busy.fetch = true;
             self.spawn(self.parts.fetch());

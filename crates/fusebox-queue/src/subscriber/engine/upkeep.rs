@@ -23,6 +23,10 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
     }
 
     pub(super) fn keep_up(&mut self) {
+        if !self.to_ack.is_empty() {
+            let deliveries = std::mem::take(&mut self.to_ack);
+            self.spawn(self.parts.ack_all(deliveries));
+        }
         if self.busy.fetch && self.fetch_at + QUIET_FETCH <= self.now {
             self.fetch_failures = 0;
         }
@@ -108,7 +112,7 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
     pub(super) fn start_ack(&mut self, key: Key) {
         let Some((delivery, next)) = self.remove(key) else { return };
         self.busy.acks += 1;
-        self.spawn(self.parts.ack(delivery));
+        self.to_ack.push(delivery);
         if let Some(next) = next {
             self.schedule.add(next);
         }

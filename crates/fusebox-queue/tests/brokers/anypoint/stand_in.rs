@@ -55,7 +55,7 @@ impl Broker {
     fn locked(&self, queue: &str, lock: &Value) -> Result<usize, &'static str> {
         let is_it = |stored: &Stored| {
             stored.message["headers"]["messageId"] == lock["messageId"]
-                && lock["lockId"] == stored.deliveries.to_string()
+                && lock["lockId"].as_str() == Some(&stored.deliveries.to_string())
                 && stored.locked_until > Instant::now()
         };
         self.queues[queue].iter().position(is_it).ok_or(EXPIRED)
