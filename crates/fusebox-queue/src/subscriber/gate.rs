@@ -9,6 +9,9 @@ use fusebox::{Breaker, ErrorType, Outcome, Pattern};
 /// How long a probe waits for a new message, before a held one goes.
 const NEW_MESSAGE_WAIT: Duration = Duration::from_millis(100);
 
+/// The same after each redelivery that is fetched past, which may take a few round trips.
+const SEARCH_WAIT: Duration = Duration::from_millis(500);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
     Flowing,
@@ -50,6 +53,13 @@ impl Gate {
     /// The longest that a held message waits between attempts.
     pub(super) fn longest_wait(&self, breaker: &Breaker) -> Duration {
         self.trip_timeout.max(breaker.open_waits().max.unwrap_or_default())
+    }
+
+    /// A redelivery has been set aside, so a new message may be close behind.
+    pub(super) fn wait_for_new_message(&mut self, now: Time) {
+        if let Phase::Probing { held_from } = &mut self.phase {
+            *held_from = (now + SEARCH_WAIT).max(*held_from);
+        }
     }
 
     /// A probe failed, and the breaker was not told. The next must be a new message, or wait.

@@ -59,6 +59,8 @@ pub(super) struct Situation {
 #[derive(Clone, Debug)]
 pub(super) struct Held {
     since: Time,
+    /// The end of its minimum hold time.
+    pub(super) held_until: Time,
     /// The number of the first turn to start after its first failure.
     pub(super) since_turn: u64,
     pub(super) odds: Odds,
@@ -90,6 +92,7 @@ impl Held {
     pub(super) fn new(first: Turn, error: &ErrorType, since_turn: u64, now: Time) -> Self {
         Self {
             since: now,
+            held_until: now,
             since_turn,
             odds: Odds::new(first.tally, first.kind == Kind::First),
             first_error: error.clone(),
@@ -116,6 +119,9 @@ impl Held {
         }
         let interval = settings.retry_interval.max(Duration::from_millis(1));
         let backoff = Backoff::exponential(interval, 2.0).max(situation.longest_wait);
+        let default = if situation.is_ordered { MIN_ORDERED_HOLD_TIME } else { MIN_HOLD_TIME };
+        let held_until = self.since + settings.min_hold_time.unwrap_or(default);
+        self.held_until = held_until;
         self.last_turn = turn.number;
         self.waits = self.waits.saturating_add(u32::from(turn.kind != Kind::Trial));
         self.retry_at = now + backoff.wait(self.waits);
@@ -130,8 +136,6 @@ impl Held {
             return Verdict::NeedsStrike;
         }
 
-        let default = if situation.is_ordered { MIN_ORDERED_HOLD_TIME } else { MIN_HOLD_TIME };
-        let held_until = self.since + settings.min_hold_time.unwrap_or(default);
         // A message that keeps the others out would wait for ever to see them succeed.
         let blocks_others = (situation.is_ordered || situation.is_full) && now >= held_until;
         let is_stuck = blocks_others && now - self.since >= STUCK_TIME;

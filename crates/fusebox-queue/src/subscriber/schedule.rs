@@ -81,8 +81,21 @@ impl Schedule {
         self.deferred.len()
     }
 
-    pub(super) fn has_suspects(&self) -> bool {
-        !self.suspects.is_empty()
+    pub(super) fn suspects(&self) -> usize {
+        self.suspects.len()
+    }
+
+    /// The suspects that have been held for their minimum time.
+    pub(super) fn old_suspects(&self, now: Time) -> BTreeSet<Key> {
+        let is_old = |key: &Key| self.held.get(key).is_some_and(|held| held.held_until <= now);
+        self.suspects.iter().copied().filter(is_old).collect()
+    }
+
+    /// A suspect whose next strike is due.
+    pub(super) fn next_suspect(&mut self, now: Time) -> Option<Turn> {
+        let due = self.by_retry.iter().take_while(|(at, _)| *at <= now);
+        let key = due.map(|(_, key)| *key).find(|key| self.suspects.contains(key))?;
+        Some(self.start(key, Kind::Retry))
     }
 
     /// Puts the next new message behind the others if it `was_delivered` before. After a restart,

@@ -339,14 +339,16 @@ async fn old_receipts_do_not_acknowledge_the_messages_of_a_new_stream() {
     let server = start().await;
     let config = pull::Config { ack_wait: Duration::from_secs(600), ..consumer() };
     let stream = Stream::with(server.port, "s", config.clone()).await;
-    stream.publish(bodies("old", 10)).await;
+    stream.publish_raw(b"", b"NATS/1.0\r\na b: c", "old").await;
+    stream.publish(bodies("old", 9)).await;
     let service = Service::failing(100);
     let running = service.subscribe(&stream, 16);
     running.reaches(|metrics| metrics.held == 10).await;
     running.breaker.transition_to(fusebox::breaker::State::ForcedOpen);
     stream.context.delete_stream("s").await.unwrap();
     stream.create(config).await;
-    stream.publish(bodies("new", 10)).await;
+    stream.publish_raw(b"", b"NATS/1.0\r\na b: c", "new0").await;
+    stream.publish(bodies("new", 10).split_off(1)).await;
     service.failing_percent.store(0, Relaxed);
     running.breaker.reset();
     service.has_handled(10).await;
@@ -379,6 +381,20 @@ async fn large_messages_after_small_ones_are_fetched_within_the_bound() {
     let _running = contract::meets_large_messages(&stream).await;
     let consumer = stream.context.get_stream("s").await.unwrap().consumer_info("c").await.unwrap();
     assert!((100 - 4 - 9..100).contains(&consumer.num_pending), "{}", consumer.num_pending);
+}
+
+#[tokio::test]
+async fn a_dead_letter_is_not_given_to_a_stream_that_would_discard_it() {
+    let server = start().await;
+    let stream = Stream::new(server.port, "s").await;
+    stream.accept_dead_letters(false).await;
+    let retention = RetentionPolicy::Interest;
+    let discarding = stream::Config { name: "s-dead".into(), retention, ..Default::default() };
+    stream.context.create_stream(discarding).await.unwrap();
+    stream.publish(bodies("400-", 1)).await;
+    let running = Service::failing(0).subscribe(&stream, 1);
+    running.reports("interest retention").await;
+    assert_eq!(stream.count("s").await, 1);
 }
 
 #[tokio::test]

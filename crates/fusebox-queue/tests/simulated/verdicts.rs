@@ -1,5 +1,6 @@
 //! When a failing message is dead-lettered, and when it is not.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -146,7 +147,10 @@ fn the_bad_messages_that_come_back_in_a_run_after_a_restart_do_not_stall_it() {
         if crashes {
             world.running.clear()
         } else {
-            world.stop()
+            world.is_stopping.store(true, Relaxed);
+            world.pass(secs(10));
+            assert!(world.running.is_empty() && monitor.metrics().held < 130);
+            world.is_stopping.store(false, Relaxed);
         }
         world.pass(secs(10));
         world.subscribe_by_default(settings, 2);
@@ -154,6 +158,31 @@ fn the_bad_messages_that_come_back_in_a_run_after_a_restart_do_not_stall_it() {
         assert_eq!(world.handled(), 4500, "{crashes} {max_held}");
         assert!(world.dead_letters().iter().all(|letter| letter == "bad0 HTTP:500"));
     }
+}
+
+#[test]
+fn suspects_make_way_for_a_probe_behind_a_run_of_redeliveries() {
+    let mut world = World::new(2);
+    let settings = Settings { max_held: 200.try_into().unwrap(), ..concurrency(64) };
+    world.answer(failing_bad_ones(500));
+    let publish_with_bad = |world: &World, bad| {
+        for _ in 0..bad {
+            world.publish("good", 3);
+            world.publish("bad", 1);
+        }
+        world.publish("good", 200);
+    };
+    publish_with_bad(&world, 120);
+    world.subscribe_by_default(settings, 1);
+    world.pass(secs(6));
+    world.running.clear();
+    // The next subscriber has suspects of its own by the time that the first one's leases end.
+    publish_with_bad(&world, 100);
+    let monitor = world.subscribe_by_default(settings, 2);
+    world.pass(secs(15));
+    world.publish("good", 500);
+    world.pass(secs(120));
+    assert_eq!((world.handled(), world.queue.backlog()), (1560, 0), "{:?}", monitor.metrics());
 }
 
 #[test]

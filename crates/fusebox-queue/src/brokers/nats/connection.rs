@@ -1,7 +1,7 @@
 //! The connection to NATS, and the requests of JetStream's API.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use async_nats::{Client, ConnectOptions, Event, ServerAddr};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -25,6 +25,8 @@ pub(super) struct Connection {
     pub(super) drops: watch::Receiver<()>,
     /// Counts the events after which the consumer may be another one of the same name.
     pub(super) doubts: Arc<AtomicU64>,
+    /// Whether the dead letters' stream is known to keep a message that no consumer wants.
+    pub(super) keeps_letters: AtomicBool,
 }
 
 /// A request to JetStream failed.
@@ -91,7 +93,8 @@ impl Connection {
             std::future::ready(())
         };
         let client = builder.name("fusebox").event_callback(on_event).connect(servers).await;
-        Ok(Self { client: client.map_err(SourceError::of(DOING))?, drops, doubts })
+        let client = client.map_err(SourceError::of(DOING))?;
+        Ok(Self { client, drops, doubts, keeps_letters: AtomicBool::new(false) })
     }
 
     /// Our own types are used for responses, since the client's fail on a newer server's values.

@@ -1,11 +1,14 @@
 //! Dead letters on a subject of a stream. Reading them by sequence needs no consumer.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use async_nats::jetstream::context::PublishError;
 use async_nats::jetstream::{self, ErrorCode};
 use bytes::Bytes;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::connection::Connection;
 use super::{Nats, Receipt, headers};
@@ -14,6 +17,8 @@ use crate::headers::{ORIGINAL, is_replaced};
 use crate::source::Done;
 use crate::{Delivery, Message, SourceError};
 
+const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
+const STORING: &str = "store a dead letter in NATS";
 const READING: &str = "read the dead letters in NATS";
 
 type Headers = Vec<(String, Bytes)>;
@@ -24,6 +29,12 @@ pub(super) async fn store(
     delivery: &Delivery<Receipt>,
     reason: &str,
 ) -> Done {
+    // A user who may not ask gets no response.
+    if timeout(CHECK_TIMEOUT, would_discard(connection, subject)).await == Ok(Some(true)) {
+        let why = "its stream has interest retention and no consumer, so it would discard the \
+                   letter; give the stream limits retention";
+        return Err(SourceError::new(STORING, why));
+    }
     let Message { body, headers, .. } = &delivery.message;
     // The server acts on these headers: it would drop the copy as a duplicate, say.
     let is_an_order = |name: &str| name.get(..5).is_some_and(|it| it.eq_ignore_ascii_case("Nats-"));
@@ -48,7 +59,19 @@ pub(super) async fn store(
         Err(error) if is_too_large(&error) => publish(&bare).await,
         stored => stored,
     };
-    stored.map(drop).map_err(SourceError::of("store a dead letter in NATS"))
+    stored.map(drop).map_err(SourceError::of(STORING))
+}
+
+/// Whether the subject's stream would confirm a message and not keep it, if the server will say.
+async fn would_discard(connection: &Connection, subject: &str) -> Option<bool> {
+    if connection.keeps_letters.load(Relaxed) {
+        return Some(false);
+    }
+    let stream = connection.stream_of(subject).await.ok()??;
+    let info: Value = connection.request(format!("STREAM.INFO.{stream}"), None).await.ok()?;
+    let needs_interest = info["config"]["retention"] == "interest";
+    connection.keeps_letters.store(!needs_interest, Relaxed);
+    Some(needs_interest && info["state"]["consumer_count"] == 0)
 }
 
 fn is_too_large(error: &PublishError) -> bool {

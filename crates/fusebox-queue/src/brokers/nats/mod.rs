@@ -256,7 +256,10 @@ impl Source for Nats {
             });
             match outcome? {
                 Pulled::Nothing => {}
-                Pulled::Messages => self.has_received.store(true, Relaxed),
+                Pulled::Messages => {
+                    self.has_received.store(true, Relaxed);
+                    intake.set_obstacle(None);
+                }
                 Pulled::Interrupted(pull) => {
                     drop(puller);
                     return Box::pin(self.recover(connection, intake, &pull)).await;

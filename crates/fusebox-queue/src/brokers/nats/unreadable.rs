@@ -16,6 +16,8 @@ const MAX_REMEMBERED: usize = 100_000;
 
 #[derive(Debug, Default)]
 pub(super) struct Unreadable {
+    /// When the consumer was created. Another one may have other messages at these sequences.
+    consumer: jiff::Timestamp,
     /// The stream sequences of those that were handed over, so that none is taken twice.
     taken: BTreeSet<u64>,
     /// Where the search among redelivered messages goes on.
@@ -43,9 +45,13 @@ impl Unreadable {
         pull: &Interrupted,
         info: &Info,
     ) -> Result<bool, ApiError> {
+        if self.consumer != receiver.consumer.created {
+            *self = Self { consumer: receiver.consumer.created, ..Self::default() };
+        }
         let search = Search { connection, receiver, received: &pull.received };
         let last = info.delivered.stream_seq;
-        let first = pull.before.stream_seq.max(last.saturating_sub(MAX_SEARCHED)) + 1;
+        let floor = info.ack_floor.stream_seq + 1;
+        let first = floor.max(pull.before.stream_seq.max(last.saturating_sub(MAX_SEARCHED)) + 1);
         // The messages behind it were lost with the connection. They can be taken too, and so lose
         // no delivery, if none of them can have gone to another subscriber.
         let delivered = info.delivered.consumer_seq.saturating_sub(pull.before.consumer_seq);
@@ -57,7 +63,6 @@ impl Unreadable {
         if info.num_redelivered == 0 {
             return Ok(false);
         }
-        let floor = info.ack_floor.stream_seq + 1;
         self.taken = self.taken.split_off(&floor);
         let (found, rest) = search.run(self.resume_at.max(floor)..=last, false).await?;
         self.resume_at = rest.unwrap_or_default();

@@ -89,7 +89,7 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
             ));
         }
         if self.gate.phase != Phase::Flowing {
-            return None;
+            return self.signs.obstacle.clone();
         }
         if self.busy.acks >= MAX_ACKS {
             return Some("its broker does not take its acknowledgements".into());

@@ -2,6 +2,7 @@
 
 mod finishing;
 mod health;
+mod room;
 mod starting;
 mod upkeep;
 
@@ -25,7 +26,7 @@ use super::jobs::{DeadLetter, Event, Parts, Shared};
 use super::monitor::{Metrics, Monitor};
 use super::pace::Pace;
 use super::schedule::Schedule;
-use super::unacked::{State, Unacked};
+use super::unacked::Unacked;
 use crate::{DeliveryLimit, Handler, Source};
 
 /// How long a stop waits for the messages that are on their way, beyond the source's long poll.
@@ -75,6 +76,8 @@ pub(super) struct Engine<'a, S: Source, H> {
     swept_at: Time,
     alarm: Option<(Time, Sleep)>,
     stopping_since: Option<Time>,
+    /// Whether the stop began with so many suspects that it first gives them their strikes.
+    sheds_suspects: bool,
     now: Time,
     signs: Signs,
     metrics: Metrics,
@@ -106,6 +109,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             swept_at: now,
             alarm: None,
             stopping_since: None,
+            sheds_suspects: false,
             now,
             signs: Signs::default(),
             metrics: Metrics::default(),
@@ -120,6 +124,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         poll_fn(|cx| {
             if !self.is_stopping() && stop.as_mut().poll(cx).is_ready() {
                 self.stopping_since = Some(self.parts.breaker.clock().now());
+                self.sheds_suspects = self.has_many_suspects();
             }
             let polled = self.poll(cx);
             self.report();
@@ -169,12 +174,13 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         self.stopping_since.is_some()
     }
 
-    /// The time until which a stop still waits for a fetch or for overdue attempts.
+    /// The time until which a stop still waits for a fetch, overdue attempts or suspects.
     fn stop_deadline(&self) -> Option<Time> {
         let since = self.stopping_since?;
         let fetch = self.busy.fetch.then(|| FETCH_GRACE + self.parts.source.long_poll());
         let overdue = (self.busy.overdue > 0).then_some(TIME_LIMIT);
-        Some(since + fetch.max(overdue).unwrap_or_default())
+        let shedding = self.is_shedding().then_some(room::SHEDDING_TIME);
+        Some(since + fetch.max(overdue).max(shedding).unwrap_or_default())
     }
 
     fn has_stopped(&self) -> bool {
@@ -204,21 +210,5 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             }
         }
         count
-    }
-
-    /// How many more messages may be fetched, in case they all fail.
-    fn room(&self) -> usize {
-        let settings = &self.schedule.settings;
-        let broker_limit = self.parts.source.max_unacked().unwrap_or(usize::MAX);
-        // Suspects will make room by themselves. The last eighth is kept for when there are none,
-        // as after a restart, since only new messages can show the held ones to be bad.
-        let usable =
-            |limit: usize| if self.schedule.has_suspects() { limit - limit / 8 } else { limit };
-        let held = self.unacked.amount(State::Held);
-        let blocked = self.unacked.amount(State::Blocked);
-        if held.bytes + blocked.bytes >= usable(settings.max_held_bytes.get()) {
-            return 0;
-        }
-        usable(settings.max_held.get().min(broker_limit)).saturating_sub(held.count + blocked.count)
     }
 }

@@ -23,22 +23,28 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         self.pace.pass_time(self.now);
         self.keep_up();
         match self.gate.phase {
+            _ if self.is_shedding() => self.shed_suspects(),
             _ if self.is_stopping() => {}
             Phase::Flowing => self.start_attempts(),
             Phase::Paused { .. } => self.pace.start_ramp(),
-            Phase::Probing { held_from } => {
+            Phase::Probing { .. } => {
                 self.pace.start_ramp();
                 self.set_redeliveries_aside();
-                if self.busy.attempts == 0
-                    && !self.busy.admission
-                    && self.schedule.has_probe(self.now, held_from <= self.now)
-                {
-                    self.busy.admission = true;
-                    self.spawn(self.parts.admit_probe());
-                }
+                self.start_probe();
             }
         }
         self.ask_for_messages();
+    }
+
+    fn start_probe(&mut self) {
+        if let Phase::Probing { held_from } = self.gate.phase
+            && self.busy.attempts == 0
+            && !self.busy.admission
+            && self.schedule.has_probe(self.now, held_from <= self.now)
+        {
+            self.busy.admission = true;
+            self.spawn(self.parts.admit_probe());
+        }
     }
 
     fn set_redeliveries_aside(&mut self) {
@@ -46,6 +52,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             self.unacked.get(key).is_some_and(|delivery| delivery.envelope.count > 1)
         }) {
             self.unacked.set(key, State::Blocked);
+            self.gate.wait_for_new_message(self.now);
         }
     }
 
@@ -54,12 +61,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
     }
 
     fn start_attempts(&mut self) {
-        let is_making_room = self.busy.dead_letters > 0 || !self.dead_letters.is_empty();
-        // With little room, few new messages run at once, and the last place fills slowly.
-        let little = self.concurrency().min(self.unacked.amount(State::Held).count / 8);
-        if self.room() <= little && !is_making_room && !self.schedule.suggests_outage() {
-            self.schedule.make_room(self.now);
-        }
+        self.make_room();
         while self.busy.slots() < self.concurrency()
             && self.busy.acks < MAX_ACKS
             && self.schedule.has_work(self.now)

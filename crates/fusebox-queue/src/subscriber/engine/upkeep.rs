@@ -34,6 +34,9 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
             self.swept_at = self.now;
             self.sweep_lost();
             self.sweep_last_deliveries();
+            if self.gate.phase != Phase::Flowing {
+                self.make_room_for_probe();
+            }
             self.signs.obstacle = self.parts.intake.obstacle();
         }
         if !self.busy.renewal && self.next_renewal().is_some_and(|at| at <= self.now) {
@@ -89,7 +92,7 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
         format!("FUSEBOX:DELIVERY_LIMIT the broker would not deliver it again{latest}")
     }
 
-    fn history(&self, key: Key) -> Option<History> {
+    pub(super) fn history(&self, key: Key) -> Option<History> {
         self.monitor.exchange.lock().held.get(&key).map(|held| held.history.clone())
     }
 
