@@ -32,7 +32,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const COPIES_AT_ONCE: usize = 256;
 
 /// The most messages that a window has beyond the running ones. The broker has no limit in bytes.
-const MAX_AHEAD: usize = 256;
+const MAX_AHEAD: usize = 512;
 
 /// A message that could not be copied is taken to be at its queue's limit after this many returns.
 const LOWEST_LIMIT: u32 = 2;
