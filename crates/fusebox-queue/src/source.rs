@@ -67,8 +67,8 @@ pub trait Source: Send + Sync {
         None
     }
 
-    /// How long a fetch may go on after it is told to stop, because it cannot be withdrawn.
-    fn long_poll(&self) -> Duration {
+    /// How long a fetch may go on after it is told to stop, as a long poll does.
+    fn stop_time(&self) -> Duration {
         Duration::ZERO
     }
 

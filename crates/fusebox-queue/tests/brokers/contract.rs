@@ -351,8 +351,15 @@ pub(crate) async fn restarts_in_an_outage(
     let service = Service::failing(100);
     for _ in 0..restarts {
         let running = service.subscribe(queue, 16);
-        let has_ended = async || dead().await == 40;
-        while running.monitor.metrics().failures < 3 && !has_ended().await {
+        // A crash comes once all are held, since one in the instant of a fetch spends a delivery.
+        if crashes {
+            running.breaker.transition_to(State::Disabled);
+        }
+        loop {
+            let Metrics { held, failures, .. } = running.monitor.metrics();
+            if dead().await + held >= 40 || !crashes && failures >= 3 {
+                break;
+            }
             sleep(Duration::from_millis(10)).await;
         }
         if crashes { running.crash().await } else { running.stop().await }

@@ -89,6 +89,10 @@ impl Anypoint {
         Duration::from_secs(seconds)
     }
 
+    fn poll(&self) -> Duration {
+        self.api.options.poll.map_or(MAX_POLL, |poll| poll.min(MAX_POLL))
+    }
+
     fn deliver(&self, mut received: Received, intake: &Intake<Receipt>) {
         let Options { queue, is_fifo, .. } = &self.api.options;
         let message = received.take_message();
@@ -149,7 +153,7 @@ impl Source for Anypoint {
     async fn fetch(&self, intake: &Intake<Receipt>) -> Done {
         while let Some(demand) = intake.demand(|demand| demand.wanted > 0).await {
             let queue = &self.api.options.queue;
-            let received = self.api.receive(queue, demand.wanted, self.long_poll(), self.lock());
+            let received = self.api.receive(queue, demand.wanted, self.poll(), self.lock());
             for message in received.await.map_err(SourceError::of("receive from Anypoint MQ"))? {
                 self.deliver(message, intake);
             }
@@ -208,7 +212,7 @@ impl Source for Anypoint {
         *receipt.locked_until.lock() <= Instant::now()
     }
 
-    fn long_poll(&self) -> Duration {
-        self.api.options.poll.map_or(MAX_POLL, |poll| poll.min(MAX_POLL))
+    fn stop_time(&self) -> Duration {
+        self.poll()
     }
 }

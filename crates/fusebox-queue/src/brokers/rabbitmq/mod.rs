@@ -9,6 +9,7 @@ mod transport;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use lapin::options::BasicAckOptions;
 use tokio::sync::Mutex;
@@ -112,6 +113,11 @@ impl Source for RabbitMq {
 
     fn is_lost(&self, receipt: &Receipt) -> bool {
         !receipt.session.is_open()
+    }
+
+    /// A fetch finishes the copies that it has begun.
+    fn stop_time(&self) -> Duration {
+        publisher::CONFIRM_TIMEOUT
     }
 
     async fn close(&self) -> Done {

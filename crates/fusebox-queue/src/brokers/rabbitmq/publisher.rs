@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::transport;
 use crate::SourceError;
 
-const CONFIRM_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const CONFIRM_TIMEOUT: Duration = Duration::from_secs(5);
 const BLOCK_CHECK: Duration = Duration::from_millis(20);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 

@@ -29,7 +29,7 @@ use super::schedule::Schedule;
 use super::unacked::Unacked;
 use crate::{DeliveryLimit, Handler, Source};
 
-/// How long a stop waits for the messages that are on their way, beyond the source's long poll.
+/// How long a stop waits for the messages that are on their way, beyond the source's own time.
 const FETCH_GRACE: Duration = Duration::from_secs(2);
 
 /// Other tasks get a turn after this many events.
@@ -177,7 +177,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
     /// The time until which a stop still waits for a fetch, overdue attempts or suspects.
     fn stop_deadline(&self) -> Option<Time> {
         let since = self.stopping_since?;
-        let fetch = self.busy.fetch.then(|| FETCH_GRACE + self.parts.source.long_poll());
+        let fetch = self.busy.fetch.then(|| FETCH_GRACE + self.parts.source.stop_time());
         let overdue = (self.busy.overdue > 0).then_some(TIME_LIMIT);
         let shedding = self.is_shedding().then_some(room::SHEDDING_TIME);
         Some(since + fetch.max(overdue).max(shedding).unwrap_or_default())
