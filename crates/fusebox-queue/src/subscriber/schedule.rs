@@ -85,10 +85,10 @@ impl Schedule {
         self.suspects.len()
     }
 
-    /// The suspects that have been held for their minimum time.
+    /// The oldest few of the suspects that have been held for their minimum time.
     pub(super) fn old_suspects(&self, now: Time) -> BTreeSet<Key> {
         let is_old = |key: &Key| self.held.get(key).is_some_and(|held| held.held_until <= now);
-        self.suspects.iter().copied().filter(is_old).collect()
+        self.suspects.iter().copied().filter(is_old).take(self.held.len().div_ceil(16)).collect()
     }
 
     /// A suspect whose next strike is due.

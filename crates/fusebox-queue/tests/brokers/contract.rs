@@ -355,8 +355,10 @@ pub(crate) async fn restarts_in_an_outage(
         if crashes {
             running.breaker.transition_to(State::Disabled);
         }
+        let deadline = Instant::now() + Duration::from_secs(60);
         loop {
             let Metrics { held, failures, .. } = running.monitor.metrics();
+            assert!(Instant::now() < deadline, "only {held} were held");
             if dead().await + held >= 40 || !crashes && failures >= 3 {
                 break;
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use fusebox::Clock;
-use fusebox::breaker::State;
+use fusebox::breaker::{Consecutive, State};
 use fusebox_queue::Settings;
 use fusebox_queue::headers::{
     CONSUMER, DELIVERY_COUNT, FIRST_FAILED, IDEMPOTENCY_KEY, LAST_FAILED,
@@ -183,6 +183,26 @@ fn suspects_make_way_for_a_probe_behind_a_run_of_redeliveries() {
     world.publish("good", 500);
     world.pass(secs(120));
     assert_eq!((world.handled(), world.queue.backlog()), (1560, 0), "{:?}", monitor.metrics());
+}
+
+#[test]
+fn a_consumer_that_is_full_of_suspects_when_its_breaker_opens_fetches_a_probe() {
+    let mut world = World::new(1);
+    for _ in 0..1000 {
+        world.publish("good", 3);
+        world.publish("bad", 1);
+    }
+    world.answer(failing_bad_ones(500));
+    let breaker = world.breaker().rule(Consecutive { failures: 100 }).build().unwrap();
+    let settings =
+        Settings { max_held: 200.try_into().unwrap(), retry_interval: secs(20), ..concurrency(64) };
+    let subscriber = fusebox_queue::Subscriber::new(world.queue.clone(), breaker.clone());
+    let monitor = world.start(subscriber.settings(settings).seed(1));
+    world.pass(secs(15));
+    assert!(monitor.metrics().is_full, "{:?}", monitor.metrics());
+    breaker.transition_to(State::Open);
+    world.pass(secs(62));
+    assert_eq!(breaker.state(), State::Closed);
 }
 
 #[test]

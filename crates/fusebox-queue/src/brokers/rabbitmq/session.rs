@@ -13,6 +13,7 @@ use lapin::options::{
 };
 use lapin::types::FieldTable;
 use lapin::{Acker, BasicProperties, Channel, Connection, Consumer};
+use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -182,6 +183,16 @@ impl Session {
             closed.and(self.connection.close(200, "".into()).await)
         };
         in_time("finish with RabbitMQ", close).await
+    }
+}
+
+/// The client keeps a channel open, with all its messages, if it is dropped while a consumer starts.
+impl Drop for Session {
+    fn drop(&mut self) {
+        if let Some(runtime) = Handle::try_current().ok().filter(|_| self.is_open()) {
+            let channel = self.channel.clone();
+            runtime.spawn(async move { channel.close(200, "".into()).await });
+        }
     }
 }
 

@@ -20,9 +20,9 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
 
     /// How many more messages may be fetched, in case they all fail.
     pub(super) fn room(&self) -> usize {
-        // Suspects will make room by themselves. The last eighth is kept for when there are none,
-        // as after a crash.
-        let keeps_reserve = self.schedule.suspects() > 0;
+        // Suspects will make room by themselves. The last eighth is kept for probes, and for when
+        // there are no suspects, as after a crash.
+        let keeps_reserve = self.schedule.suspects() > 0 && self.gate.phase == Phase::Flowing;
         let usable = |limit: usize| if keeps_reserve { limit - limit / 8 } else { limit };
         let held = self.unacked.amount(State::Held);
         let blocked = self.unacked.amount(State::Blocked);
@@ -42,10 +42,10 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
         }
     }
 
-    /// Dead-letters the old suspects that keep a search for a probe from getting past redeliveries.
-    /// They can earn no strikes until such a probe has closed the breaker.
+    /// Dead-letters the oldest suspects if they leave no room to fetch a probe. They can earn few
+    /// strikes until such a probe has closed the breaker.
     pub(super) fn make_room_for_probe(&mut self) {
-        if self.schedule.deferred() == 0 || self.room() > 0 {
+        if self.room() > 0 || self.busy.dead_letters > 0 {
             return;
         }
         let old = self.schedule.old_suspects(self.now);
