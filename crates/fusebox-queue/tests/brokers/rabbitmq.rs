@@ -214,7 +214,9 @@ async fn outlasts_the_delivery_limit(queue: Declared, crashes: bool) {
     );
     let counts =
         seen.iter().map(|it| contract::text(it, DELIVERY_COUNT).unwrap().parse::<u32>().unwrap());
-    assert!((4..=22).contains(&counts.max().unwrap()));
+    // Each restart adds one, and so may each cancelled consumer.
+    let most = counts.max().unwrap();
+    assert!((4..60).contains(&most), "{most}");
 }
 
 async fn keeps_dead_letters_through_fifty_listings(queue: Declared) {
