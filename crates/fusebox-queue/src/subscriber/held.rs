@@ -60,7 +60,7 @@ pub(super) struct Situation {
 pub(super) struct Held {
     since: Time,
     /// The end of its minimum hold time.
-    pub(super) held_until: Time,
+    pub(super) min_hold_end: Time,
     /// The number of the first turn to start after its first failure.
     pub(super) since_turn: u64,
     pub(super) odds: Odds,
@@ -92,7 +92,7 @@ impl Held {
     pub(super) fn new(first: Turn, error: &ErrorType, since_turn: u64, now: Time) -> Self {
         Self {
             since: now,
-            held_until: now,
+            min_hold_end: now,
             since_turn,
             odds: Odds::new(first.tally, first.kind == Kind::First),
             first_error: error.clone(),
@@ -121,7 +121,7 @@ impl Held {
         let backoff = Backoff::exponential(interval, 2.0).max(situation.longest_wait);
         let default = if situation.is_ordered { MIN_ORDERED_HOLD_TIME } else { MIN_HOLD_TIME };
         let held_until = self.since + settings.min_hold_time.unwrap_or(default);
-        self.held_until = held_until;
+        self.min_hold_end = held_until;
         self.last_turn = turn.number;
         self.waits = self.waits.saturating_add(u32::from(turn.kind != Kind::Trial));
         self.retry_at = now + backoff.wait(self.waits);

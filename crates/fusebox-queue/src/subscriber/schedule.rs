@@ -87,7 +87,7 @@ impl Schedule {
 
     /// The oldest few of the suspects that have been held for their minimum time.
     pub(super) fn old_suspects(&self, now: Time) -> BTreeSet<Key> {
-        let is_old = |key: &Key| self.held.get(key).is_some_and(|held| held.held_until <= now);
+        let is_old = |key: &Key| self.held.get(key).is_some_and(|held| held.min_hold_end <= now);
         self.suspects.iter().copied().filter(is_old).take(self.held.len().div_ceil(16)).collect()
     }
 
