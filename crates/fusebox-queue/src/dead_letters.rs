@@ -58,7 +58,7 @@ pub trait Reader: Send {
 pub struct Letter {
     /// Names the letter in its queue, from one pass to the next.
     pub id: String,
-    /// The message, with the [headers](crate::headers) that it gained.
+    /// The message, with the [headers] that it gained.
     pub message: Message,
 }
 
