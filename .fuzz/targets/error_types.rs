@@ -5,11 +5,19 @@
 use fusebox::ErrorType;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let types = Vec::from_iter(text.lines().take(4).filter_map(|it| it.parse::<ErrorType>().ok()));
+    let types = Vec::from_iter(
+        text.lines()
+            .take(4)
+            .filter_map(|it| it.parse::<ErrorType>().ok()),
+    );
     for one in &types {
         assert_eq!(one.to_string().parse().as_ref(), Ok(one));
         assert!(one.covers(one) && !(one.is_refusal() && one.fails_by_default()));
         assert_eq!(ErrorType::ANY.covers(one), !one.is_refusal());
-        assert!(types.iter().all(|other| !other.covers(one) || other == one || !one.is_refusal()));
+        assert!(
+            types
+                .iter()
+                .all(|other| !other.covers(one) || other == one || !one.is_refusal())
+        );
     }
 });

@@ -11,7 +11,13 @@ use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use redis::{Client, Cmd};
 use serde_json::json;
 
-const KEYS: [&str; 5] = ["trips", "orders", "closed:open", "votes:open", "failed:open"];
+const KEYS: [&str; 5] = [
+    "trips",
+    "orders",
+    "closed:open",
+    "votes:open",
+    "failed:open",
+];
 
 #[derive(Arbitrary, Debug)]
 enum Record<'a> {
@@ -58,8 +64,12 @@ impl Number {
 
 impl Record<'_> {
     fn command(&self) -> Cmd {
-        let key =
-            |index: u8| format!("fusebox:v1:{{fuzz}}:{}", KEYS[usize::from(index) % KEYS.len()]);
+        let key = |index: u8| {
+            format!(
+                "fusebox:v1:{{fuzz}}:{}",
+                KEYS[usize::from(index) % KEYS.len()]
+            )
+        };
         match self {
             Self::Trip(name, times, prober) => {
                 let [since, probe, turn, active] = times.each_ref().map(Number::value);
@@ -80,25 +90,41 @@ impl Record<'_> {
 
 async fn join_after(records: &[Record<'_>]) {
     let url = std::env::var("FUZZ_REDIS").unwrap();
-    let redis = &mut Client::open(&*url).unwrap().get_multiplexed_async_connection().await.unwrap();
+    let redis = &mut Client::open(&*url)
+        .unwrap()
+        .get_multiplexed_async_connection()
+        .await
+        .unwrap();
     redis::cmd("FLUSHALL").exec_async(redis).await.unwrap();
     for record in records {
         // One that meets a key of another type is left out.
         _ = record.command().exec_async(redis).await;
     }
     let registry = Registry::new();
-    let settings =
-        breaker::Settings { rule: Consecutive { failures: 1 }.into(), ..Default::default() };
-    registry.configure::<Breaker>("closed", settings.clone()).unwrap();
-    _ = registry.configure::<Breaker>("open", settings).unwrap().call(|| Err::<(), _>(()));
+    let settings = breaker::Settings {
+        rule: Consecutive { failures: 1 }.into(),
+        ..Default::default()
+    };
+    registry
+        .configure::<Breaker>("closed", settings.clone())
+        .unwrap();
+    _ = registry
+        .configure::<Breaker>("open", settings)
+        .unwrap()
+        .call(|| Err::<(), _>(()));
 
-    let fleet = Fleet::join(&registry, Settings::new(url, "fuzz")).await.unwrap();
+    let fleet = Fleet::join(&registry, Settings::new(url, "fuzz"))
+        .await
+        .unwrap();
     let standing = registry.snapshots().remove(0).snapshot;
     assert_eq!(standing.health, Some(Health::Up), "{}", standing.summary);
     fleet.leave().await;
 }
 
 libfuzzer_sys::fuzz_target!(|records: Vec<Record<'_>>| {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     runtime.block_on(join_after(&records));
 });

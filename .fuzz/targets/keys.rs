@@ -7,20 +7,32 @@ use fusebox_config::Loader;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     // These keys would read files and devices that the fuzzer makes up.
-    if text.to_ascii_lowercase().replace(['-', '_'], "").replace("profile", "").contains("file") {
+    if text
+        .to_ascii_lowercase()
+        .replace(['-', '_'], "")
+        .replace("profile", "")
+        .contains("file")
+    {
         return;
     }
     for name in ["app.yml", "app.properties", "app.json"] {
-        let report = Loader::new().text(name, text).environment([("SET", "7")]).check();
+        let report = Loader::new()
+            .text(name, text)
+            .environment([("SET", "7")])
+            .check();
         serde_json::from_str::<serde_json::Value>(&report.to_json()).unwrap();
         drop((
             report.to_string(),
             Vec::from_iter(report.diagnostics().iter().map(ToString::to_string)),
         ));
-        let Ok(config) = report.into_config() else { continue };
+        let Ok(config) = report.into_config() else {
+            continue;
+        };
         for breaker in config.registry().unwrap().all::<Breaker>() {
             for _ in 0..5 {
-                _ = breaker.call(|| Err::<(), _>(())).map_err(|it| format!("{it:?}"));
+                _ = breaker
+                    .call(|| Err::<(), _>(()))
+                    .map_err(|it| format!("{it:?}"));
             }
             drop(breaker.events());
         }

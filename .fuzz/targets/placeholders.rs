@@ -13,11 +13,23 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut next = || lines.next().unwrap_or_default();
     let report = Loader::new()
         .set("fuzz", "fusebox.routes.r.upstream", "http://app")
-        .set("fuzz", "fusebox.routes.r.requestHeaders.Authorization", next())
-        .set("fuzz", "fusebox.routes.r.timeLimiter.timeoutDuration", next())
+        .set(
+            "fuzz",
+            "fusebox.routes.r.requestHeaders.Authorization",
+            next(),
+        )
+        .set(
+            "fuzz",
+            "fusebox.routes.r.timeLimiter.timeoutDuration",
+            next(),
+        )
         .set("fuzz", "a.b", next())
         .environment([("A", next()), ("B", next()), ("S", SECRET)])
         .check();
     let findings = report.diagnostics().iter().map(ToString::to_string);
-    assert!(findings.chain([report.to_string(), report.to_json()]).all(|it| !it.contains(SECRET)));
+    assert!(
+        findings
+            .chain([report.to_string(), report.to_json()])
+            .all(|it| !it.contains(SECRET))
+    );
 });

@@ -80,9 +80,10 @@ pub(crate) struct Sources {
 
 impl Sources {
     pub(crate) fn loader(&self) -> Loader {
-        self.profile
-            .iter()
-            .fold(self.files.iter().fold(Loader::new(), Loader::file), Loader::profile)
+        self.profile.iter().fold(
+            self.files.iter().fold(Loader::new(), Loader::file),
+            Loader::profile,
+        )
     }
 }
 
@@ -134,7 +135,11 @@ fn path_segment(text: &str) -> Result<String, &'static str> {
 }
 
 fn admin_url(text: &str) -> Result<Url, &'static str> {
-    let url = if text.contains("://") { text.parse() } else { format!("http://{text}").parse() };
+    let url = if text.contains("://") {
+        text.parse()
+    } else {
+        format!("http://{text}").parse()
+    };
     // A bare port would be read as an IP address.
     url.ok()
         .filter(|url: &Url| {

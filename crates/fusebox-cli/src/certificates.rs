@@ -19,14 +19,21 @@ pub(crate) struct Certificates {
 impl Certificates {
     pub(crate) fn load(config: &Config, old: &Self) -> Result<Self, Error> {
         let server = identity(&config.tls).map(ServerTls::new).transpose();
-        let server = server.map_err(|error| Error::Tls { owner: "`fusebox.tls`".into(), error })?;
+        let server = server.map_err(|error| Error::Tls {
+            owner: "`fusebox.tls`".into(),
+            error,
+        })?;
         let routes = config.routes.iter().flat_map(|route| {
-            let upstreams =
-                route.upstreams.iter().chain(route.fallback.iter().flat_map(|it| &it.upstream));
+            let upstreams = route
+                .upstreams
+                .iter()
+                .chain(route.fallback.iter().flat_map(|it| &it.upstream));
             upstreams.map(|it| ("route", &route.name, &route.tls, &it.url))
         });
-        let consumers =
-            config.consumers.iter().map(|it| ("consumer", &it.name, &it.tls, &it.deliver_to));
+        let consumers = config
+            .consumers
+            .iter()
+            .map(|it| ("consumer", &it.name, &it.tls, &it.deliver_to));
         let mut clients = HashMap::new();
         for (kind, name, tls, url) in routes.chain(consumers) {
             if url.has_tls && !clients.contains_key(tls) {
@@ -34,8 +41,10 @@ impl Certificates {
                 let loaded = old.clients.get(tls).cloned().map_or_else(new, Ok);
                 clients.insert(
                     tls.clone(),
-                    loaded
-                        .map_err(|error| Error::Tls { owner: format!("{kind} `{name}`"), error })?,
+                    loaded.map_err(|error| Error::Tls {
+                        owner: format!("{kind} `{name}`"),
+                        error,
+                    })?,
                 );
             }
         }
@@ -59,5 +68,8 @@ impl Certificates {
 
 fn identity(tls: &Tls) -> Option<Identity<'_>> {
     let (chain, Secret(key)) = tls.identity.as_ref()?;
-    Some(Identity { certificates: chain.as_bytes(), key: key.as_bytes() })
+    Some(Identity {
+        certificates: chain.as_bytes(),
+        key: key.as_bytes(),
+    })
 }

@@ -24,7 +24,11 @@ pub(crate) fn run(args: &CheckArgs) -> Result<(), Error> {
     }
     let has_failed =
         report.count(Level::Error) > 0 || args.strict && report.count(Level::Warning) > 0;
-    if has_failed { Err(Error::CheckFailed) } else { Ok(()) }
+    if has_failed {
+        Err(Error::CheckFailed)
+    } else {
+        Ok(())
+    }
 }
 
 /// The findings come last, where a terminal leaves them in sight.

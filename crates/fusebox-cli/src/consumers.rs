@@ -50,11 +50,19 @@ impl Consumers {
         while self.tasks.try_join_next().is_some() {}
         let mut old = std::mem::take(&mut self.running);
         let mut entries = BTreeMap::new();
-        for Launch { config, passes, start } in launches {
-            let pipeline =
-                registry.pipeline_of(&Names { breaker: None, ..config.policies.as_names() })?;
-            let running = if let Some(running) =
-                old.remove(&config.name).filter(|it| is_same_link(&it.config, config))
+        for Launch {
+            config,
+            passes,
+            start,
+        } in launches
+        {
+            let pipeline = registry.pipeline_of(&Names {
+                breaker: None,
+                ..config.policies.as_names()
+            })?;
+            let running = if let Some(running) = old
+                .remove(&config.name)
+                .filter(|it| is_same_link(&it.config, config))
             {
                 running.monitor.reconfigure(settings(config), pipeline);
                 running
@@ -64,7 +72,13 @@ impl Consumers {
                 start(breaker, pipeline, &mut self.tasks)
             };
             registry.publish(KIND, &config.name, running.monitor.clone());
-            entries.insert(config.name.clone(), Entry { monitor: running.monitor.clone(), passes });
+            entries.insert(
+                config.name.clone(),
+                Entry {
+                    monitor: running.monitor.clone(),
+                    passes,
+                },
+            );
             self.running.insert(config.name.clone(), running);
         }
         self.directory.set(entries);
@@ -120,23 +134,49 @@ impl<'c> Launch<'c> {
         let path = url.path.as_deref().and_then(|path| path.parse().ok());
         let path = path.unwrap_or(PathAndQuery::from_static("/"));
         let endpoint = Endpoint::at(origin, path, config.request_headers.clone());
-        let limiter =
-            config.policies.time_limiter.as_ref().and_then(|it| all.time_limiters.get(it));
+        let limiter = config
+            .policies
+            .time_limiter
+            .as_ref()
+            .and_then(|it| all.time_limiters.get(it));
         let time_limit = limiter.map_or(MAX_ATTEMPT_TIME, |limiter| limiter.limit);
         let dead_letter = config.dead_letter.clone();
         match config.source.clone() {
-            QueueSource::Nats { url, stream, consumer, credentials_file } => {
-                let options =
-                    nats::Options { url: url.0, stream, consumer, dead_letter, credentials_file };
-                Self::of(config, endpoint, time_limit, || Ok(nats::Nats::new(options.clone())))
+            QueueSource::Nats {
+                url,
+                stream,
+                consumer,
+                credentials_file,
+            } => {
+                let options = nats::Options {
+                    url: url.0,
+                    stream,
+                    consumer,
+                    dead_letter,
+                    credentials_file,
+                };
+                Self::of(config, endpoint, time_limit, || {
+                    Ok(nats::Nats::new(options.clone()))
+                })
             }
             QueueSource::RabbitMq { url, queue } => {
-                let options = rabbitmq::Options { url: url.0, queue, dead_letter };
+                let options = rabbitmq::Options {
+                    url: url.0,
+                    queue,
+                    dead_letter,
+                };
                 Self::of(config, endpoint, time_limit, || {
                     Ok(rabbitmq::RabbitMq::new(options.clone()))
                 })
             }
-            QueueSource::Anypoint { url, client_id, client_secret, queue, connected_app, fifo } => {
+            QueueSource::Anypoint {
+                url,
+                client_id,
+                client_secret,
+                queue,
+                connected_app,
+                fifo,
+            } => {
                 let connected_app = connected_app.map(|app| anypoint::ConnectedApp {
                     organization_id: app.organization_id,
                     environment_id: app.environment_id,
@@ -152,13 +192,29 @@ impl<'c> Launch<'c> {
                     is_fifo: fifo,
                     ..Default::default()
                 };
-                Self::of(config, endpoint, time_limit, || anypoint::Anypoint::new(options.clone()))
+                Self::of(config, endpoint, time_limit, || {
+                    anypoint::Anypoint::new(options.clone())
+                })
             }
             #[cfg(feature = "kafka")]
-            QueueSource::Kafka { brokers, topic, group, properties } => {
+            QueueSource::Kafka {
+                brokers,
+                topic,
+                group,
+                properties,
+            } => {
                 use fusebox_queue::kafka::{Kafka, Options};
-                let properties = properties.into_iter().map(|(key, it)| (key, it.0)).collect();
-                let options = Options { brokers, topic, group, dead_letter, properties };
+                let properties = properties
+                    .into_iter()
+                    .map(|(key, it)| (key, it.0))
+                    .collect();
+                let options = Options {
+                    brokers,
+                    topic,
+                    group,
+                    dead_letter,
+                    properties,
+                };
                 Self::of(config, endpoint, time_limit, || Kafka::new(options.clone()))
             }
             #[cfg(not(feature = "kafka"))]
@@ -173,8 +229,12 @@ impl<'c> Launch<'c> {
         time_limit: Duration,
         new_source: impl Fn() -> Result<S, SourceError>,
     ) -> Result<Self, Error> {
-        let new_source =
-            || new_source().map_err(|error| Error::Source { consumer: config.name.clone(), error });
+        let new_source = || {
+            new_source().map_err(|error| Error::Source {
+                consumer: config.name.clone(),
+                error,
+            })
+        };
         let passes = Passes::new(&config.name, new_source()?, endpoint.clone(), time_limit);
         let source = new_source()?;
         let start: Start<'c> = Box::new(|breaker, pipeline, tasks| {
@@ -182,7 +242,11 @@ impl<'c> Launch<'c> {
             let subscriber = subscriber.settings(settings(config)).pipeline(pipeline);
             Running::start(config, endpoint, subscriber, tasks)
         });
-        Ok(Self { config, passes, start })
+        Ok(Self {
+            config,
+            passes,
+            start,
+        })
     }
 }
 
@@ -194,7 +258,8 @@ impl Running {
         tasks: &mut JoinSet<()>,
     ) -> Self {
         let url = &config.deliver_to;
-        let ((stop, mut stopped), monitor) = (watch::channel(()), subscriber.monitor());
+        let (stop, mut stopped) = watch::channel(());
+        let monitor = subscriber.monitor();
         let span = tracing::info_span!("queue", consumer = config.name);
         span.in_scope(|| tracing::info!("delivering to {url}"));
         let run = async move {
@@ -205,7 +270,9 @@ impl Running {
                 _ = stopped.changed() => return,
             }
             subscriber
-                .run(endpoint, async move { stopped.changed().await.unwrap_or_default() })
+                .run(endpoint, async move {
+                    stopped.changed().await.unwrap_or_default()
+                })
                 .await;
         };
         let task = tokio::spawn(run.instrument(span));
@@ -215,6 +282,10 @@ impl Running {
                 std::process::exit(1);
             }
         });
-        Self { config: config.clone(), monitor, _stop: stop }
+        Self {
+            config: config.clone(),
+            monitor,
+            _stop: stop,
+        }
     }
 }

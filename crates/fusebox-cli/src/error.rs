@@ -19,11 +19,21 @@ pub(crate) enum Error {
     #[error(
         "cannot listen on {address}: {error}; stop what is using it, or choose another address with {setting}"
     )]
-    Listen { address: SocketAddr, setting: &'static str, error: io::Error },
+    Listen {
+        address: SocketAddr,
+        setting: &'static str,
+        error: io::Error,
+    },
     #[error("{owner}: {error}")]
-    Tls { owner: String, error: fusebox_upstream::tls::InvalidTls },
+    Tls {
+        owner: String,
+        error: fusebox_upstream::tls::InvalidTls,
+    },
     #[error("consumer `{consumer}`: {error}")]
-    Source { consumer: String, error: fusebox_queue::SourceError },
+    Source {
+        consumer: String,
+        error: fusebox_queue::SourceError,
+    },
     #[cfg(not(feature = "kafka"))]
     #[error("this build has no Kafka client; install it again with `--features kafka`")]
     NoKafka,
@@ -36,7 +46,10 @@ pub(crate) enum Error {
     #[error(
         "{address} answered {status}, and is no admin port of Fusebox; give that with `--admin`"
     )]
-    NotAdmin { address: String, status: http::StatusCode },
+    NotAdmin {
+        address: String,
+        status: http::StatusCode,
+    },
     #[error("the admin port wants its token; set FUSEBOX_ADMIN_TOKEN to it")]
     NeedsToken,
     #[error("FUSEBOX_ADMIN_TOKEN must be one line of text")]

@@ -8,7 +8,9 @@ use crate::error::Error;
 
 /// Makes the policies first, so that they have the fleet's state before their first call.
 pub(crate) async fn join(config: &Config, registry: &Registry) -> Result<Option<Fleet>, Error> {
-    let Some(fleet) = config.server.fleet.clone() else { return Ok(None) };
+    let Some(fleet) = config.server.fleet.clone() else {
+        return Ok(None);
+    };
     config.apply(registry)?;
     let mut settings = Settings::new("", fleet.namespace);
     settings.urls = fleet.urls.into_iter().map(|url| url.0).collect();

@@ -32,7 +32,11 @@ impl Ports {
 
 /// A socket that holds `address`. It never shares it, so a second Fusebox finds it in use.
 pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()?
+    } else {
+        TcpSocket::new_v6()?
+    };
     // On Unix this only allows a quick restart. On Windows it would allow sharing.
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
@@ -41,5 +45,9 @@ pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
 
 fn listen(address: SocketAddr, setting: &'static str) -> Result<TcpListener, Error> {
     let listener = bind(address).and_then(|socket| socket.listen(BACKLOG));
-    listener.map_err(|error| Error::Listen { address, setting, error })
+    listener.map_err(|error| Error::Listen {
+        address,
+        setting,
+        error,
+    })
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use fusebox::keyed::PerKey;
 use fusebox::{Registry, RegistryError};
 use fusebox_config::{self as config, Config, KeyBy, KeyedPolicy};
-use fusebox_proxy::{ByKey, FixedAnswer, KeySource, Route, Store, Upstream};
+use fusebox_proxy::{ByKey, KeySource, Route, StaticResponse, Store, Upstream};
 
 use crate::certificates::Certificates;
 
@@ -22,16 +22,24 @@ impl Routes {
         certificates: &Certificates,
         registry: &Registry,
     ) -> Result<Vec<Route>, RegistryError> {
-        let maker = Maker { config, certificates, registry };
-        let mut routes =
-            config.routes.iter().map(|it| maker.route(it)).collect::<Result<Vec<_>, _>>()?;
+        let maker = Maker {
+            config,
+            certificates,
+            registry,
+        };
+        let mut routes = config
+            .routes
+            .iter()
+            .map(|it| maker.route(it))
+            .collect::<Result<Vec<_>, _>>()?;
         let mut old = std::mem::take(&mut self.0);
         for (config, route) in config.routes.iter().zip(&mut routes) {
             if let Some((old_config, old)) = old.remove(&config.name) {
                 carry_on((config, route), (&old_config, old));
             }
             registry.publish(KIND, &config.name, route.clone());
-            self.0.insert(config.name.clone(), (config.clone(), route.clone()));
+            self.0
+                .insert(config.name.clone(), (config.clone(), route.clone()));
         }
         for name in old.keys() {
             registry.withdraw(KIND, name);
@@ -48,9 +56,16 @@ fn carry_on(
 ) {
     route.meter = old.meter;
     let asked = |it: &config::Route| {
-        let first =
-            it.upstreams.first().map(|it| (it.url.path.clone(), it.request_headers.clone()));
-        (it.path.clone(), first, it.tls.identity.clone(), it.forwards_client)
+        let first = it
+            .upstreams
+            .first()
+            .map(|it| (it.url.path.clone(), it.request_headers.clone()));
+        (
+            it.path.clone(),
+            first,
+            it.tls.identity.clone(),
+            it.forwards_client,
+        )
     };
     let shares_an_upstream = config
         .upstreams
@@ -88,13 +103,17 @@ impl Maker<'_> {
         route.cache = config.cache_bytes.map(Store::new);
         if let Some(fallback) = config.fallback.clone() {
             route.fallback.methods = fallback.methods;
-            route.fallback.stale = fallback.stale.map(|(limit, bytes)| (Store::new(bytes), limit));
-            route.fallback.upstream =
-                fallback.upstream.map(|it| self.upstream(config, &it)).transpose()?;
-            route.fallback.fixed = fallback.fixed.map(|it| FixedAnswer {
+            route.fallback.stale = fallback
+                .stale
+                .map(|(limit, bytes)| (Store::new(bytes), limit));
+            route.fallback.upstream = fallback
+                .upstream
+                .map(|it| self.upstream(config, &it))
+                .transpose()?;
+            route.fallback.fixed = fallback.fixed.map(|it| StaticResponse {
                 status: it.status,
                 content_type: it.content_type,
-                body: it.body.into(),
+                body: it.body,
             });
         }
         Ok(route)
@@ -114,12 +133,14 @@ impl Maker<'_> {
             pipeline = pipeline.to_builder().deadline(limit).build();
         }
         let mut upstream = Upstream::new(
-            self.certificates.origin(&config.url, &route.tls, route.protocol),
+            self.certificates
+                .origin(&config.url, &route.tls, route.protocol),
             pipeline,
         );
         upstream.path.clone_from(&config.url.path);
         upstream.headers.clone_from(&config.request_headers);
-        (upstream.keyed_breaker, upstream.keyed_rate_limiter) = (keyed_breaker, keyed_rate_limiter);
+        upstream.keyed_breaker = keyed_breaker;
+        upstream.keyed_rate_limiter = keyed_rate_limiter;
         Ok(upstream)
     }
 
@@ -129,12 +150,23 @@ impl Maker<'_> {
         name: &mut Option<&str>,
         all: &BTreeMap<String, KeyedPolicy<P::Settings>>,
     ) -> Result<Option<ByKey<P>>, RegistryError> {
-        let Some(name) = name.take_if(|name| all.contains_key(*name)) else { return Ok(None) };
+        let Some(name) = name.take_if(|name| all.contains_key(*name)) else {
+            return Ok(None);
+        };
         let source = match all[name].key_by.clone() {
             KeyBy::ClientAddress => KeySource::ClientAddress,
-            KeyBy::Header { name, is_shown: true } => KeySource::PlainHeader(name),
-            KeyBy::Header { name, is_shown: false } => KeySource::SecretHeader(name),
+            KeyBy::Header {
+                name,
+                is_shown: true,
+            } => KeySource::PlainHeader(name),
+            KeyBy::Header {
+                name,
+                is_shown: false,
+            } => KeySource::SecretHeader(name),
         };
-        Ok(Some(ByKey { keyed: self.registry.get(name)?, source }))
+        Ok(Some(ByKey {
+            keyed: self.registry.get(name)?,
+            source,
+        }))
     }
 }

@@ -70,7 +70,8 @@ impl Sidecar {
             .collect::<Result<_, _>>()?;
 
         new.replace(old, &self.registry)?;
-        self.proxy.set_routes(&routes.set(new, &certificates, &self.registry)?);
+        self.proxy
+            .set_routes(&routes.set(new, &certificates, &self.registry)?);
         let mut options = Options::default();
         options.tls.clone_from(&certificates.server);
         options.idle_limit = self.server.idle_timeout;
@@ -79,7 +80,10 @@ impl Sidecar {
         options.logs_access = self.server.logs_access;
         self.proxy.set_options(options);
         *in_force = certificates;
-        self.consumers.lock().as_mut().map_or(Ok(()), |it| it.set(launches, &self.registry))
+        self.consumers
+            .lock()
+            .as_mut()
+            .map_or(Ok(()), |it| it.set(launches, &self.registry))
     }
 
     /// Serves until `stop`, then finishes the requests in flight, unless told to stop again.

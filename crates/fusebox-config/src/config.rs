@@ -60,14 +60,19 @@ impl Config {
     /// A breaker keeps its state, unless its `initialState` has changed to or from an override.
     pub fn apply(&self, registry: &Registry) -> Result<(), RegistryError> {
         for (name, settings) in &self.breakers {
-            let Ok(breaker) = registry.get::<Breaker>(name) else { continue };
-            let (old, new) = (breaker.settings().initial_state, settings.initial_state);
+            let Ok(breaker) = registry.get::<Breaker>(name) else {
+                continue;
+            };
+            let old = breaker.settings().initial_state;
+            let new = settings.initial_state;
             if old != new && (old.is_override() || new.is_override()) {
                 breaker.transition_to(new);
             }
         }
         registry.set_order(self.order.iter().copied());
-        self.tags.iter().for_each(|(pattern, tags)| registry.set_tags(*pattern, tags.clone()));
+        self.tags
+            .iter()
+            .for_each(|(pattern, tags)| registry.set_tags(*pattern, tags.clone()));
         configure::<Breaker>(registry, &self.breakers)?;
         for (name, policy) in &self.keyed_breakers {
             registry.configure::<Keyed<Breaker>>(name, policy.settings.clone())?;

@@ -49,11 +49,21 @@ pub struct Consumer {
 #[expect(missing_docs, reason = "each field is the key of the same name")]
 pub enum QueueSource {
     /// NATS JetStream.
-    Nats { url: Secret, stream: String, consumer: String, credentials_file: Option<PathBuf> },
+    Nats {
+        url: Secret,
+        stream: String,
+        consumer: String,
+        credentials_file: Option<PathBuf>,
+    },
     /// RabbitMQ.
     RabbitMq { url: Secret, queue: String },
     /// Kafka. Commas separate the brokers.
-    Kafka { brokers: String, topic: String, group: String, properties: BTreeMap<String, Secret> },
+    Kafka {
+        brokers: String,
+        topic: String,
+        group: String,
+        properties: BTreeMap<String, Secret>,
+    },
     /// Anypoint MQ.
     Anypoint {
         url: String,

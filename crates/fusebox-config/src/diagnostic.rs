@@ -97,7 +97,11 @@ impl Findings {
             self.has_left_out = true;
         } else if self.seen.insert((origin.to_string(), message.clone())) {
             self.gravest = self.gravest.max(Some(level));
-            self.found.push(Diagnostic { level, origin: origin.clone(), message });
+            self.found.push(Diagnostic {
+                level,
+                origin: origin.clone(),
+                message,
+            });
         }
     }
 
@@ -123,10 +127,15 @@ impl Findings {
 
     /// In the order of the sources.
     pub(crate) fn finish(mut self) -> Vec<Diagnostic> {
-        self.found.sort_by_key(|it| (it.origin.rank(), it.origin.line()));
+        self.found
+            .sort_by_key(|it| (it.origin.rank(), it.origin.line()));
         if self.has_left_out {
             let message = format!("only the first {MAX_FINDINGS} findings are shown");
-            self.found.push(Diagnostic { level: Level::Note, origin: Origin::default(), message });
+            self.found.push(Diagnostic {
+                level: Level::Note,
+                origin: Origin::default(),
+                message,
+            });
         }
         self.found
     }

@@ -33,7 +33,7 @@ pub use diagnostic::{Diagnostic, InvalidConfig, Level};
 pub use loader::Loader;
 pub use origin::Origin;
 pub use report::Report;
-pub use route::{Fallback, FixedAnswer, KeyBy, Protocol, Route, Upstream, UpstreamUrl};
+pub use route::{Fallback, KeyBy, Protocol, Route, StaticResponse, Upstream, UpstreamUrl};
 pub use schema::json::json_schema;
 pub use schema::page::reference_page;
 pub use server::{Fleet, InfluxDb, Server};

@@ -56,7 +56,11 @@ impl Loader {
 
     /// Sets one value, such as `fusebox.listen`. Diagnostics call its source `name`.
     pub fn set(mut self, name: &str, key: &str, value: impl Into<String>) -> Self {
-        self.overrides.push(Override { name: name.into(), key: key.into(), value: value.into() });
+        self.overrides.push(Override {
+            name: name.into(),
+            key: key.into(),
+            value: value.into(),
+        });
         self
     }
 
@@ -71,8 +75,12 @@ impl Loader {
         mut self,
         variables: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
-        self.variables =
-            Some(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        self.variables = Some(
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+        );
         self
     }
 
@@ -97,11 +105,17 @@ impl Loader {
         let mut findings = Findings::default();
         let variables = self.variables.clone().unwrap_or_else(|| {
             let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-            std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect()
+            std::env::vars_os()
+                .map(|(name, value)| (lossy(name), lossy(value)))
+                .collect()
         });
         let documents = self.documents(&mut findings);
         let mut roots = profiles::select(documents, &self.profiles, &variables, &mut findings);
-        roots.extend(environment::read(&variables, self.files.len() + 1, &mut findings));
+        roots.extend(environment::read(
+            &variables,
+            self.files.len() + 1,
+            &mut findings,
+        ));
         for (index, Override { name, key, value }) in self.overrides.iter().enumerate() {
             let source = Source::new(name.as_ref(), self.files.len() + 3 + index);
             roots.push(Node::leaf(value, Origin::of(&source)).at(segments(key)));
@@ -109,8 +123,11 @@ impl Loader {
 
         let bound = bind::bind(&roots, &variables, &mut findings);
         self.report_if_empty(&bound, &mut findings);
-        let files =
-            self.files.iter().filter(|(_, text)| text.is_none()).map(|(path, _)| path.clone());
+        let files = self
+            .files
+            .iter()
+            .filter(|(_, text)| text.is_none())
+            .map(|(path, _)| path.clone());
         let (mut config, effective) =
             resolve::resolve(&bound, &self.predicates, files.collect(), &mut findings);
         config.diagnostics = findings.finish();
@@ -120,15 +137,28 @@ impl Loader {
     fn documents(&self, findings: &mut Findings) -> Vec<Document> {
         let mut documents = Vec::new();
         for (index, (path, text)) in self.files.iter().enumerate() {
-            let content = text.clone().map_or_else(|| read::bounded(path), |text| Ok(text.into()));
-            documents.extend(read::documents(content, &Source::new(path, index + 1), findings));
+            let content = text
+                .clone()
+                .map_or_else(|| read::bounded(path), |text| Ok(text.into()));
+            documents.extend(read::documents(
+                content,
+                &Source::new(path, index + 1),
+                findings,
+            ));
         }
         documents
     }
 
     fn report_if_empty(&self, bound: &Bound, findings: &mut Findings) {
-        let blocks = [&bound.root, &bound.hystrix_commands, &bound.hystrix_thread_pools];
-        if blocks.into_iter().chain(&bound.sentinel_rules).all(|block| block.0.is_empty())
+        let blocks = [
+            &bound.root,
+            &bound.hystrix_commands,
+            &bound.hystrix_thread_pools,
+        ];
+        if blocks
+            .into_iter()
+            .chain(&bound.sentinel_rules)
+            .all(|block| block.0.is_empty())
             && !findings.has_errors()
         {
             for (index, (path, _)) in self.files.iter().enumerate() {

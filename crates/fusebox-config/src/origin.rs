@@ -32,40 +32,63 @@ pub(crate) struct Source {
 impl Source {
     pub(crate) fn new(path: &Path, rank: usize) -> Self {
         let folder = path.parent().unwrap_or(Path::new("")).into();
-        Self { name: path.display().to_string(), folder, rank: (rank, 0), is_environment: false }
+        Self {
+            name: path.display().to_string(),
+            folder,
+            rank: (rank, 0),
+            is_environment: false,
+        }
     }
 
     pub(crate) fn document(&self, index: usize) -> Arc<Self> {
-        Arc::new(Self { rank: (self.rank.0, index), ..self.clone() })
+        Arc::new(Self {
+            rank: (self.rank.0, index),
+            ..self.clone()
+        })
     }
 }
 
 impl Origin {
     /// `lead` is the line up to its value.
     pub(crate) fn new(source: &Arc<Source>, line: usize, lead: impl Into<SmolStr>) -> Self {
-        let (source, lead) = (source.clone(), lead.into());
-        Self(Some(Arc::new(Place { source, line: Some(line), lead, value: SmolStr::default() })))
+        let source = source.clone();
+        let lead = lead.into();
+        Self(Some(Arc::new(Place {
+            source,
+            line: Some(line),
+            lead,
+            value: SmolStr::default(),
+        })))
     }
 
     /// A source as a whole.
     pub(crate) fn of(source: &Source) -> Self {
-        let (source, none) = (Arc::new(source.clone()), SmolStr::default());
-        Self(Some(Arc::new(Place { source, line: None, lead: none.clone(), value: none })))
+        let source = Arc::new(source.clone());
+        let none = SmolStr::default();
+        Self(Some(Arc::new(Place {
+            source,
+            line: None,
+            lead: none.clone(),
+            value: none,
+        })))
     }
 
     /// The same place, whose value may be shown as `value`.
     pub(crate) fn showing(&self, value: impl Into<SmolStr>) -> Self {
-        Self(
-            self.0
-                .as_ref()
-                .map(|place| Arc::new(Place { value: value.into(), ..Place::clone(place) })),
-        )
+        Self(self.0.as_ref().map(|place| {
+            Arc::new(Place {
+                value: value.into(),
+                ..Place::clone(place)
+            })
+        }))
     }
 
     /// The same place, of which nothing may be shown.
     pub(crate) fn hidden(&self) -> Self {
         let place = self.0.as_ref();
-        place.and_then(|it| Some(Self::new(&it.source, it.line?, ""))).unwrap_or(self.clone())
+        place
+            .and_then(|it| Some(Self::new(&it.source, it.line?, "")))
+            .unwrap_or(self.clone())
     }
 
     /// Whether the value is built in.
@@ -104,11 +127,15 @@ impl Origin {
     }
 
     pub(crate) fn is_environment(&self) -> bool {
-        self.0.as_ref().is_some_and(|place| place.source.is_environment)
+        self.0
+            .as_ref()
+            .is_some_and(|place| place.source.is_environment)
     }
 
     pub(crate) fn folder(&self) -> &Path {
-        self.0.as_ref().map_or(Path::new(""), |place| &place.source.folder)
+        self.0
+            .as_ref()
+            .map_or(Path::new(""), |place| &place.source.folder)
     }
 }
 

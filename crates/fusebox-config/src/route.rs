@@ -1,6 +1,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
@@ -24,6 +25,8 @@ pub struct Route {
     pub protocol: Protocol,
     /// For those of its upstreams that have TLS.
     pub tls: Tls,
+    /// Whether its time limiter is one that the file gives it, and not the built-in one.
+    pub declares_time_limiter: bool,
     /// The limit on a request with all of its attempts.
     pub deadline: Option<Duration>,
     /// For how long an upstream that has recovered gets less than its share.
@@ -72,7 +75,12 @@ impl fmt::Display for UpstreamUrl {
                 && (segment.len() < 8 || !segment.contains(|c: char| c.is_ascii_digit()))
         };
         let segments = self.path.iter().flat_map(|path| path.split('/').skip(1));
-        write!(f, "{}://{}", if self.has_tls { "https" } else { "http" }, self.authority)?;
+        write!(
+            f,
+            "{}://{}",
+            if self.has_tls { "https" } else { "http" },
+            self.authority
+        )?;
         segments
             .map(|it| if is_plain(it) { it } else { "…" })
             .try_for_each(|segment| write!(f, "/{segment}"))
@@ -101,19 +109,19 @@ pub struct Fallback {
     /// Another upstream.
     pub upstream: Option<Upstream>,
     /// An answer that is always the same.
-    pub fixed: Option<FixedAnswer>,
+    pub fixed: Option<StaticResponse>,
 }
 
 /// An answer that is always the same.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct FixedAnswer {
+pub struct StaticResponse {
     /// Its status.
     pub status: StatusCode,
     /// Its `Content-Type`.
     pub content_type: HeaderValue,
     /// Its body.
-    pub body: Vec<u8>,
+    pub body: Bytes,
 }
 
 /// Where a request's key is found.

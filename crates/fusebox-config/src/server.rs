@@ -69,7 +69,16 @@ pub struct Fleet {
 #[expect(missing_docs, reason = "each field is the key of the same name")]
 pub enum InfluxDb {
     /// The API of 1.x. The login is a user name and a password.
-    V1 { url: Secret, database: String, login: Option<(String, Secret)> },
+    V1 {
+        url: Secret,
+        database: String,
+        login: Option<(String, Secret)>,
+    },
     /// The API of 2.x, which 3.x has too.
-    V2 { url: Secret, org: String, bucket: String, token: Secret },
+    V2 {
+        url: Secret,
+        org: String,
+        bucket: String,
+        token: Secret,
+    },
 }

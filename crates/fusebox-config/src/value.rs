@@ -48,7 +48,8 @@ impl Block {
 
     /// Whether a user wrote it, here or in a block that this one inherits from.
     pub(crate) fn is_written(&self, key: &str) -> bool {
-        self.get(key).is_some_and(|setting| !setting.origin.is_default())
+        self.get(key)
+            .is_some_and(|setting| !setting.origin.is_default())
     }
 
     pub(crate) fn set(&mut self, key: &str, value: Value, origin: Origin) {
@@ -56,7 +57,9 @@ impl Block {
     }
 
     pub(crate) fn origin(&self, key: &str) -> Origin {
-        self.get(key).map(|setting| setting.origin.clone()).unwrap_or_default()
+        self.get(key)
+            .map(|setting| setting.origin.clone())
+            .unwrap_or_default()
     }
 
     pub(crate) fn value(&self, key: &str) -> Option<&Value> {
@@ -68,7 +71,11 @@ impl Block {
     }
 
     pub(crate) fn number(&self, key: &str) -> Option<f64> {
-        if let Value::Number(number) = self.value(key)? { Some(*number) } else { None }
+        if let Value::Number(number) = self.value(key)? {
+            Some(*number)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn count(&self, key: &str) -> Option<u32> {
@@ -76,7 +83,11 @@ impl Block {
     }
 
     pub(crate) fn duration(&self, key: &str) -> Option<Duration> {
-        if let Value::Duration(duration) = self.value(key)? { Some(*duration) } else { None }
+        if let Value::Duration(duration) = self.value(key)? {
+            Some(*duration)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn text(&self, key: &str) -> Option<&str> {
@@ -85,15 +96,26 @@ impl Block {
 
     /// Without the white space around it, such as the newline that ends a mounted secret.
     pub(crate) fn secret(&self, key: &str) -> Option<Secret> {
-        self.text(key).map(str::trim).filter(|it| !it.is_empty()).map(|it| Secret(it.into()))
+        self.text(key)
+            .map(str::trim)
+            .filter(|it| !it.is_empty())
+            .map(|it| Secret(it.into()))
     }
 
     pub(crate) fn url(&self, key: &str) -> Option<&UpstreamUrl> {
-        if let Value::Url(url) = self.value(key)? { Some(url) } else { None }
+        if let Value::Url(url) = self.value(key)? {
+            Some(url)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn list(&self, key: &str) -> &[Setting] {
-        if let Some(Value::List(items)) = self.value(key) { items } else { &[] }
+        if let Some(Value::List(items)) = self.value(key) {
+            items
+        } else {
+            &[]
+        }
     }
 
     /// The block under `key`, which is empty if there is none.
@@ -104,7 +126,9 @@ impl Block {
 
     /// The blocks in this one, with their names and origins.
     pub(crate) fn blocks(&self) -> impl Iterator<Item = (&str, &Self, &Origin)> {
-        self.0.iter().filter_map(|(name, it)| Some((name.as_str(), it.block()?, &it.origin)))
+        self.0
+            .iter()
+            .filter_map(|(name, it)| Some((name.as_str(), it.block()?, &it.origin)))
     }
 
     /// Takes from `parent` each key that it lacks.
@@ -122,8 +146,14 @@ impl Block {
         for (key, theirs) in other.0 {
             match (self.0.get_mut(&key), theirs) {
                 (
-                    Some(Setting { value: Value::Block(ours), .. }),
-                    Setting { value: Value::Block(theirs), .. },
+                    Some(Setting {
+                        value: Value::Block(ours),
+                        ..
+                    }),
+                    Setting {
+                        value: Value::Block(theirs),
+                        ..
+                    },
                 ) => ours.merge(theirs),
                 (Some(ours), theirs) if ours.origin.rank() > theirs.origin.rank() => {}
                 (_, theirs) => drop(self.0.insert(key, theirs)),
@@ -134,14 +164,26 @@ impl Block {
 
 impl Setting {
     pub(crate) fn new(value: Value, origin: Origin) -> Self {
-        Self { value, origin, distance: 0 }
+        Self {
+            value,
+            origin,
+            distance: 0,
+        }
     }
 
     pub(crate) fn text(&self) -> Option<&str> {
-        if let Value::Text(text) | Value::Verbatim(text) = &self.value { Some(text) } else { None }
+        if let Value::Text(text) | Value::Verbatim(text) = &self.value {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn block(&self) -> Option<&Block> {
-        if let Value::Block(block) = &self.value { Some(block) } else { None }
+        if let Value::Block(block) = &self.value {
+            Some(block)
+        } else {
+            None
+        }
     }
 }

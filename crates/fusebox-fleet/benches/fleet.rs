@@ -29,20 +29,34 @@ struct Replica {
 
 impl Replica {
     async fn new(redis: Option<&Redis>, shared_limit: Option<u32>) -> Self {
-        let rule = Rate { window: Window::Calls(100), probes: PROBES, ..Rate::default() };
-        let breaker = Breaker::builder("stock").rule(rule).open_wait(WAIT).build().unwrap();
+        let rule = Rate {
+            window: Window::Calls(100),
+            probes: PROBES,
+            ..Rate::default()
+        };
+        let breaker = Breaker::builder("stock")
+            .rule(rule)
+            .open_wait(WAIT)
+            .build()
+            .unwrap();
         let limiter = RateLimiter::builder("quota")
             .limit(shared_limit.unwrap_or(1), SECOND)
             .max_wait(Duration::ZERO);
-        let (limiter, registry) =
-            (limiter.shared(shared_limit.is_some()).build().unwrap(), Registry::new());
+        let limiter = limiter.shared(shared_limit.is_some()).build().unwrap();
+        let registry = Registry::new();
         registry.insert(breaker.clone()).unwrap();
         registry.insert(limiter.clone()).unwrap();
         let fleet = match redis {
-            Some(redis) => Fleet::join(&registry, Settings::new(redis.url(), "bench")).await.ok(),
+            Some(redis) => Fleet::join(&registry, Settings::new(redis.url(), "bench"))
+                .await
+                .ok(),
             None => None,
         };
-        Self { breaker, limiter, _fleet: fleet }
+        Self {
+            breaker,
+            limiter,
+            _fleet: fleet,
+        }
     }
 
     async fn many(redis: &Redis, count: usize, shared_limit: Option<u32>) -> Arc<[Self]> {
@@ -61,7 +75,8 @@ fn traffic(
     rate: u32,
     call: impl Fn(&Replica) + Send + 'static,
 ) -> JoinSet<()> {
-    let (all, mut tasks) = (all.clone(), JoinSet::new());
+    let all = all.clone();
+    let mut tasks = JoinSet::new();
     tasks.spawn(async move {
         let mut ticks = interval(SECOND / rate);
         loop {
@@ -79,7 +94,9 @@ async fn until(mut condition: impl FnMut() -> bool) -> Duration {
             sleep(Duration::from_millis(1)).await;
         }
     };
-    timeout(60 * SECOND, waiting).await.expect("the fleet did not decide");
+    timeout(60 * SECOND, waiting)
+        .await
+        .expect("the fleet did not decide");
     started.elapsed()
 }
 
@@ -89,7 +106,12 @@ async fn load<T>(redis: &Redis, replicas: usize, work: impl Future<Output = T>) 
         let info = redis.cli(&["INFO", "everything"]);
         let number = |name: &str| {
             let after = info.split_once(name).map_or("0", |it| it.1);
-            after.split([',', '\r', '\n']).next().unwrap().parse::<f64>().unwrap()
+            after
+                .split([',', '\r', '\n'])
+                .next()
+                .unwrap()
+                .parse::<f64>()
+                .unwrap()
         };
         [
             "cmdstat_evalsha:calls=",
@@ -100,12 +122,15 @@ async fn load<T>(redis: &Redis, replicas: usize, work: impl Future<Output = T>) 
         ]
         .map(number)
     };
-    let (before, started) = (read(), Instant::now());
+    let before = read();
+    let started = Instant::now();
     let result = work.await;
-    let (after, seconds) = (read(), started.elapsed().as_secs_f64());
+    let after = read();
+    let seconds = started.elapsed().as_secs_f64();
     let [scripts, commands, news, system, user] =
         std::array::from_fn(|i| (after[i] - before[i]) / seconds);
-    let (deliveries, cpu) = (news * replicas as f64, (system + user) * 100.0);
+    let deliveries = news * replicas as f64;
+    let cpu = (system + user) * 100.0;
     (
         format!(
             "{scripts:.0} scripts, {commands:.0} commands, {deliveries:.0} deliveries, {cpu:.1}% of a core"
@@ -117,13 +142,19 @@ async fn load<T>(redis: &Redis, replicas: usize, work: impl Future<Output = T>) 
 async fn breakers(count: usize) {
     let redis = Redis::start();
     let all = Replica::many(&redis, count, None).await;
-    let (is_down, calls) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicU32::new(0)));
+    let is_down = Arc::new(AtomicBool::new(false));
+    let calls = Arc::new(AtomicU32::new(0));
     let calling = |rate| {
-        let (is_down, calls) = (is_down.clone(), calls.clone());
+        let is_down = is_down.clone();
+        let calls = calls.clone();
         traffic(&all, rate, move |replica| {
             _ = replica.breaker.call(|| {
                 calls.fetch_add(1, SeqCst);
-                if is_down.load(SeqCst) { Err(()) } else { Ok(()) }
+                if is_down.load(SeqCst) {
+                    Err(())
+                } else {
+                    Ok(())
+                }
             });
         })
     };
@@ -140,10 +171,14 @@ async fn breakers(count: usize) {
             _ = voter.breaker.call(|| Err::<(), _>(()));
         }
     }
-    println!("  a trip spreads in {:.0?}", until(|| count_in(State::Closed) == 0).await);
+    println!(
+        "  a trip spreads in {:.0?}",
+        until(|| count_in(State::Closed) == 0).await
+    );
     is_down.store(true, SeqCst);
     for rate in [10, 100] {
-        let (_traffic, before) = (calling(rate), calls.load(SeqCst));
+        let _traffic = calling(rate);
+        let before = calls.load(SeqCst);
         let (load, ()) = load(&redis, count, sleep(WAIT * 5 / 2)).await;
         let probes = calls.load(SeqCst) - before;
         println!("  down, {rate} calls/s each: {load}; {probes} probes in 2.5 waits");
@@ -160,10 +195,15 @@ async fn breakers(count: usize) {
 }
 
 async fn limits(count: usize) {
-    let (redis, limit) = (Redis::start(), 50 * count as u32);
+    let redis = Redis::start();
+    let limit = 50 * count as u32;
     let all = Replica::many(&redis, count, Some(limit)).await;
     let _traffic = traffic(&all, 100, |replica| _ = replica.limiter.try_acquire(1));
-    let granted = || all.iter().map(|it| it.limiter.metrics().granted).sum::<u64>();
+    let granted = || {
+        all.iter()
+            .map(|it| it.limiter.metrics().granted)
+            .sum::<u64>()
+    };
     sleep(2 * SECOND).await;
     let (load, admitted) = load(&redis, count, async {
         let before = granted();
@@ -191,13 +231,30 @@ async fn per_call() {
             (0..200_000).for_each(|index| call(black_box(&pair[side]), index));
             best[side] = best[side].min(started.elapsed());
         }
-        println!("{what}: {:.2}x its time without a fleet", best[1].div_duration_f64(best[0]));
+        println!(
+            "{what}: {:.2}x its time without a fleet",
+            best[1].div_duration_f64(best[0])
+        );
     };
-    for (what, every) in [("a call, no failures", u32::MAX), ("1% fail", 100), ("10% fail", 10)] {
-        let result = |index: u32| if index % every == every - 1 { Err(()) } else { Ok(()) };
-        compare(what, &|replica, index| _ = black_box(replica.breaker.call(|| result(index))));
+    for (what, every) in [
+        ("a call, no failures", u32::MAX),
+        ("1% fail", 100),
+        ("10% fail", 10),
+    ] {
+        let result = |index: u32| {
+            if index % every == every - 1 {
+                Err(())
+            } else {
+                Ok(())
+            }
+        };
+        compare(what, &|replica, index| {
+            _ = black_box(replica.breaker.call(|| result(index)))
+        });
     }
-    compare("a shared limiter", &|replica, _| assert!(replica.limiter.try_acquire(1).is_ok()));
+    compare("a shared limiter", &|replica, _| {
+        assert!(replica.limiter.try_acquire(1).is_ok())
+    });
 }
 
 #[tokio::main]

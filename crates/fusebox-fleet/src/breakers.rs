@@ -39,10 +39,16 @@ impl Breakers {
             let found = all.binary_search_by(|it| it.name().cmp(name));
             found.is_ok_and(|index| all[index] == followed.breaker)
         });
-        for breaker in all.iter().filter(|it| matches!(it.state(), State::Open | State::HalfOpen)) {
+        for breaker in all
+            .iter()
+            .filter(|it| matches!(it.state(), State::Open | State::HalfOpen))
+        {
             self.follow(breaker);
         }
-        self.0.iter_mut().map(|(name, it)| (name.clone(), it.report(may_vote))).collect()
+        self.0
+            .iter_mut()
+            .map(|(name, it)| (name.clone(), it.report(may_vote)))
+            .collect()
     }
 
     /// Gives how many breakers opened on the fleet's word.
@@ -103,22 +109,32 @@ impl Breakers {
 
     /// Whether one of them is waiting for its turn, so that [`due`](Self::due) may change at any time.
     pub(crate) fn are_waiting(&self) -> bool {
-        self.0
-            .values()
-            .any(|it| it.trip.is_some_and(|(trip, _)| trip.probe_in_ms == 0 && !trip.is_free))
+        self.0.values().any(|it| {
+            it.trip
+                .is_some_and(|(trip, _)| trip.probe_in_ms == 0 && !trip.is_free)
+        })
     }
 }
 
 impl Followed {
     fn report(&mut self, may_vote: bool) -> Report {
-        let (metrics, now) = (self.breaker.metrics(), self.breaker.clock().now());
-        let (Status { state, cause, since, probe_at, .. }, r#use) =
-            (metrics.status, self.look(&metrics));
+        let metrics = self.breaker.metrics();
+        let now = self.breaker.clock().now();
+        let Status {
+            state,
+            cause,
+            since,
+            probe_at,
+            ..
+        } = metrics.status;
+        let r#use = self.look(&metrics);
         self.reported = Some((metrics.status, r#use));
         let has_evidence = may_vote && matches!(cause, Cause::Tripped(_) | Cause::ProbesFailed(_));
         Report {
             ms_ago: (now - since).as_millis() as u64,
-            wait_ms: probe_at.map(|at| millis(at - now)).filter(|wait| has_evidence && *wait > 0),
+            wait_ms: probe_at
+                .map(|at| millis(at - now))
+                .filter(|wait| has_evidence && *wait > 0),
             has_probed: matches!(cause, Cause::ProbesFailed(_)),
             has_recovered: state == State::Closed
                 && matches!(cause, Cause::ProbesSucceeded | Cause::WaitOver),
@@ -127,8 +143,11 @@ impl Followed {
     }
 
     fn look(&mut self, metrics: &Metrics) -> Use {
-        let results =
-            if metrics.status.state == State::HalfOpen { metrics.window.calls } else { 0 };
+        let results = if metrics.status.state == State::HalfOpen {
+            metrics.window.calls
+        } else {
+            0
+        };
         let had_results = std::mem::replace(&mut self.seen_results, results);
         let had_refusals = std::mem::replace(&mut self.seen_refusals, metrics.totals.refusals);
         if metrics.totals.refusals > had_refusals {
@@ -136,7 +155,10 @@ impl Followed {
         }
         if metrics.probes_out > 0 || results > had_results {
             Use::Probing
-        } else if self.last_refusal.is_some_and(|at| at.elapsed() < DEMAND_LASTS) {
+        } else if self
+            .last_refusal
+            .is_some_and(|at| at.elapsed() < DEMAND_LASTS)
+        {
             Use::Wanted
         } else {
             Use::Idle

@@ -41,7 +41,10 @@ impl Dialler {
             .map_err(invalid)?;
         let first = nodes.first().ok_or(InvalidSettings::UrlCount)?.clone();
         // In RESP3, one connection carries both the commands and the news.
-        let mut login = first.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
+        let mut login = first
+            .redis_settings()
+            .clone()
+            .set_protocol(ProtocolVersion::RESP3);
         if let Some(name) = &settings.username {
             login = login.set_username(name);
         }
@@ -51,11 +54,17 @@ impl Dialler {
         let certificates = matches!(first.addr(), ConnectionAddr::TcpTls { .. }).then(|| {
             // The client takes the process's provider. This fails if there is one already.
             _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-            let client_tls = settings.identity.clone().map(|(chain, key)| ClientTlsConfig {
-                client_cert: chain.into(),
-                client_key: key.into(),
-            });
-            TlsCertificates { client_tls, root_cert: settings.roots.clone().map(Vec::from) }
+            let client_tls = settings
+                .identity
+                .clone()
+                .map(|(chain, key)| ClientTlsConfig {
+                    client_cert: chain.into(),
+                    client_key: key.into(),
+                });
+            TlsCertificates {
+                client_tls,
+                root_cert: settings.roots.clone().map(Vec::from),
+            }
         });
         // The braces put all of its keys in one slot of a cluster.
         let prefix = format!("fusebox:{FORMAT}:{{{}}}", settings.namespace).into();
@@ -82,9 +91,13 @@ impl Dialler {
                 Topology::Single => self.first.clone(),
                 Topology::Sentinel(master) => self.master(master).await?,
                 Topology::Cluster => {
-                    let nodes =
-                        self.nodes.iter().map(|it| self.first.clone().set_addr(it.addr().clone()));
-                    let mut cluster = ClusterClient::builder(nodes).push_sender(on_push).retries(1);
+                    let nodes = self
+                        .nodes
+                        .iter()
+                        .map(|it| self.first.clone().set_addr(it.addr().clone()));
+                    let mut cluster = ClusterClient::builder(nodes)
+                        .push_sender(on_push)
+                        .retries(1);
                     if let Some(certificates) = &self.certificates {
                         cluster = cluster.certs(certificates.clone());
                     }
@@ -99,9 +112,14 @@ impl Dialler {
                 .set_push_sender(on_push)
                 .set_connection_timeout(None)
                 .set_response_timeout(None);
-            let mut connection =
-                self.client_of(node)?.get_multiplexed_async_connection_with_config(&config).await?;
-            connection.subscribe(channel).await.map(|()| Connection::Server(connection))
+            let mut connection = self
+                .client_of(node)?
+                .get_multiplexed_async_connection_with_config(&config)
+                .await?;
+            connection
+                .subscribe(channel)
+                .await
+                .map(|()| Connection::Server(connection))
         };
         let connection = timeout(CONNECT_LIMIT, Box::pin(connect)).await??;
         Ok(Link::new(connection, self.prefix.clone()))
@@ -117,8 +135,8 @@ impl Dialler {
     async fn master(&self, name: &str) -> RedisResult<ConnectionInfo> {
         let addresses = self.nodes.iter().map(|it| it.addr().clone());
         let mut builder = SentinelClientBuilder::new(addresses, name, SentinelServerType::Master)?;
-        let (of_sentinels, of_master) =
-            (self.nodes[0].redis_settings(), self.first.redis_settings());
+        let of_sentinels = self.nodes[0].redis_settings();
+        let of_master = self.first.redis_settings();
         if let Some(user) = of_sentinels.username() {
             builder = builder.set_client_to_sentinel_username(user);
         }
@@ -138,6 +156,9 @@ impl Dialler {
                 .set_client_to_redis_certificates(certificates.clone());
         }
         let master = builder.build()?.async_get_client().await?;
-        Ok(self.first.clone().set_addr(master.get_connection_info().addr().clone()))
+        Ok(self
+            .first
+            .clone()
+            .set_addr(master.get_connection_info().addr().clone()))
     }
 }

@@ -59,8 +59,10 @@ impl Fleet {
     /// second at most, and fails only for bad settings. It shows in health and metrics as `fleet`.
     pub async fn join(registry: &Registry, settings: Settings) -> Result<Self, InvalidSettings> {
         settings.validate()?;
-        let (dialler, standing) = (Dialler::new(&settings)?, Arc::new(Standing::new(&settings)));
-        let (registry, (stop, stopped)) = (registry.clone(), oneshot::channel());
+        let dialler = Dialler::new(&settings)?;
+        let standing = Arc::new(Standing::new(&settings));
+        let registry = registry.clone();
+        let (stop, stopped) = oneshot::channel();
         registry.publish(KIND, &settings.namespace, standing.clone());
         let mut member = Member::new(&registry, dialler, standing.clone(), settings.quorum);
         let mut limits = Limits::new(&registry, standing.clone(), settings.expected_replicas);

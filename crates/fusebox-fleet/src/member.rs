@@ -25,8 +25,9 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 const BREATH: Duration = Duration::from_millis(10);
 const LOOK_FOR_CALLS_EVERY: Duration = Duration::from_millis(50);
 const ANSWER_LIMIT: Duration = Duration::from_secs(1);
-const REDIAL: Backoff =
-    Backoff::exponential(Duration::from_millis(50), 2.0).max(Duration::from_secs(1)).jitter(0.5);
+const REDIAL: Backoff = Backoff::exponential(Duration::from_millis(50), 2.0)
+    .max(Duration::from_secs(1))
+    .jitter(0.5);
 /// How long replicas take to find Redis again. Until then a few of them would look like a majority.
 const SETTLING: Duration = Duration::from_millis(2500);
 const NAMES_EVERY: u64 = 16;
@@ -157,7 +158,9 @@ impl Member {
             quorum: self.quorum,
             epoch: self.epoch.as_deref(),
             breakers: self.breakers.report(&all, is_settled && !is_leaving),
-            orders: self.orders.outgoing(&self.registry, &self.standing, is_settled),
+            orders: self
+                .orders
+                .outgoing(&self.registry, &self.standing, is_settled),
             orders_version: &self.orders.version,
         };
         link.run(&SYNC, &ask, ANSWER_LIMIT).await
@@ -165,8 +168,10 @@ impl Member {
 
     async fn sync(&mut self, link: &mut Link) -> Result<(), LinkError> {
         let mut answer = self.ask(link, false).await?;
-        let was_emptied =
-            self.epoch.replace(answer.epoch.clone()).is_some_and(|old| old != answer.epoch);
+        let was_emptied = self
+            .epoch
+            .replace(answer.epoch.clone())
+            .is_some_and(|old| old != answer.epoch);
         if was_emptied || self.settles_at.is_none() {
             self.settles_at = Some(Instant::now() + SETTLING);
         }
@@ -178,13 +183,23 @@ impl Member {
         self.syncs += 1;
 
         self.orders.version.clone_from(&answer.orders_version);
-        let unreadable_orders =
-            self.orders.hear(answer.orders.take(), answer.now, &self.registry, &self.standing);
+        let unreadable_orders = self.orders.hear(
+            answer.orders.take(),
+            answer.now,
+            &self.registry,
+            &self.standing,
+        );
         let adopted = self.breakers.obey(&answer, &self.registry);
-        let unreadable: HashSet<_> =
-            answer.unreadable.into_keys().chain(unreadable_orders).collect();
+        let unreadable: HashSet<_> = answer
+            .unreadable
+            .into_keys()
+            .chain(unreadable_orders)
+            .collect();
         for what in unreadable.difference(&self.unreadable) {
-            tracing::warn!(what, "skipping a value in the fleet's Redis that cannot be read");
+            tracing::warn!(
+                what,
+                "skipping a value in the fleet's Redis that cannot be read"
+            );
         }
         self.unreadable = unreadable;
 

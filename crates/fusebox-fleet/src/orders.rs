@@ -32,8 +32,12 @@ struct Order {
 impl Order {
     fn parse(text: &str) -> Option<Self> {
         let mut parts = text.splitn(3, ' ');
-        let (stamp, word) =
-            (parts.next()?.parse().ok().filter(|it| *it < 10_u64.pow(14))?, parts.next()?);
+        let stamp = parts
+            .next()?
+            .parse()
+            .ok()
+            .filter(|it| *it < 10_u64.pow(14))?;
+        let word = parts.next()?;
         Some(Self {
             stamp,
             what: WORDS.iter().find(|it| it.0 == word)?.1,
@@ -75,7 +79,10 @@ impl Orders {
         unsent.retain(|name, _| registry.get::<Breaker>(name).is_ok());
         self.sent.clone_from(&unsent);
         let lost = self.lost.iter().filter_map(|name| {
-            let order = self.known.get(name).filter(|it| is_settled || !it.binds())?;
+            let order = self
+                .known
+                .get(name)
+                .filter(|it| is_settled || !it.binds())?;
             Some((
                 name.clone(),
                 Given {
@@ -110,8 +117,11 @@ impl Orders {
     ) -> Vec<String> {
         let mut unsent = standing.unsent.lock();
         unsent.retain(|name, given| self.sent.get(name) != Some(given));
-        let (joined_at, mut unreadable) = (*self.joined_at.get_or_insert(now), Vec::new());
-        let Some(stored) = stored else { return unreadable };
+        let joined_at = *self.joined_at.get_or_insert(now);
+        let mut unreadable = Vec::new();
+        let Some(stored) = stored else {
+            return unreadable;
+        };
         let is_lost = |name: &&String| {
             stored
                 .get(*name)
@@ -125,7 +135,11 @@ impl Orders {
                 unreadable.push(format!("the override of {name}"));
                 continue;
             };
-            if self.known.get(&name).is_some_and(|known| known.stamp >= order.stamp) {
+            if self
+                .known
+                .get(&name)
+                .is_some_and(|known| known.stamp >= order.stamp)
+            {
                 continue;
             }
             if let Ok(breaker) = registry.get::<Breaker>(&name) {

@@ -9,7 +9,10 @@ use redis::Script;
 use serde::{Deserialize, Serialize};
 
 pub(crate) static SYNC: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(concat!(include_str!("scripts/common.lua"), include_str!("scripts/sync.lua")))
+    Script::new(concat!(
+        include_str!("scripts/common.lua"),
+        include_str!("scripts/sync.lua")
+    ))
 });
 
 #[derive(Debug, Serialize)]

@@ -24,7 +24,11 @@ impl Roster {
     ) -> Vec<&'b Breaker> {
         let mut hasher = DefaultHasher::new();
         breakers.len().hash(&mut hasher);
-        for name in breakers.iter().map(Pattern::name).chain(limiters.iter().map(Pattern::name)) {
+        for name in breakers
+            .iter()
+            .map(Pattern::name)
+            .chain(limiters.iter().map(Pattern::name))
+        {
             name.hash(&mut hasher);
         }
         let id = format!("{:016x}", hasher.finish());
@@ -32,11 +36,18 @@ impl Roster {
             return Vec::new();
         }
         let of_breaker = |it: &Breaker| format!("breaker {}", it.name());
-        let new = breakers.iter().filter(|it| !self.names.contains(&of_breaker(it))).collect();
+        let new = breakers
+            .iter()
+            .filter(|it| !self.names.contains(&of_breaker(it)))
+            .collect();
         let of_limiters = limiters.iter().map(|it| format!("limiter {}", it.name()));
         // Redis has no empty sets.
-        self.names =
-            breakers.iter().map(of_breaker).chain(of_limiters).chain([String::new()]).collect();
+        self.names = breakers
+            .iter()
+            .map(of_breaker)
+            .chain(of_limiters)
+            .chain([String::new()])
+            .collect();
         self.left = Some(std::mem::replace(&mut self.id, id));
         self.is_known_to_redis = false;
         new

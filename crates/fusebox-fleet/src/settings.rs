@@ -74,8 +74,10 @@ impl Settings {
     }
 
     pub(crate) fn validate(&self) -> Result<(), InvalidSettings> {
-        let is_plain =
-            self.namespace.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
+        let is_plain = self
+            .namespace
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
         if !(is_plain && (1..=100).contains(&self.namespace.len())) {
             return Err(InvalidSettings::Namespace);
         }
@@ -88,6 +90,8 @@ impl Settings {
 
 impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Settings").field("namespace", &self.namespace).finish_non_exhaustive()
+        f.debug_struct("Settings")
+            .field("namespace", &self.namespace)
+            .finish_non_exhaustive()
     }
 }

@@ -15,8 +15,10 @@ use crate::link::{Link, LinkError};
 
 const UP: Metric = Metric::gauge("up", "0 while this replica is on its own.");
 const REPLICAS: Metric = Metric::gauge("replicas", "Live replicas, when Redis last answered.");
-const ADOPTED: Metric =
-    Metric::counter("adopted_trips", "Times that a breaker opened on other replicas' word.");
+const ADOPTED: Metric = Metric::counter(
+    "adopted_trips",
+    "Times that a breaker opened on other replicas' word.",
+);
 const ERRORS: Metric = Metric::counter("errors", "Times that Redis failed to answer.");
 
 /// Past this, an order for one more breaker stays local. They pile up only while Redis is away.
@@ -88,8 +90,16 @@ impl Standing {
     }
 
     fn roll(&self, facts: &Facts) -> String {
-        let others = facts.names.iter().filter(|it| **it != self.me).map(|it| format!(", {it}"));
-        let more = if facts.replicas as usize > facts.names.len() { ", …" } else { "" };
+        let others = facts
+            .names
+            .iter()
+            .filter(|it| **it != self.me)
+            .map(|it| format!(", {it}"));
+        let more = if facts.replicas as usize > facts.names.len() {
+            ", …"
+        } else {
+            ""
+        };
         let plural = if facts.replicas == 1 { "" } else { "s" };
         format!(
             "{} replica{plural}: {} (this one){}{more}",
@@ -110,11 +120,15 @@ impl Component for Standing {
             }
             None => (Health::Up, self.roll(&facts)),
         };
-        Snapshot { health: Some(health), summary, ..Snapshot::default() }
-            .with(&UP, (health == Health::Up).into())
-            .with(&REPLICAS, facts.replicas.into())
-            .with(&ADOPTED, facts.adopted)
-            .with(&ERRORS, facts.errors)
+        Snapshot {
+            health: Some(health),
+            summary,
+            ..Snapshot::default()
+        }
+        .with(&UP, (health == Health::Up).into())
+        .with(&REPLICAS, facts.replicas.into())
+        .with(&ADOPTED, facts.adopted)
+        .with(&ERRORS, facts.errors)
     }
 
     fn steered(&self, breaker: &Breaker, order: Override) {

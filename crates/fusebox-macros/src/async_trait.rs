@@ -6,11 +6,19 @@ use syn::{Block, Expr, Pat, Stmt, Type};
 
 /// The return type and the body, as the user wrote them.
 pub(crate) fn original_body(block: &mut Block) -> Option<(&Type, &mut Expr)> {
-    let Stmt::Expr(Expr::Call(boxing), None) = block.stmts.last_mut()? else { return None };
-    let Expr::Async(future) = boxing.args.first_mut()? else { return None };
+    let Stmt::Expr(Expr::Call(boxing), None) = block.stmts.last_mut()? else {
+        return None;
+    };
+    let Expr::Async(future) = boxing.args.first_mut()? else {
+        return None;
+    };
     future.block.stmts.iter_mut().find_map(|statement| {
-        let Stmt::Local(local) = statement else { return None };
-        let Pat::Type(typed) = &local.pat else { return None };
+        let Stmt::Local(local) = statement else {
+            return None;
+        };
+        let Pat::Type(typed) = &local.pat else {
+            return None;
+        };
         let is_the_result = matches!(&*typed.pat, Pat::Ident(name) if name.ident == "__ret");
         is_the_result.then_some((&*typed.ty, &mut *local.init.as_mut()?.expr))
     })

@@ -24,18 +24,24 @@ pub(crate) fn expand(options: &Options, mut function: ItemFn) -> syn::Result<Tok
             returned: returned.to_token_stream(),
             is_async: true,
         };
-        *code = syn::parse2(async_trait::with_renamed_self(guarded(options, &sig, &body)?))?;
+        *code = syn::parse2(async_trait::with_renamed_self(guarded(
+            options, &sig, &body,
+        )?))?;
         return Ok(function.into_token_stream());
     }
     let ReturnType::Type(_, returned) = &sig.output else {
-        return Err(Error::new(sig.ident.span(), "a guarded function must return a `Result`"));
+        return Err(Error::new(
+            sig.ident.span(),
+            "a guarded function must return a `Result`",
+        ));
     };
     let body = Body {
         code: function.block.to_token_stream(),
         returned: returned.to_token_stream(),
         is_async: sig.asyncness.is_some(),
     };
-    let (ItemFn { attrs, vis, .. }, block) = (&function, guarded(options, &sig, &body)?);
+    let ItemFn { attrs, vis, .. } = &function;
+    let block = guarded(options, &sig, &body)?;
     Ok(quote!(#(#attrs)* #vis #sig #block))
 }
 
@@ -43,22 +49,38 @@ pub(crate) fn expand(options: &Options, mut function: ItemFn) -> syn::Result<Tok
 fn guarded(
     options: &Options,
     sig: &Signature,
-    Body { code, returned, is_async }: &Body,
+    Body {
+        code,
+        returned,
+        is_async,
+    }: &Body,
 ) -> syn::Result<TokenStream> {
     refuse_arguments_that_change(options, sig)?;
     let [pipeline, run, attempt, result, error] = ["pipeline", "run", "attempt", "result", "error"]
         .map(|it| Ident::new(it, Span::mixed_site()));
     let flatten = quote_spanned!(returned.span()=> ::fusebox::__macro::flatten);
     // An annotation cannot hold `impl Trait`, and the body must then do without one.
-    let returned = if holds(returned.clone(), "impl") { quote!(_) } else { returned.clone() };
+    let returned = if holds(returned.clone(), "impl") {
+        quote!(_)
+    } else {
+        returned.clone()
+    };
     let (admit, make_attempt) = if *is_async {
         let future = quote!(async { ::fusebox::__macro::returns::<#returned>(#code) });
-        (quote!(#run.admit().await), quote!(#run.attempt(::core::pin::pin!(#future)).await))
+        (
+            quote!(#run.admit().await),
+            quote!(#run.attempt(::core::pin::pin!(#future)).await),
+        )
     } else {
-        (quote!(#run.admit_blocking()), quote!(#run.attempt_blocking(|| -> #returned #code)))
+        (
+            quote!(#run.admit_blocking()),
+            quote!(#run.attempt_blocking(|| -> #returned #code)),
+        )
     };
-    let judge =
-        options.judge.as_ref().map_or(quote!(::fusebox::Outcome::of), ToTokens::to_token_stream);
+    let judge = options
+        .judge
+        .as_ref()
+        .map_or(quote!(::fusebox::Outcome::of), ToTokens::to_token_stream);
     // With no way round the loop, the body is free to consume its arguments.
     let conclude = if options.may_retry() {
         quote!(if let ::core::option::Option::Some(#result) = #run.conclude(#attempt, #judge) { break #result; })
@@ -119,8 +141,10 @@ fn find_pipeline(options: &Options, sig: &Signature, flatten: &TokenStream) -> T
             quote_spanned!(pipeline.span()=> &#pipeline)
         };
     }
-    let names =
-        options.names.iter().map(|(key, name)| quote!(#key: ::core::option::Option::Some(#name)));
+    let names = options
+        .names
+        .iter()
+        .map(|(key, name)| quote!(#key: ::core::option::Option::Some(#name)));
     // A name that is unknown is an error even with a fallback, which would hide the mistake.
     quote! {{
         static SITE: ::fusebox::__macro::Site = ::fusebox::__macro::Site::new();

@@ -2,7 +2,13 @@ use proc_macro2::Span;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, Ident, LitStr, Path, Token};
 
-const POLICIES: [&str; 5] = ["retry", "breaker", "rate_limiter", "time_limiter", "bulkhead"];
+const POLICIES: [&str; 5] = [
+    "retry",
+    "breaker",
+    "rate_limiter",
+    "time_limiter",
+    "bulkhead",
+];
 
 /// What is between the attribute's brackets.
 #[derive(Default)]
@@ -16,16 +22,24 @@ pub(crate) struct Options {
 
 impl Options {
     pub(crate) fn may_retry(&self) -> bool {
-        self.pipeline.is_some() || self.names.iter().any(|(key, _)| key == "name" || key == "retry")
+        self.pipeline.is_some()
+            || self
+                .names
+                .iter()
+                .any(|(key, _)| key == "name" || key == "retry")
     }
 }
 
 impl Parse for Options {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
-        let (mut options, mut seen) = (Self::default(), Vec::new());
+        let mut options = Self::default();
+        let mut seen = Vec::new();
         while !input.is_empty() {
             let key: Ident = input.parse().map_err(|error| {
-                Error::new(error.span(), "expected an option, such as `name = \"inventory\"`")
+                Error::new(
+                    error.span(),
+                    "expected an option, such as `name = \"inventory\"`",
+                )
             })?;
             if seen.contains(&key) {
                 return Err(Error::new(key.span(), format!("`{key}` is given twice")));
@@ -56,9 +70,10 @@ impl Parse for Options {
             }
         }
         match (options.names.first(), &options.pipeline) {
-            (Some((key, _)), Some(_)) => {
-                Err(Error::new(key.span(), "give either names or a `pipeline`, not both"))
-            }
+            (Some((key, _)), Some(_)) => Err(Error::new(
+                key.span(),
+                "give either names or a `pipeline`, not both",
+            )),
             (None, None) => Err(Error::new(
                 Span::call_site(),
                 "say what guards it: `name = \"inventory\"`, `breaker = \"inventory\"` or `pipeline = self.pipeline`",

@@ -79,12 +79,18 @@ impl Admin {
     /// Serves whoever has this token, as `Authorization: Bearer` or as the password of `Basic`, and
     /// nobody else. An empty token is no token.
     pub fn token(self, token: &str) -> Self {
-        Self { token: guard::Token::new(token), ..self }
+        Self {
+            token: guard::Token::new(token),
+            ..self
+        }
     }
 
     /// Serves the dashboard at `/` too, for a port that has nothing else.
     pub fn dashboard_at_root(self) -> Self {
-        Self { has_root: true, ..self }
+        Self {
+            has_root: true,
+            ..self
+        }
     }
 
     /// Adds a button to the dashboard.
@@ -94,13 +100,20 @@ impl Admin {
         label: &'static str,
         run: impl Fn() + Send + Sync + 'static,
     ) -> Self {
-        self.actions.push(Action { id, label, run: Box::new(run) });
+        self.actions.push(Action {
+            id,
+            label,
+            run: Box::new(run),
+        });
         self
     }
 
     /// Adds routes of your own, which are guarded as its own are.
     pub fn routes(self, routes: Router) -> Self {
-        Self { more_routes: self.more_routes.merge(routes), ..self }
+        Self {
+            more_routes: self.more_routes.merge(routes),
+            ..self
+        }
     }
 
     /// A handle with which to make readiness fail.
@@ -120,7 +133,10 @@ impl Admin {
             guarded = guarded.route("/", get(dashboard::page));
         }
         guarded
-            .route_layer(middleware::from_fn_with_state(self.token.take(), guard::guard))
+            .route_layer(middleware::from_fn_with_state(
+                self.token.take(),
+                guard::guard,
+            ))
             .merge(actuator::probes())
             .route("/metrics", get(metrics::scrape))
             .route("/actuator/prometheus", get(metrics::scrape))
@@ -138,7 +154,9 @@ impl Admin {
             let _turn = turn;
             answer(&self).into_response()
         });
-        answered.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+        answered
+            .await
+            .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
     }
 }
 

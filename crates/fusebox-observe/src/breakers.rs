@@ -24,9 +24,15 @@ pub(crate) fn shown(registry: &Registry) -> Vec<Breaker> {
 /// One key's breaker is named `NAME/key`.
 pub(crate) fn find(registry: &Registry, name: &str) -> Result<Breaker, Problem> {
     let of_key = |(slash, _): (usize, _)| {
-        registry.get::<Keyed<Breaker>>(&name[..slash]).ok()?.find(&name[slash + 1..])
+        registry
+            .get::<Keyed<Breaker>>(&name[..slash])
+            .ok()?
+            .find(&name[slash + 1..])
     };
-    let found = registry.get(name).ok().or_else(|| name.match_indices('/').find_map(of_key));
+    let found = registry
+        .get(name)
+        .ok()
+        .or_else(|| name.match_indices('/').find_map(of_key));
     found.ok_or_else(|| Problem::unknown("breaker", name))
 }
 
@@ -49,10 +55,15 @@ pub(crate) struct Limits {
 
 impl Reading {
     pub(crate) fn of(breaker: &Breaker) -> Self {
-        let (metrics, settings) = (breaker.metrics(), breaker.settings());
+        let metrics = breaker.metrics();
+        let settings = breaker.settings();
         let holds_probes = metrics.status.state == State::HalfOpen
             || matches!(metrics.status.cause, Cause::ProbesFailed(_));
-        Self { limits: limits(&settings.rule, holds_probes), metrics, health: settings.health }
+        Self {
+            limits: limits(&settings.rule, holds_probes),
+            metrics,
+            health: settings.health,
+        }
     }
 
     pub(crate) fn failure_rate(&self) -> Option<f32> {
@@ -60,7 +71,8 @@ impl Reading {
     }
 
     pub(crate) fn slow_call_rate(&self) -> Option<f32> {
-        self.is_judged().then(|| self.metrics.window.slow_call_rate())
+        self.is_judged()
+            .then(|| self.metrics.window.slow_call_rate())
     }
 
     /// Whether there are enough calls to have rates.
@@ -71,7 +83,10 @@ impl Reading {
 
 fn limits(rule: &RuleSettings, holds_probes: bool) -> Limits {
     let none = Limits::default();
-    let failures = |count| Limits { failures: Some(count), ..none };
+    let failures = |count| Limits {
+        failures: Some(count),
+        ..none
+    };
     match rule {
         RuleSettings::Rate(rate) => Limits {
             minimum_calls: if holds_probes {
@@ -95,11 +110,20 @@ fn limits(rule: &RuleSettings, holds_probes: bool) -> Limits {
         RuleSettings::Sentinel(rules) => rules.first().map_or(none, |rule| {
             let percent = |ratio: f64| Some((ratio * 100.0) as f32);
             let limits = match rule.grade {
-                Grade::SlowRatio { ratio, .. } => Limits { slow_call_rate: percent(ratio), ..none },
-                Grade::ErrorRatio(ratio) => Limits { failure_rate: percent(ratio), ..none },
+                Grade::SlowRatio { ratio, .. } => Limits {
+                    slow_call_rate: percent(ratio),
+                    ..none
+                },
+                Grade::ErrorRatio(ratio) => Limits {
+                    failure_rate: percent(ratio),
+                    ..none
+                },
                 Grade::ErrorCount(count) => failures(count),
             };
-            Limits { minimum_calls: rule.minimum_calls, ..limits }
+            Limits {
+                minimum_calls: rule.minimum_calls,
+                ..limits
+            }
         }),
         _ => none,
     }

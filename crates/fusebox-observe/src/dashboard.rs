@@ -10,15 +10,27 @@ const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
 
 macro_rules! script {
     ($name:literal) => {
-        ($name, JAVASCRIPT, include_str!(concat!("../dashboard/src/", $name)))
+        (
+            $name,
+            JAVASCRIPT,
+            include_str!(concat!("../dashboard/src/", $name)),
+        )
     };
 }
 
 /// Each with its path and its content type.
 const ASSETS: &[(&str, &str, &str)] = &[
     ("style.css", CSS, include_str!("../dashboard/src/style.css")),
-    ("uplot.css", CSS, include_str!("../dashboard/vendor/uPlot.min.css")),
-    ("uplot.js", JAVASCRIPT, include_str!("../dashboard/vendor/uPlot.iife.min.js")),
+    (
+        "uplot.css",
+        CSS,
+        include_str!("../dashboard/vendor/uPlot.min.css"),
+    ),
+    (
+        "uplot.js",
+        JAVASCRIPT,
+        include_str!("../dashboard/vendor/uPlot.iife.min.js"),
+    ),
     script!("actions.js"),
     script!("aim.js"),
     script!("answer.js"),
@@ -49,8 +61,13 @@ pub(crate) async fn page() -> Html<&'static str> {
 /// The page's links are relative, so it works at the root as it does at `/fusebox`.
 pub(crate) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let to_page = get(async || Redirect::temporary("../fusebox"));
-    let router = Router::new().route("/fusebox", get(page)).route("/fusebox/", to_page);
+    let router = Router::new()
+        .route("/fusebox", get(page))
+        .route("/fusebox/", to_page);
     ASSETS.iter().fold(router, |router, (path, kind, text)| {
-        router.route(&format!("/fusebox/{path}"), get(([(CONTENT_TYPE, *kind)], *text)))
+        router.route(
+            &format!("/fusebox/{path}"),
+            get(([(CONTENT_TYPE, *kind)], *text)),
+        )
     })
 }

@@ -23,7 +23,9 @@ pub(crate) struct Token(Arc<str>);
 
 impl Token {
     pub(crate) fn new(token: &str) -> Option<Self> {
-        Some(token.trim()).filter(|it| !it.is_empty()).map(|it| Self(it.into()))
+        Some(token.trim())
+            .filter(|it| !it.is_empty())
+            .map(|it| Self(it.into()))
     }
 
     fn is_in(&self, request: &Request) -> bool {
@@ -71,7 +73,10 @@ pub(crate) async fn guard(
 fn is_from_another_site(request: &Request) -> bool {
     let is_link =
         request.method().is_safe() && header(request, "sec-fetch-dest") == Some("document");
-    match (header(request, "sec-fetch-site"), header(request, ORIGIN.as_str())) {
+    match (
+        header(request, "sec-fetch-site"),
+        header(request, ORIGIN.as_str()),
+    ) {
         (Some(site), _) => !matches!(site, "same-origin" | "none") && !is_link,
         (None, Some(origin)) => origin.split_once("://").map(|it| it.1) != host(request),
         (None, None) => false,
@@ -107,12 +112,19 @@ fn names_loopback(host: &str) -> bool {
 }
 
 fn host(request: &Request) -> Option<&str> {
-    request.uri().authority().map(Authority::as_str).or_else(|| header(request, HOST.as_str()))
+    request
+        .uri()
+        .authority()
+        .map(Authority::as_str)
+        .or_else(|| header(request, HOST.as_str()))
 }
 
 /// One that is not ASCII is there, and equal to nothing that is allowed.
 fn header<'r>(request: &'r Request, name: &str) -> Option<&'r str> {
-    request.headers().get(name).map(|value| value.to_str().unwrap_or("?"))
+    request
+        .headers()
+        .get(name)
+        .map(|value| value.to_str().unwrap_or("?"))
 }
 
 /// Keeps answers out of caches, and the page out of other sites' frames.
@@ -123,7 +135,9 @@ pub(crate) async fn protect(mut response: Response) -> Response {
         (CONTENT_SECURITY_POLICY, POLICY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }

@@ -13,8 +13,11 @@ pub fn log_transitions(registry: &Registry) -> impl Future<Output = ()> + use<> 
                 missed += skipped;
                 tracing::warn!(skipped, "breakers changed faster than it could be logged");
             }
-            let EventKind::Transition(transition) = &event.kind else { continue };
-            let (breaker, state) = (event.name(), transition.to.as_str());
+            let EventKind::Transition(transition) = &event.kind else {
+                continue;
+            };
+            let breaker = event.name();
+            let state = transition.to.as_str();
             if matches!(transition.to, State::Open | State::ForcedOpen) {
                 tracing::warn!(breaker, state, "{transition}");
             } else {

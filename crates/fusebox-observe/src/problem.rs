@@ -10,7 +10,10 @@ pub(crate) struct Problem(pub(crate) StatusCode, pub(crate) String);
 
 impl Problem {
     pub(crate) fn unknown(what: impl Display, name: &str) -> Self {
-        Self(StatusCode::NOT_FOUND, format!("no {what} is named {name:?}"))
+        Self(
+            StatusCode::NOT_FOUND,
+            format!("no {what} is named {name:?}"),
+        )
     }
 }
 

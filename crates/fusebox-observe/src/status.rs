@@ -71,8 +71,12 @@ pub(crate) async fn status(State(admin): Shared) -> Response {
 
 impl Status {
     fn of(admin: &Admin) -> Self {
-        let (registry, empty) = (&admin.registry, Histogram::default());
-        let bounds = empty.buckets().map(|(bound, _)| bound).filter(|it| *it != Duration::MAX);
+        let registry = &admin.registry;
+        let empty = Histogram::default();
+        let bounds = empty
+            .buckets()
+            .map(|(bound, _)| bound)
+            .filter(|it| *it != Duration::MAX);
         let bulkheads = registry.all().into_iter().map(|it| bulkhead(&it));
         Self {
             version: env!("CARGO_PKG_VERSION"),
@@ -81,7 +85,9 @@ impl Status {
             latency_bounds_ms: bounds.map(millis).collect(),
             breakers: breakers::shown(registry).iter().map(breaker).collect(),
             rate_limiters: registry.all().iter().map(rate_limiter).collect(),
-            bulkheads: bulkheads.chain(registry.all().iter().map(thread_pool)).collect(),
+            bulkheads: bulkheads
+                .chain(registry.all().iter().map(thread_pool))
+                .collect(),
             components: registry.snapshots().into_iter().map(component).collect(),
             actions: admin
                 .actions
@@ -93,9 +99,12 @@ impl Status {
 }
 
 fn breaker(breaker: &Breaker) -> BreakerStatus {
-    let (reading, clock) = (Reading::of(breaker), breaker.clock());
+    let reading = Reading::of(breaker);
+    let clock = breaker.clock();
     let metrics = &reading.metrics;
-    let (status, window, totals) = (metrics.status, metrics.window, metrics.totals);
+    let status = metrics.status;
+    let window = metrics.window;
+    let totals = metrics.totals;
     BreakerStatus {
         name: breaker.name().into(),
         state: status.state.as_str(),
@@ -103,7 +112,9 @@ fn breaker(breaker: &Breaker) -> BreakerStatus {
         reason: status.cause.to_string(),
         opened_because: metrics.opened_because.as_ref().map(Cause::to_string),
         adopted: metrics.opened_because == Some(Cause::Adopted),
-        probe_in_ms: status.probe_at.map(|at| millis(at - clock.now()).ceil() as u64),
+        probe_in_ms: status
+            .probe_at
+            .map(|at| millis(at - clock.now()).ceil() as u64),
         gauges: gauges(&reading),
         window: BTreeMap::from([
             ("calls", window.calls),
@@ -123,22 +134,50 @@ fn breaker(breaker: &Breaker) -> BreakerStatus {
 }
 
 fn gauges(reading: &Reading) -> Vec<Gauge> {
-    let (limits, window) = (reading.limits, reading.metrics.window);
+    let limits = reading.limits;
+    let window = reading.metrics.window;
     // A limit of 100% is every file's default, and is noise until a call is slow.
-    let slow_limit = limits.slow_call_rate.filter(|limit| *limit < 100.0 || window.slow > 0);
+    let slow_limit = limits
+        .slow_call_rate
+        .filter(|limit| *limit < 100.0 || window.slow > 0);
     let gauges = [
-        ("failure rate", reading.failure_rate(), limits.failure_rate, "%"),
+        (
+            "failure rate",
+            reading.failure_rate(),
+            limits.failure_rate,
+            "%",
+        ),
         ("slow-call rate", reading.slow_call_rate(), slow_limit, "%"),
-        ("failures", Some(window.failed as f32), limits.failures.map(|it| it as f32), ""),
+        (
+            "failures",
+            Some(window.failed as f32),
+            limits.failures.map(|it| it as f32),
+            "",
+        ),
     ];
     let gauge = |(label, value, limit, unit)| {
-        Option::map(limit, |limit| Gauge { label, value, limit, unit })
+        Option::map(limit, |limit| Gauge {
+            label,
+            value,
+            limit,
+            unit,
+        })
     };
     gauges.into_iter().filter_map(gauge).collect()
 }
 
-fn timings(Latency { successes, failures, ignored, .. }: &Latency) -> Timings {
-    let buckets = successes.buckets().zip(failures.buckets()).zip(ignored.buckets());
+fn timings(
+    Latency {
+        successes,
+        failures,
+        ignored,
+        ..
+    }: &Latency,
+) -> Timings {
+    let buckets = successes
+        .buckets()
+        .zip(failures.buckets())
+        .zip(ignored.buckets());
     Timings {
         counts: buckets.map(|((a, b), c)| a.1 + b.1 + c.1).collect(),
         max_ms: millis(successes.max().max(failures.max()).max(ignored.max())),
@@ -146,7 +185,8 @@ fn timings(Latency { successes, failures, ignored, .. }: &Latency) -> Timings {
 }
 
 fn rate_limiter(limiter: &RateLimiter) -> Value {
-    let (metrics, settings) = (limiter.metrics(), limiter.settings());
+    let metrics = limiter.metrics();
+    let settings = limiter.settings();
     json!({
         "name": limiter.name(), "limit": settings.limit, "periodMs": millis(settings.period),
         "isShared": settings.is_shared, "available": metrics.available, "waiting": metrics.waiting,
@@ -170,11 +210,22 @@ fn thread_pool(pool: &ThreadPool) -> Value {
     })
 }
 
-fn component(Published { kind, name, snapshot, .. }: Published) -> Value {
+fn component(
+    Published {
+        kind,
+        name,
+        snapshot,
+        ..
+    }: Published,
+) -> Value {
     let mut figures = json!({});
     for figure in snapshot.figures {
         let all = &mut figures[figure.metric.name];
-        *(if let Some(kind) = figure.kind { &mut all[kind] } else { all }) = figure.value.into();
+        *(if let Some(kind) = figure.kind {
+            &mut all[kind]
+        } else {
+            all
+        }) = figure.value.into();
     }
     json!({
         "kind": kind, "name": name, "health": status_of(snapshot.health.unwrap_or(Health::Up)),
@@ -193,7 +244,9 @@ pub(crate) async fn transitions(
 ) -> Result<Json<Vec<Value>>, Problem> {
     let breaker = breakers::find(&admin.registry, &name)?;
     let latest_first = breaker.events().into_iter().rev().filter_map(|event| {
-        let EventKind::Transition(change) = event.kind else { return None };
+        let EventKind::Transition(change) = event.kind else {
+            return None;
+        };
         Some(json!({
             "at": epoch_millis(breaker.clock().wall_time(event.at)), "from": change.from.as_str(),
             "to": change.to.as_str(), "reason": change.cause.to_string(),
@@ -209,5 +262,7 @@ fn millis(duration: Duration) -> f64 {
 }
 
 fn epoch_millis(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+    time.duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_millis() as u64
 }

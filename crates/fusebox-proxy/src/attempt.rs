@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use fusebox::pipeline::{Elapsed, Run};
 use fusebox::{Outcome, Pipeline};
-use fusebox_upstream::{Link, ResponseBody, Undelivered, Wish};
+use fusebox_upstream::{PooledConnection, ResponseBody, ReusePolicy, Undelivered};
 use http::Response;
 use tokio::runtime::Handle;
 
@@ -67,7 +67,11 @@ pub(crate) fn attempt(
 impl Journey {
     /// A connection that was lost through no fault of the upstream's gets one more try, on another.
     async fn deliver(&mut self, target: &Target) -> Result<Head, Elapsed> {
-        let mut wish = if self.call.kind == Kind::WebSocket { Wish::Upgrade } else { Wish::Any };
+        let mut wish = if self.call.kind == Kind::WebSocket {
+            ReusePolicy::Upgrade
+        } else {
+            ReusePolicy::Any
+        };
         let mut is_first = true;
         loop {
             let link = match self.run.attempt(pin!(target.client.link(wish))).await? {
@@ -88,14 +92,18 @@ impl Journey {
             if !(is_worth_it && self.call.can_be_sent_again()) {
                 return Ok(Err(failed.error.into()));
             }
-            if wish == Wish::Any {
-                wish = Wish::New;
+            if wish == ReusePolicy::Any {
+                wish = ReusePolicy::New;
             }
         }
     }
 
     /// The time limit and the breaker's timer both start once the client has sent its body.
-    async fn send(&mut self, link: Link<Upload>, target: &Target) -> Result<Sent, Elapsed> {
+    async fn send(
+        &mut self,
+        link: PooledConnection<Upload>,
+        target: &Target,
+    ) -> Result<Sent, Elapsed> {
         let Self { call, run, .. } = self;
         let mut response = pin!(match call.request_to(target) {
             Ok(request) => link.send(request),
@@ -142,7 +150,11 @@ impl<F: Future<Output = Ended> + Send + 'static> Future for Watched<F> {
     type Output = Ended;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Ended> {
-        let ended = ready!(self.0.as_mut().map_or(Poll::Pending, |call| call.as_mut().poll(cx)));
+        let ended = ready!(
+            self.0
+                .as_mut()
+                .map_or(Poll::Pending, |call| call.as_mut().poll(cx))
+        );
         self.0 = None;
         Poll::Ready(ended)
     }

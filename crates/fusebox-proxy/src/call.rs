@@ -44,7 +44,12 @@ impl Call {
         kind: Kind,
         is_safe_to_repeat: bool,
     ) -> Self {
-        let Parts { method, uri, headers, .. } = head;
+        let Parts {
+            method,
+            uri,
+            headers,
+            ..
+        } = head;
         Self {
             method,
             uri,
@@ -67,7 +72,8 @@ impl Call {
         let uri = router::rewrite(&self.uri, rest, target.upstream.path.as_deref())
             .ok_or(Problem::BadPath)?;
         let mut request = Request::new(self.body.read());
-        (*request.method_mut(), *request.uri_mut()) = (self.method.clone(), uri);
+        *request.method_mut() = self.method.clone();
+        *request.uri_mut() = uri;
         let is_of_unknown_length = request.body().size_hint().exact().is_none();
 
         let headers = request.headers_mut();

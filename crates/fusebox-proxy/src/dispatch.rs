@@ -23,10 +23,14 @@ pub(crate) fn dispatch(
     mut request: Request<Incoming>,
     peer: &Arc<Peer>,
 ) -> impl Future<Output = Result<Response<Outbound>, Infallible>> + use<> {
-    let (kind, is_head) = (kind_of(&request), request.method() == Method::HEAD);
+    let kind = kind_of(&request);
+    let is_head = request.method() == Method::HEAD;
     let found = find(router, &request);
-    let passage =
-        Passage::begin(peer, found.as_ref().ok().map(|(lane, _)| Arc::clone(lane)), &request);
+    let passage = Passage::begin(
+        peer,
+        found.as_ref().ok().map(|(lane, _)| Arc::clone(lane)),
+        &request,
+    );
     let upgrade = (kind == Kind::WebSocket).then(|| hyper::upgrade::on(&mut request));
     let call = found.map(|(lane, prefix)| lane.call(request, prefix, kind, peer));
     async move {
@@ -51,8 +55,12 @@ pub(crate) fn dispatch(
 }
 
 fn kind_of(request: &Request<Incoming>) -> Kind {
-    let header =
-        |name| request.headers().get(name).map_or(&[][..], |it: &http::HeaderValue| it.as_bytes());
+    let header = |name| {
+        request
+            .headers()
+            .get(name)
+            .map_or(&[][..], |it: &http::HeaderValue| it.as_bytes())
+    };
     match *request.method() {
         Method::POST
             if matches!(
@@ -79,14 +87,21 @@ fn find<'r>(
     request: &Request<Incoming>,
 ) -> Result<(&'r Arc<Lane>, usize), Problem> {
     let mut hosts = request.headers().get_all(HOST).iter();
-    let (host, path) = (hosts.next(), request.uri().path());
+    let host = hosts.next();
+    let path = request.uri().path();
     if hosts.next().is_some() {
         return Err(Problem::SeveralHosts);
     }
     if router::climbs(path) {
         return Err(Problem::BadPath);
     }
-    let host = || request.uri().authority().map(|it| it.as_str()).or_else(|| host?.to_str().ok());
+    let host = || {
+        request
+            .uri()
+            .authority()
+            .map(|it| it.as_str())
+            .or_else(|| host?.to_str().ok())
+    };
     router.find(host, path).ok_or(Problem::NoRoute)
 }
 

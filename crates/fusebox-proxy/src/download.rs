@@ -34,7 +34,9 @@ impl Download {
     pub(crate) fn new(body: ResponseBody<Upload>, mut journey: Box<Journey>) -> Self {
         journey.run.lift_deadline();
         journey.run.restart_time_limit();
-        let (body, journey, clients_turn) = (Some(body), Some(journey), Some(Instant::now()));
+        let body = Some(body);
+        let journey = Some(journey);
+        let clients_turn = Some(Instant::now());
         Self {
             body,
             journey,
@@ -47,7 +49,9 @@ impl Download {
 
     /// Each pause in the body has the time limit to itself, unless it is the client's own.
     fn poll_in_time(&mut self, cx: &mut Context<'_>) -> Poll<Result<NextFrame, Elapsed>> {
-        let Some(body) = &mut self.body else { return Poll::Ready(Ok(None)) };
+        let Some(body) = &mut self.body else {
+            return Poll::Ready(Ok(None));
+        };
         let mut poll =
             |cx: &mut Context<'_>| Pin::new(&mut *body).poll_frame(cx).map_err(Problem::from);
         let Some(Journey { call, run, .. }) =
@@ -78,7 +82,12 @@ impl Download {
         let frame = match ready!(polled) {
             Ok(frame) => frame,
             // A gRPC call that outlasts the time limit is a stream, which may be quiet for ever.
-            Err(_) if self.journey.as_ref().is_some_and(|it| it.call.kind == Kind::Grpc) => {
+            Err(_)
+                if self
+                    .journey
+                    .as_ref()
+                    .is_some_and(|it| it.call.kind == Kind::Grpc) =>
+            {
                 self.is_overdue = self.may_be_grpc_hang();
                 if !self.is_overdue {
                     self.settle(Outcome::Success);
@@ -92,8 +101,9 @@ impl Download {
             Some(Ok(frame))
                 if frame.is_data() && self.body.as_ref().is_some_and(|it| !it.is_end_stream()) =>
             {
-                (self.has_had_data, self.is_overdue, self.clients_turn) =
-                    (true, false, Some(Instant::now()));
+                self.has_had_data = true;
+                self.is_overdue = false;
+                self.clients_turn = Some(Instant::now());
             }
             Some(Err(problem)) => {
                 // An upstream may give up on a slow client.
@@ -112,9 +122,13 @@ impl Download {
                 self.settle(problem.outcome());
             }
             last => {
-                let trailers = last.as_ref().and_then(|it| it.as_ref().ok()?.trailers_ref());
-                let at_head =
-                    self.journey.as_ref().map_or(Outcome::Success, |it| it.at_head.clone());
+                let trailers = last
+                    .as_ref()
+                    .and_then(|it| it.as_ref().ok()?.trailers_ref());
+                let at_head = self
+                    .journey
+                    .as_ref()
+                    .map_or(Outcome::Success, |it| it.at_head.clone());
                 self.settle(
                     trailers
                         .filter(|_| at_head == Outcome::Success)
@@ -128,7 +142,10 @@ impl Download {
     /// To cancel a stream is how its client ends it, so only a call with a deadline is suspect.
     fn may_be_grpc_hang(&self) -> bool {
         !self.has_had_data
-            && self.journey.as_ref().is_some_and(|it| it.call.headers.contains_key("grpc-timeout"))
+            && self
+                .journey
+                .as_ref()
+                .is_some_and(|it| it.call.headers.contains_key("grpc-timeout"))
     }
 
     fn settle(&mut self, outcome: Outcome) {
@@ -142,7 +159,9 @@ impl Download {
 impl Drop for Download {
     fn drop(&mut self) {
         let may_be_grpc_hang = self.may_be_grpc_hang();
-        let Some(mut journey) = self.journey.take() else { return };
+        let Some(mut journey) = self.journey.take() else {
+            return;
+        };
         let call = &journey.call;
         let is_stream = call.kind == Kind::Grpc && !may_be_grpc_hang;
         let Some(mut body) = self

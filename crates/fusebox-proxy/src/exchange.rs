@@ -48,8 +48,11 @@ pub(crate) async fn exchange(
     let failed = |failure, call| Err(Box::new(Failed { failure, call }));
     let mut tried = SmallVec::<[usize; 4]>::new();
     let (mut index, pipeline) = targets.choose(&call, &tried);
-    let mut journey =
-        Box::new(Journey { call, run: pipeline.start_owned(), at_head: Outcome::Success });
+    let mut journey = Box::new(Journey {
+        call,
+        run: pipeline.start_owned(),
+        at_head: Outcome::Success,
+    });
     let mut detours = 1..targets.all.len();
     loop {
         if let Err(rejection) = journey.run.admit().await {
@@ -60,14 +63,18 @@ pub(crate) async fn exchange(
             {
                 let (other, pipeline) = targets.choose(&journey.call, &tried);
                 if pipeline.breaker().is_none_or(fusebox::Breaker::would_admit) {
-                    (index, journey.run) = (other, pipeline.start_owned());
+                    index = other;
+                    journey.run = pipeline.start_owned();
                     continue;
                 }
             }
             return failed(Failure::Unanswered(rejection.into()), journey.call);
         }
-        let limit =
-            if journey.call.body.is_empty() { Duration::MAX } else { journey.run.time_left() };
+        let limit = if journey.call.body.is_empty() {
+            Duration::MAX
+        } else {
+            journey.run.time_left()
+        };
         let ended;
         (ended, journey) = attempt(targets.all[index].clone(), journey).await;
         let Journey { call, run, .. } = &mut *journey;
@@ -119,7 +126,8 @@ fn pass_on(
     limit: Duration,
 ) -> Response<ResponseBody<Upload>> {
     if body.is_being_read() {
-        let (finished, body) = (response.body_mut().finish_upload(), body.clone());
+        let finished = response.body_mut().finish_upload();
+        let body = body.clone();
         tokio::spawn(async move {
             let finished = async {
                 finished.await;

@@ -25,18 +25,23 @@ pub struct Fallback {
     /// Another upstream, if the request is safe to send again.
     pub upstream: Option<Upstream>,
     /// An answer that is always the same.
-    pub fixed: Option<FixedAnswer>,
+    pub fixed: Option<StaticResponse>,
 }
 
 impl Default for Fallback {
     fn default() -> Self {
-        Self { methods: vec![Method::GET, Method::HEAD], stale: None, upstream: None, fixed: None }
+        Self {
+            methods: vec![Method::GET, Method::HEAD],
+            stale: None,
+            upstream: None,
+            fixed: None,
+        }
     }
 }
 
 /// An answer that is always the same.
 #[derive(Clone, Debug)]
-pub struct FixedAnswer {
+pub struct StaticResponse {
     /// Its status.
     pub status: StatusCode,
     /// Its `Content-Type`.
@@ -55,16 +60,24 @@ impl Lane {
         if let Some(found) = self.stale(sought) {
             return self.marked(found.whole(), Count::StaleFallback);
         }
-        if let Some(targets) = self.fallback_targets.as_ref().filter(|_| call.can_be_sent_again()) {
+        if let Some(targets) = self
+            .fallback_targets
+            .as_ref()
+            .filter(|_| call.can_be_sent_again())
+        {
             match Box::pin(exchange(targets, call)).await {
                 Ok(response) => return self.marked(response, Count::UpstreamFallback),
                 Err(failed) => call = failed.call,
             }
         }
-        let Some(fixed) = &self.route.fallback.fixed else { return failure.into_response(&call) };
+        let Some(fixed) = &self.route.fallback.fixed else {
+            return failure.into_response(&call);
+        };
         let mut response = Response::new(fixed.body.clone().into());
         *response.status_mut() = fixed.status;
-        response.headers_mut().insert(CONTENT_TYPE, fixed.content_type.clone());
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, fixed.content_type.clone());
         self.marked(response, Count::StaticFallback)
     }
 
@@ -74,7 +87,10 @@ impl Lane {
         if count != Count::StaticFallback {
             headers.remove(EXPIRES);
         }
-        headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
+        headers.insert(
+            CACHE_CONTROL,
+            const { HeaderValue::from_static("no-store") },
+        );
         headers.insert(
             const { HeaderName::from_static("fusebox-fallback") },
             HeaderValue::from_static(count.kind()),

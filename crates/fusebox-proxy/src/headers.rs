@@ -23,7 +23,10 @@ pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
     for (name, value) in &*headers {
         match *name {
             CONNECTION => {
-                let tokens = value.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
+                let tokens = value
+                    .as_bytes()
+                    .split(|byte| *byte == b',')
+                    .map(<[u8]>::trim_ascii);
                 let tokens = tokens.filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"));
                 let named = tokens.filter_map(|token| HeaderName::from_bytes(token).ok());
                 doomed.extend(named.filter(|name| *name != TRANSFER_ENCODING));
@@ -74,7 +77,12 @@ pub(crate) fn tell_of_client(headers: &mut HeaderMap, peer: Option<&Peer>) {
         None => headers.remove(&FORWARDED_HOST),
     };
     headers.insert(&FORWARDED_PROTO, peer.scheme.clone());
-    join(headers, FORWARDED_FOR.clone(), Some(&peer.address_text), b", ");
+    join(
+        headers,
+        FORWARDED_FOR.clone(),
+        Some(&peer.address_text),
+        b", ",
+    );
 }
 
 /// Makes one header of all those of this name, and of `last`.
@@ -83,7 +91,11 @@ fn join(headers: &mut HeaderMap, name: HeaderName, last: Option<&HeaderValue>, s
         (Entry::Vacant(entry), Some(last)) => _ = entry.insert(last.clone()),
         (Entry::Vacant(_), None) => {}
         (Entry::Occupied(mut entry), _) => {
-            let parts: Vec<_> = entry.iter().chain(last).map(HeaderValue::as_bytes).collect();
+            let parts: Vec<_> = entry
+                .iter()
+                .chain(last)
+                .map(HeaderValue::as_bytes)
+                .collect();
             if let Ok(joined) = HeaderValue::from_bytes(&parts.join(separator)) {
                 entry.insert(joined);
             }
@@ -99,8 +111,12 @@ pub(crate) fn is_endless(headers: &HeaderMap) -> bool {
         "application/x-ndjson",
         "application/stream+json",
     ];
-    let content_type = headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    let content_type = headers
+        .get(CONTENT_TYPE)
+        .map_or(&[][..], HeaderValue::as_bytes);
     ENDLESS.iter().any(|it| {
-        content_type.get(..it.len()).is_some_and(|start| start.eq_ignore_ascii_case(it.as_bytes()))
+        content_type
+            .get(..it.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(it.as_bytes()))
     })
 }

@@ -29,12 +29,17 @@ pub enum KeySource {
 
 impl<P: PerKey> ByKey<P> {
     pub(crate) fn instance(&self, headers: &HeaderMap, client: IpAddr) -> P {
-        let value = |name| headers.get(name).map(|it: &http::HeaderValue| it.as_bytes());
+        let value = |name| {
+            headers
+                .get(name)
+                .map(|it: &http::HeaderValue| it.as_bytes())
+        };
         let key = match (&self.source, client) {
             (KeySource::ClientAddress, IpAddr::V4(address)) => Some(address.to_string()),
-            (KeySource::ClientAddress, IpAddr::V6(address)) => {
-                Some(format!("{}/64", Ipv6Addr::from_bits(address.to_bits() >> 64 << 64)))
-            }
+            (KeySource::ClientAddress, IpAddr::V6(address)) => Some(format!(
+                "{}/64",
+                Ipv6Addr::from_bits(address.to_bits() >> 64 << 64)
+            )),
             (KeySource::SecretHeader(name), _) => value(name).and_then(|value| {
                 let start = *digest(&SHA256, value).as_ref().first_chunk()?;
                 Some(format!("{:016x}", u64::from_be_bytes(start)))

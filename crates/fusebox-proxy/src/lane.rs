@@ -45,7 +45,9 @@ impl Lane {
         mut client_of: impl FnMut(&Origin) -> Client<Upload>,
     ) -> Option<Arc<Self>> {
         let mut targets = |upstreams: &[Upstream]| {
-            let all = upstreams.iter().filter_map(|it| Target::new(it, client_of(&it.origin)));
+            let all = upstreams
+                .iter()
+                .filter_map(|it| Target::new(it, client_of(&it.origin)));
             Targets::new(all.collect(), route.ramp_up)
         };
         Some(Arc::new(Self {
@@ -65,18 +67,25 @@ impl Lane {
         kind: Kind,
         peer: &Peer,
     ) -> (Box<Call>, Option<Box<Sought>>) {
-        let ((mut head, body), route) = (request.into_parts(), &self.route);
+        let (mut head, body) = request.into_parts();
+        let route = &self.route;
         let is_safe = route.is_idempotent || is_safe_to_repeat(&head.method, &head.headers);
         // An HTTP/2 server that is closing declines requests, which may then be sent again.
         let may_keep = is_safe || self.targets.all[0].upstream.origin.may_multiplex();
-        let body =
-            ClientBody::new(body, may_keep, (kind != Kind::Grpc).then_some(peer.pause_limit));
+        let body = ClientBody::new(
+            body,
+            may_keep,
+            (kind != Kind::Grpc).then_some(peer.pause_limit),
+        );
         headers::of_one_hop_less(&mut head);
         let has_store = route.cache.is_some() || route.fallback.stale.is_some();
         let sought = (has_store && kind == Kind::Plain)
             .then(|| Box::new(Sought::new(&head, body.is_empty())));
         headers::tell_of_client(&mut head.headers, route.forwards_client.then_some(peer));
-        (Box::new(Call::new(head, prefix, body, peer.address, kind, is_safe)), sought)
+        (
+            Box::new(Call::new(head, prefix, body, peer.address, kind, is_safe)),
+            sought,
+        )
     }
 
     pub(crate) async fn serve(
@@ -130,8 +139,8 @@ impl Lane {
             self.tallies.add(Count::CacheMiss);
         }
         let cache = self.route.cache.as_ref();
-        let (is_get, version) =
-            (call.method == Method::GET, cache.map_or(0, |it| it.version_of(sought)));
+        let is_get = call.method == Method::GET;
+        let version = cache.map_or(0, |it| it.version_of(sought));
         let mut write = Write(cache.filter(|_| !call.method.is_safe()), sought);
         let spare = flight.is_some().then(|| call.clone());
         let exchanged = exchange(&self.targets, call).await;
@@ -143,9 +152,10 @@ impl Lane {
         match exchanged {
             Ok(response) if sought.is_lookup && is_get => {
                 match (self.keep(response, sought, flight, version).await, spare) {
-                    (Err(problem), Some(call)) => {
-                        Err(Box::new(Failed { failure: Failure::Unanswered(problem), call }))
-                    }
+                    (Err(problem), Some(call)) => Err(Box::new(Failed {
+                        failure: Failure::Unanswered(problem),
+                        call,
+                    })),
                     (kept, _) => Ok(kept.unwrap_or_else(|problem| problem.response(Kind::Plain))),
                 }
             }

@@ -27,7 +27,7 @@ mod targets;
 mod tunnel;
 mod upload;
 
-pub use fallback::{Fallback, FixedAnswer};
+pub use fallback::{Fallback, StaticResponse};
 pub use key::{ByKey, KeySource};
 pub use meter::Meter;
 pub use passage::ACCESS_LOG;

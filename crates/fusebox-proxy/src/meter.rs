@@ -13,14 +13,18 @@ use crate::Route;
 
 const RESPONSES: Metric =
     Metric::counter("responses", "Answers that clients got, by their status.");
-const ERRORS: Metric =
-    Metric::counter("errors", "Requests that got no good answer from an upstream.");
+const ERRORS: Metric = Metric::counter(
+    "errors",
+    "Requests that got no good answer from an upstream.",
+);
 const FALLBACKS: Metric = Metric::counter("fallbacks", "Fallbacks served.");
 const HANGUPS: Metric = Metric::counter("hangups", "Clients that left before their answer ended.");
 
 const CACHE: Metric = Metric::counter("cache_lookups", "Requests that its cache was asked for.");
-const NOT_STORED: Metric =
-    Metric::counter("not_stored", "Answers that a store did not keep, by the reason.");
+const NOT_STORED: Metric = Metric::counter(
+    "not_stored",
+    "Answers that a store did not keep, by the reason.",
+);
 const STORED: Metric = Metric::gauge("stored_bytes", "What its stores hold.");
 
 macro_rules! counts {
@@ -101,7 +105,9 @@ impl Meter {
     pub(crate) fn of_worker(&self, worker: usize) -> Tallies {
         let mut shares = self.0.lock();
         while shares.len() <= worker {
-            shares.push(Tallies(Arc::new([const { AtomicU64::new(0) }; FIGURES.len()].into())));
+            shares.push(Tallies(Arc::new(
+                [const { AtomicU64::new(0) }; FIGURES.len()].into(),
+            )));
         }
         shares[worker].clone()
     }
@@ -114,17 +120,33 @@ impl Component for Route {
             ("stale", self.fallback.stale.as_ref().map(|it| &it.0)),
         ];
         let stores = Vec::from_iter(
-            stores.into_iter().filter_map(|(kind, store)| Some((kind, store?.bytes()))),
+            stores
+                .into_iter()
+                .filter_map(|(kind, store)| Some((kind, store?.bytes()))),
         );
-        let shown = if stores.is_empty() { Count::CacheHit as usize } else { FIGURES.len() };
-        let breaker = if let [only] = &*self.upstreams { only.pipeline.breaker() } else { None };
-        let start = Snapshot { breaker: breaker.map(|it| it.name().into()), ..Snapshot::default() };
+        let shown = if stores.is_empty() {
+            Count::CacheHit as usize
+        } else {
+            FIGURES.len()
+        };
+        let breaker = if let [only] = &*self.upstreams {
+            only.pipeline.breaker()
+        } else {
+            None
+        };
+        let start = Snapshot {
+            breaker: breaker.map(|it| it.name().into()),
+            ..Snapshot::default()
+        };
 
         let shares = self.meter.0.lock();
         FIGURES[..shown].iter().enumerate().fold(
             start.with_kinds(&STORED, stores),
             |snapshot, (index, (metric, kind))| {
-                let total = shares.iter().map(|share| share.0[index].load(Relaxed)).sum();
+                let total = shares
+                    .iter()
+                    .map(|share| share.0[index].load(Relaxed))
+                    .sum();
                 if kind.is_empty() {
                     snapshot.with(metric, total)
                 } else {

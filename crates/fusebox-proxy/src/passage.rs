@@ -48,8 +48,9 @@ impl Passage {
     ) -> Self {
         peer.begin_request(request.version());
         let entry = peer.logs_access.then(|| {
-            let (started, method, uri) =
-                (Instant::now(), request.method().clone(), request.uri().clone());
+            let started = Instant::now();
+            let method = request.method().clone();
+            let uri = request.uri().clone();
             Box::new(Entry {
                 started,
                 method,
@@ -87,7 +88,10 @@ impl Passage {
         }
         self.is_over = response.body().is_end_stream();
         self.note_turn(true);
-        response.map(|answer| Outbound { answer, passage: self })
+        response.map(|answer| Outbound {
+            answer,
+            passage: self,
+        })
     }
 
     fn note_turn(&self, is_clients: bool) {
@@ -135,7 +139,9 @@ impl Body for Outbound {
         let Self { answer, passage } = &mut *self;
         let polled = Pin::new(&mut *answer).poll_frame(cx);
         passage.note_turn(polled.is_ready());
-        let Poll::Ready(frame) = &polled else { return polled };
+        let Poll::Ready(frame) = &polled else {
+            return polled;
+        };
         let data = frame.as_ref().and_then(|it| it.as_ref().ok()?.data_ref());
         passage.is_over = data.is_none() || answer.is_end_stream();
         if let Some(entry) = &mut passage.entry {
@@ -143,8 +149,14 @@ impl Body for Outbound {
         }
         if let Some(Err(problem)) = frame {
             passage.peer.note_broken_answer();
-            passage.lane.iter().for_each(|lane| lane.tallies.add(Count::BrokenBody));
-            passage.entry.iter_mut().for_each(|entry| entry.error = Some(problem.to_string()));
+            passage
+                .lane
+                .iter()
+                .for_each(|lane| lane.tallies.add(Count::BrokenBody));
+            passage
+                .entry
+                .iter_mut()
+                .for_each(|entry| entry.error = Some(problem.to_string()));
         }
         polled
     }

@@ -82,9 +82,10 @@ impl Problem {
             }
             Self::ClientStalled => (StatusCode::REQUEST_TIMEOUT, "http_request_error"),
             Self::UpstreamStalled => (StatusCode::GATEWAY_TIMEOUT, "connection_write_timeout"),
-            Self::Rejected(rejection) => {
-                (fusebox::http::status_of(rejection), rejection_type(rejection))
-            }
+            Self::Rejected(rejection) => (
+                fusebox::http::status_of(rejection),
+                rejection_type(rejection),
+            ),
             Self::LoadTimedOut => (StatusCode::GATEWAY_TIMEOUT, "http_response_timeout"),
             Self::Upstream(error) if error.is_out_of_descriptors() => {
                 (StatusCode::SERVICE_UNAVAILABLE, "proxy_internal_error")
@@ -95,14 +96,19 @@ impl Problem {
 
     pub(crate) fn response(&self, kind: Kind) -> Response<Answer> {
         let (status, error_type) = self.status();
-        let retry_after =
-            if let Self::Rejected(rejection) = self { rejection.retry_after() } else { None };
+        let retry_after = if let Self::Rejected(rejection) = self {
+            rejection.retry_after()
+        } else {
+            None
+        };
         let mut response = match kind {
             Kind::Grpc => fusebox::http::grpc_error(grpc_code(status), &self.to_string()),
             _ => fusebox::http::problem(status, &self.to_string(), retry_after),
         };
         if let Ok(value) = HeaderValue::try_from(format!("fusebox; error={error_type}")) {
-            response.headers_mut().insert(const { HeaderName::from_static("proxy-status") }, value);
+            response
+                .headers_mut()
+                .insert(const { HeaderName::from_static("proxy-status") }, value);
         }
         response
     }

@@ -77,7 +77,8 @@ pub struct Upstream {
 impl Upstream {
     /// One that gets paths and headers as they are.
     pub fn new(origin: impl Into<Origin>, pipeline: Pipeline) -> Self {
-        let (origin, headers) = (origin.into(), HeaderMap::new());
+        let origin = origin.into();
+        let headers = HeaderMap::new();
         Self {
             origin,
             path: None,

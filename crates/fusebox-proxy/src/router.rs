@@ -25,13 +25,19 @@ struct Prefixes<T> {
 
 impl<T> Default for Router<T> {
     fn default() -> Self {
-        Self { by_host: HashMap::default(), for_any_host: Prefixes::default() }
+        Self {
+            by_host: HashMap::default(),
+            for_any_host: Prefixes::default(),
+        }
     }
 }
 
 impl<T> Default for Prefixes<T> {
     fn default() -> Self {
-        Self { values: HashMap::default(), longest: 0 }
+        Self {
+            values: HashMap::default(),
+            longest: 0,
+        }
     }
 }
 
@@ -49,7 +55,10 @@ impl<T: Clone> Router<T> {
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
-        self.by_host.values().chain([&self.for_any_host]).flat_map(|it| it.values.values())
+        self.by_host
+            .values()
+            .chain([&self.for_any_host])
+            .flat_map(|it| it.values.values())
     }
 
     /// The most exact host that has a match wins, and then its longest prefix, whose length this gives.
@@ -64,10 +73,15 @@ impl<T: Clone> Router<T> {
                 .ok()
                 .filter(|it| it.as_str().len() <= MAX_HOST_BYTES)?;
             let name = authority.host().trim_end_matches('.').to_ascii_lowercase();
-            let mut starts = [0].into_iter().chain(name.match_indices('.').map(|(dot, _)| dot));
+            let mut starts = [0]
+                .into_iter()
+                .chain(name.match_indices('.').map(|(dot, _)| dot));
             starts.find_map(|start| self.by_host.get(&name[start..])?.find(path))
         };
-        (!self.by_host.is_empty()).then(by_host).flatten().or_else(|| self.for_any_host.find(path))
+        (!self.by_host.is_empty())
+            .then(by_host)
+            .flatten()
+            .or_else(|| self.for_any_host.find(path))
     }
 }
 
@@ -101,8 +115,14 @@ pub(crate) fn climbs(path: &str) -> bool {
 
 /// The target to ask the upstream for, where `rest` is what follows the route's prefix.
 pub(crate) fn rewrite(uri: &Uri, rest: &str, upstream_path: Option<&str>) -> Option<Uri> {
-    let Some(base) = upstream_path else { return uri.path_and_query().cloned().map(Uri::from) };
-    let base = if rest.is_empty() { base } else { base.trim_end_matches('/') };
+    let Some(base) = upstream_path else {
+        return uri.path_and_query().cloned().map(Uri::from);
+    };
+    let base = if rest.is_empty() {
+        base
+    } else {
+        base.trim_end_matches('/')
+    };
     let (mark, query) = uri.query().map_or(("", ""), |query| ("?", query));
     Uri::try_from([base, rest, mark, query].concat()).ok()
 }

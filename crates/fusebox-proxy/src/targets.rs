@@ -27,8 +27,10 @@ pub(crate) struct Target {
 impl Target {
     pub(crate) fn new(upstream: &Upstream, client: Client<Upload>) -> Option<Arc<Self>> {
         // A pipeline of its own, so that workers do not share a reference count.
-        let upstream =
-            Upstream { pipeline: upstream.pipeline.to_builder().build(), ..upstream.clone() };
+        let upstream = Upstream {
+            pipeline: upstream.pipeline.to_builder().build(),
+            ..upstream.clone()
+        };
         Some(Arc::new(Self {
             host: upstream.origin.authority.as_str().parse().ok()?,
             upstream,
@@ -37,7 +39,12 @@ impl Target {
     }
 
     fn pipeline_for(&self, call: &Call) -> Pipeline {
-        let Upstream { pipeline, keyed_breaker, keyed_rate_limiter, .. } = &self.upstream;
+        let Upstream {
+            pipeline,
+            keyed_breaker,
+            keyed_rate_limiter,
+            ..
+        } = &self.upstream;
         if keyed_breaker.is_none() && keyed_rate_limiter.is_none() {
             return pipeline.clone();
         }
@@ -72,19 +79,27 @@ enum Fitness {
 impl Targets {
     /// None if there are no targets.
     pub(crate) fn new(all: Vec<Arc<Target>>, ramp_up: Duration) -> Option<Self> {
-        (!all.is_empty()).then(|| Self { next: fastrand::usize(..all.len()).into(), all, ramp_up })
+        (!all.is_empty()).then(|| Self {
+            next: fastrand::usize(..all.len()).into(),
+            all,
+            ramp_up,
+        })
     }
 
     /// The next in turn that is ready or, failing that, the least bad.
     pub(crate) fn choose(&self, call: &Call, tried: &[usize]) -> (usize, Pipeline) {
-        let (count, first) = (self.all.len(), self.next.load(Relaxed));
+        let count = self.all.len();
+        let first = self.next.load(Relaxed);
         if count == 1 {
             return (0, self.all[0].pipeline_for(call));
         }
         let rate = |index: usize| {
             let pipeline = self.all[index].pipeline_for(call);
             (
-                self.fitness(pipeline.breaker(), tried.iter().rposition(|it| *it == index)),
+                self.fitness(
+                    pipeline.breaker(),
+                    tried.iter().rposition(|it| *it == index),
+                ),
                 index,
                 pipeline,
             )
@@ -123,6 +138,8 @@ impl Targets {
         if status.state != State::Closed || status.cause == Cause::Initial {
             return 1.0;
         }
-        (breaker.clock().now() - status.since).div_duration_f64(self.ramp_up).max(RAMP_START)
+        (breaker.clock().now() - status.since)
+            .div_duration_f64(self.ramp_up)
+            .max(RAMP_START)
     }
 }

@@ -11,7 +11,9 @@ use crate::server::Peer;
 /// Copies bytes both ways, with no time limit, until either side ends. Holding the peer keeps the
 /// connection's slot, and makes a drain wait for it.
 pub(crate) async fn join(client: OnUpgrade, upstream: OnUpgrade, _peer: Arc<Peer>) {
-    let Ok((client, upstream)) = tokio::try_join!(client, upstream) else { return };
+    let Ok((client, upstream)) = tokio::try_join!(client, upstream) else {
+        return;
+    };
     let (mut from_client, mut to_client) = split(TokioIo::new(client));
     let (mut from_upstream, mut to_upstream) = split(TokioIo::new(upstream));
     tokio::select! {

@@ -73,7 +73,8 @@ impl ClientBody {
     /// Keeps a copy of what is read only if `may_keep`.
     pub(crate) fn new(incoming: Incoming, may_keep: bool, pause_limit: Option<Duration>) -> Self {
         Self((!incoming.is_end_stream()).then(|| {
-            let (length, turn) = (incoming.size_hint().exact(), (Turn::Upstream, Instant::now()));
+            let length = incoming.size_hint().exact();
+            let turn = (Turn::Upstream, Instant::now());
             let may_keep =
                 may_keep && length.is_none_or(|length| length <= MAX_REPLAY_BYTES as u64);
             let state = State {
@@ -90,7 +91,10 @@ impl ClientBody {
                 has_failed: false,
                 turn,
             };
-            Arc::new(Shared { state: state.into(), reader_gone: Notify::new() })
+            Arc::new(Shared {
+                state: state.into(),
+                reader_gone: Notify::new(),
+            })
         }))
     }
 
@@ -100,7 +104,8 @@ impl ClientBody {
         let backlog = self.0.as_ref().and_then(|shared| {
             let mut state = shared.state.lock();
             state.waited = Duration::ZERO;
-            (state.is_being_read, state.turn) = (true, (Turn::Upstream, Instant::now()));
+            state.is_being_read = true;
+            state.turn = (Turn::Upstream, Instant::now());
             state.readers += 1;
             reader = state.readers;
             match &state.kept {
@@ -109,7 +114,11 @@ impl ClientBody {
                 None => Some(Err("the body is too large to send again".into())),
             }
         });
-        Upload { body: self.clone(), reader, backlog: backlog.map(Box::new) }
+        Upload {
+            body: self.clone(),
+            reader,
+            backlog: backlog.map(Box::new),
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -117,7 +126,9 @@ impl ClientBody {
     }
 
     pub(crate) fn can_replay(&self) -> bool {
-        self.0.as_ref().is_none_or(|shared| shared.state.lock().kept.is_some())
+        self.0
+            .as_ref()
+            .is_none_or(|shared| shared.state.lock().kept.is_some())
     }
 
     pub(crate) fn is_being_read(&self) -> bool {
@@ -144,7 +155,8 @@ impl ClientBody {
     pub(crate) fn stop_reader(&self) {
         let Some(shared) = &self.0 else { return };
         let mut state = shared.state.lock();
-        (state.readers, state.is_being_read) = (state.readers + 1, false);
+        state.readers += 1;
+        state.is_being_read = false;
         state.reader_waker.take().into_iter().for_each(Waker::wake);
     }
 
@@ -154,7 +166,9 @@ impl ClientBody {
     }
 
     fn is(&self, test: impl FnOnce(&mut State) -> bool) -> bool {
-        self.0.as_ref().is_some_and(|shared| test(&mut shared.state.lock()))
+        self.0
+            .as_ref()
+            .is_some_and(|shared| test(&mut shared.state.lock()))
     }
 
     /// Waits until the reader is done. Fails if either side takes too long over its turn.
@@ -170,11 +184,16 @@ impl ClientBody {
 impl State {
     fn waited_so_far(&self) -> Duration {
         self.waited
-            + if self.turn.0 == Turn::Client { self.turn.1.elapsed() } else { Duration::ZERO }
+            + if self.turn.0 == Turn::Client {
+                self.turn.1.elapsed()
+            } else {
+                Duration::ZERO
+            }
     }
 
     fn next_look(&mut self, upstream_limit: Duration) -> Result<Instant, Problem> {
-        let ((turn, since), now) = (self.turn, Instant::now());
+        let (turn, since) = self.turn;
+        let now = Instant::now();
         let client_limit = self.pause_limit.unwrap_or(Duration::MAX);
         let (limit, problem) = match turn {
             Turn::Client => (client_limit, Problem::ClientStalled),
@@ -191,7 +210,9 @@ impl State {
 
     fn keep(&mut self, frame: &Frame<Bytes>) {
         let fits = |data: &&Bytes| {
-            self.kept.as_ref().is_some_and(|it| it.len() + data.len() <= self.max_kept)
+            self.kept
+                .as_ref()
+                .is_some_and(|it| it.len() + data.len() <= self.max_kept)
         };
         match (frame.data_ref().filter(fits), &mut self.kept) {
             (Some(data), Some(kept)) => kept.extend_from_slice(data),
@@ -211,7 +232,9 @@ impl Body for Upload {
         if let Some(backlog) = self.backlog.take() {
             return Poll::Ready(Some((*backlog).map(Frame::data)));
         }
-        let Some(shared) = &self.body.0 else { return Poll::Ready(None) };
+        let Some(shared) = &self.body.0 else {
+            return Poll::Ready(None);
+        };
         let mut state = shared.state.lock();
         if state.readers != self.reader {
             return Poll::Ready(Some(Err("a later attempt has taken the body over".into())));
@@ -223,8 +246,14 @@ impl Body for Upload {
             state.waited = state.waited_so_far();
         }
         if frame.is_ready() || state.turn.0 == Turn::Upstream {
-            state.turn =
-                (if frame.is_ready() { Turn::Upstream } else { Turn::Client }, Instant::now());
+            state.turn = (
+                if frame.is_ready() {
+                    Turn::Upstream
+                } else {
+                    Turn::Client
+                },
+                Instant::now(),
+            );
         }
         let frame = ready!(frame);
         match &frame {
@@ -237,11 +266,19 @@ impl Body for Upload {
 
     fn is_end_stream(&self) -> bool {
         self.backlog.is_none()
-            && self.body.0.as_ref().is_none_or(|it| it.state.lock().incoming.is_end_stream())
+            && self
+                .body
+                .0
+                .as_ref()
+                .is_none_or(|it| it.state.lock().incoming.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
-        let length = self.body.0.as_ref().map_or(Some(0), |shared| shared.state.lock().length);
+        let length = self
+            .body
+            .0
+            .as_ref()
+            .map_or(Some(0), |shared| shared.state.lock().length);
         length.map(SizeHint::with_exact).unwrap_or_default()
     }
 }

@@ -37,9 +37,21 @@ struct Case {
 }
 
 const CASES: [Case; 3] = [
-    Case { size: 100, count: 50_000, percent_failing: 0 },
-    Case { size: 100, count: 50_000, percent_failing: 1 },
-    Case { size: 100_000, count: 2000, percent_failing: 0 },
+    Case {
+        size: 100,
+        count: 50_000,
+        percent_failing: 0,
+    },
+    Case {
+        size: 100,
+        count: 50_000,
+        percent_failing: 1,
+    },
+    Case {
+        size: 100_000,
+        count: 2000,
+        percent_failing: 0,
+    },
 ];
 
 /// The bare loop runs with each, and its best counts.
@@ -55,16 +67,25 @@ impl Case {
 }
 
 async fn guarded(source: impl Source, case: Case) -> Duration {
-    let breaker = Breaker::builder("bench").rule(Consecutive { failures: 10 }).build().unwrap();
-    let (left, done) = (&AtomicUsize::new(case.count), &Arc::new(Notify::new()));
+    let breaker = Breaker::builder("bench")
+        .rule(Consecutive { failures: 10 })
+        .build()
+        .unwrap();
+    let left = &AtomicUsize::new(case.count);
+    let done = &Arc::new(Notify::new());
     let handler = |message: fusebox_queue::Message| async move {
         let is_handled = case.handle(&message.body).await;
         if left.fetch_sub(1, Relaxed) == 1 {
             done.notify_one();
         }
-        if is_handled { Ok(()) } else { Err(ErrorType::http(503).into()) }
+        if is_handled {
+            Ok(())
+        } else {
+            Err(ErrorType::http(503).into())
+        }
     };
-    let (start, mut time) = (Instant::now(), Duration::ZERO);
+    let start = Instant::now();
+    let mut time = Duration::ZERO;
     let stop = async {
         done.notified().await;
         time = start.elapsed();
@@ -89,27 +110,61 @@ async fn nats_turn(
     };
     let stream = context.create_stream(config).await.unwrap();
     let body = Bytes::from(vec![7; size]);
-    let publish = async |_| drop(context.publish("s", body.clone()).await.unwrap().await.unwrap());
-    futures_util::stream::iter(0..count).for_each_concurrent(100, publish).await;
+    let publish = async |_| {
+        drop(
+            context
+                .publish("s", body.clone())
+                .await
+                .unwrap()
+                .await
+                .unwrap(),
+        )
+    };
+    futures_util::stream::iter(0..count)
+        .for_each_concurrent(100, publish)
+        .await;
     stream
-        .create_consumer(pull::Config { durable_name: Some("c".into()), ..Default::default() })
+        .create_consumer(pull::Config {
+            durable_name: Some("c".into()),
+            ..Default::default()
+        })
         .await
         .unwrap();
 
     let Some(prefetch) = prefetch else {
         let [stream, consumer, dead_letter] = ["s", "c", "dead"].map(String::from);
-        let options = nats::Options { url, stream, consumer, dead_letter, credentials_file: None };
+        let options = nats::Options {
+            url,
+            stream,
+            consumer,
+            dead_letter,
+            credentials_file: None,
+        };
         return guarded(nats::Nats::new(options), case).await;
     };
     let start = Instant::now();
     let context = jetstream::new(async_nats::connect(&url).await.unwrap());
-    let consumer = context.get_consumer_from_stream::<pull::Config, _, _>("c", "s").await.unwrap();
-    let messages =
-        consumer.stream().max_messages_per_batch(prefetch.into()).messages().await.unwrap();
+    let consumer = context
+        .get_consumer_from_stream::<pull::Config, _, _>("c", "s")
+        .await
+        .unwrap();
+    let messages = consumer
+        .stream()
+        .max_messages_per_batch(prefetch.into())
+        .messages()
+        .await
+        .unwrap();
     let each = async |message: Result<jetstream::Message, _>| {
         let message = message.unwrap();
         let is_handled = case.handle(&message.payload).await;
-        message.ack_with(if is_handled { AckKind::Ack } else { AckKind::Nak(None) }).await.unwrap();
+        message
+            .ack_with(if is_handled {
+                AckKind::Ack
+            } else {
+                AckKind::Nak(None)
+            })
+            .await
+            .unwrap();
     };
     // The server cuts off a client that falls 64 MB behind, and a turn that it stalls is lost.
     _ = tokio::time::timeout(
@@ -125,20 +180,32 @@ async fn rabbitmq_turn(
     case @ Case { size, count, .. }: Case,
     prefetch: Option<u16>,
 ) -> Duration {
-    let (url, queue) = (format!("amqp://127.0.0.1:{port}"), format!("q{}", fastrand::u64(..)));
+    let url = format!("amqp://127.0.0.1:{port}");
+    let queue = format!("q{}", fastrand::u64(..));
     let connect = async || {
-        let connection = Connection::connect(&url, ConnectionProperties::default()).await.unwrap();
+        let connection = Connection::connect(&url, ConnectionProperties::default())
+            .await
+            .unwrap();
         (connection.create_channel().await.unwrap(), connection)
     };
-    let ((channel, _publisher), body, name) =
-        (connect().await, vec![7; size], || queue.as_str().into());
-    channel.confirm_select(ConfirmSelectOptions::default()).await.unwrap();
+    let (channel, _publisher) = connect().await;
+    let body = vec![7; size];
+    let name = || queue.as_str().into();
     channel
-        .queue_declare(name(), QueueDeclareOptions::durable(), FieldTable::default())
+        .confirm_select(ConfirmSelectOptions::default())
+        .await
+        .unwrap();
+    channel
+        .queue_declare(
+            name(),
+            QueueDeclareOptions::durable(),
+            FieldTable::default(),
+        )
         .await
         .unwrap();
     let publish = async |_| {
-        let (options, properties) = (BasicPublishOptions::default(), BasicProperties::default());
+        let options = BasicPublishOptions::default();
+        let properties = BasicProperties::default();
         channel
             .basic_publish("".into(), name(), options, &body, properties)
             .await
@@ -146,15 +213,24 @@ async fn rabbitmq_turn(
             .await
             .unwrap();
     };
-    futures_util::stream::iter(0..count).for_each_concurrent(100, publish).await;
+    futures_util::stream::iter(0..count)
+        .for_each_concurrent(100, publish)
+        .await;
 
     let Some(prefetch) = prefetch else {
-        let options = rabbitmq::Options { url, queue, dead_letter: "dead".into() };
+        let options = rabbitmq::Options {
+            url,
+            queue,
+            dead_letter: "dead".into(),
+        };
         return guarded(rabbitmq::RabbitMq::new(options), case).await;
     };
     let start = Instant::now();
     let (channel, connection) = connect().await;
-    channel.basic_qos(prefetch, BasicQosOptions::default()).await.unwrap();
+    channel
+        .basic_qos(prefetch, BasicQosOptions::default())
+        .await
+        .unwrap();
     let consumer = channel.basic_consume(
         name(),
         "".into(),
@@ -166,11 +242,21 @@ async fn rabbitmq_turn(
         if case.handle(&delivery.data).await {
             delivery.ack(BasicAckOptions::default()).await.unwrap();
         } else {
-            delivery.nack(BasicNackOptions { requeue: true, multiple: false }).await.unwrap();
+            delivery
+                .nack(BasicNackOptions {
+                    requeue: true,
+                    multiple: false,
+                })
+                .await
+                .unwrap();
         }
     };
     let mut consumer = consumer.await.unwrap();
-    consumer.by_ref().take(count).for_each_concurrent(CONCURRENCY, each).await;
+    consumer
+        .by_ref()
+        .take(count)
+        .for_each_concurrent(CONCURRENCY, each)
+        .await;
     let time = start.elapsed();
     connection.close(200, "".into()).await.unwrap();
     time
@@ -181,15 +267,24 @@ async fn compare(
     mut server: Server,
     turn: impl AsyncFn(u16, Case, Option<u16>) -> Duration,
 ) {
-    if std::env::args().skip(1).any(|word| !word.starts_with('-') && !name.contains(&word)) {
+    if std::env::args()
+        .skip(1)
+        .any(|word| !word.starts_with('-') && !name.contains(&word))
+    {
         return;
     }
     server.start().await;
-    for case @ Case { size, count, percent_failing } in CASES {
+    for case @ Case {
+        size,
+        count,
+        percent_failing,
+    } in CASES
+    {
         let mut times = [const { Vec::new() }; 1 + PREFETCHES.len()];
         for _ in 0..TURNS {
-            for (times, prefetch) in
-                times.iter_mut().zip([None].into_iter().chain(PREFETCHES.map(Some)))
+            for (times, prefetch) in times
+                .iter_mut()
+                .zip([None].into_iter().chain(PREFETCHES.map(Some)))
             {
                 times.push(turn(server.port, case, prefetch).await);
             }

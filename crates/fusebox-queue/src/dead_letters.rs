@@ -71,7 +71,9 @@ impl Letter {
     /// The message with the headers and the `Idempotency-Key` of its first delivery.
     pub fn for_replay(&self) -> Message {
         let mut message = self.message.clone();
-        message.headers.retain(|(name, _)| !headers::is_of_failure(name));
+        message
+            .headers
+            .retain(|(name, _)| !headers::is_of_failure(name));
         for (name, _) in &mut message.headers {
             if let Some(original) = name.strip_prefix(ORIGINAL) {
                 *name = original.into();
@@ -125,7 +127,12 @@ impl<R: Reader> Pass<R> {
             Selection::Own | Selection::OwnAndUnnamed => &BTreeSet::new(),
         };
         let reader = queue.read(consumer, ids).await?;
-        Ok(Self { reader, consumer: consumer.into(), selection, skipped: Skipped::default() })
+        Ok(Self {
+            reader,
+            consumer: consumer.into(),
+            selection,
+            skipped: Skipped::default(),
+        })
     }
 
     /// At most about how many letters it will give, if that is known.

@@ -75,7 +75,11 @@ impl<R> Delivery<R> {
             1 => headers.push((DELIVERY_COUNT.into(), Bytes::from_static(b"1"))),
             _ => headers.push((DELIVERY_COUNT.into(), count.to_string().into())),
         }
-        Message { id: self.message.id.clone(), body: self.message.body.clone(), headers }
+        Message {
+            id: self.message.id.clone(),
+            body: self.message.body.clone(),
+            headers,
+        }
     }
 
     /// The headers that this message's dead letter gains, the most important first.
@@ -84,16 +88,35 @@ impl<R> Delivery<R> {
         let condemned = self.condemned.get();
         let history = condemned.and_then(|condemned| condemned.1.as_ref());
         let has_key = self.message.header(IDEMPOTENCY_KEY).is_some();
-        let time = |time| Timestamp::try_from(time).ok().map(|time| format!("{time:.3}"));
+        let time = |time| {
+            Timestamp::try_from(time)
+                .ok()
+                .map(|time| format!("{time:.3}"))
+        };
         let headers = [
             (REASON, Some(reason.into())),
             (CONSUMER, condemned.map(|condemned| condemned.0.to_string())),
-            (IDEMPOTENCY_KEY, (!has_key).then(|| self.message.default_key().into())),
-            (SUBJECT, (!subject.is_empty()).then(|| String::from_utf8_lossy(subject).into())),
+            (
+                IDEMPOTENCY_KEY,
+                (!has_key).then(|| self.message.default_key().into()),
+            ),
+            (
+                SUBJECT,
+                (!subject.is_empty()).then(|| String::from_utf8_lossy(subject).into()),
+            ),
             (DELIVERY_COUNT, (*count > 0).then(|| count.to_string())),
-            (FIRST_FAILED, history.and_then(|history| time(history.first_failed))),
-            (LAST_FAILED, history.and_then(|history| time(history.last_failed))),
+            (
+                FIRST_FAILED,
+                history.and_then(|history| time(history.first_failed)),
+            ),
+            (
+                LAST_FAILED,
+                history.and_then(|history| time(history.last_failed)),
+            ),
         ];
-        headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+        headers
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)))
+            .collect()
     }
 }

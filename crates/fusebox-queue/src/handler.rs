@@ -37,19 +37,37 @@ impl Failure {
     pub fn new(error_type: ErrorType, detail: impl Display) -> Self {
         // It may end up in a header.
         let printable = |c: char| if c.is_control() { ' ' } else { c };
-        let detail = detail.to_string().chars().take(MAX_DETAIL_CHARS).map(printable).collect();
-        Self { error_type, detail, blames_message: false, wait: None }
+        let detail = detail
+            .to_string()
+            .chars()
+            .take(MAX_DETAIL_CHARS)
+            .map(printable)
+            .collect();
+        Self {
+            error_type,
+            detail,
+            blames_message: false,
+            wait: None,
+        }
     }
 
     /// From an error that may name its type. One that does not is `APP:ERROR`.
     pub fn of(error: &(impl HasErrorType + Display)) -> Self {
-        let error_type = error.error_type().unwrap_or(ErrorType::from_static("APP:ERROR"));
-        Self { wait: error.retry_after(), ..Self::new(error_type, error) }
+        let error_type = error
+            .error_type()
+            .unwrap_or(ErrorType::from_static("APP:ERROR"));
+        Self {
+            wait: error.retry_after(),
+            ..Self::new(error_type, error)
+        }
     }
 
     /// The same, as the message's own fault: it can never succeed, and is dead-lettered at once.
     pub fn blaming_message(self) -> Self {
-        Self { blames_message: true, ..self }
+        Self {
+            blames_message: true,
+            ..self
+        }
     }
 
     /// The same, except that the next attempt waits this long, and this one earns no strike.

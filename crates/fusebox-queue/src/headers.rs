@@ -20,12 +20,16 @@ pub(crate) const ORIGINAL: &str = "Fusebox-Original-";
 
 /// Whether a header describes a delivery. A publisher's header of that name is not passed on.
 pub(crate) fn is_of_delivery(name: &str) -> bool {
-    [SUBJECT, DELIVERY_COUNT].iter().any(|ours| ours.eq_ignore_ascii_case(name))
+    [SUBJECT, DELIVERY_COUNT]
+        .iter()
+        .any(|ours| ours.eq_ignore_ascii_case(name))
 }
 
 /// Whether a header describes a dead letter's failure.
 pub(crate) fn is_of_failure(name: &str) -> bool {
-    [REASON, CONSUMER, FIRST_FAILED, LAST_FAILED].iter().any(|ours| ours.eq_ignore_ascii_case(name))
+    [REASON, CONSUMER, FIRST_FAILED, LAST_FAILED]
+        .iter()
+        .any(|ours| ours.eq_ignore_ascii_case(name))
 }
 
 /// Whether a new dead letter leaves this header out, as left over from an earlier one.

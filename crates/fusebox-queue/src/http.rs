@@ -61,17 +61,27 @@ impl Endpoint {
 
     /// As [`new`](Self::new), for one that may have TLS.
     pub fn at(origin: Origin, path: PathAndQuery, mut headers: HeaderMap) -> Self {
-        headers.values_mut().for_each(|value| value.set_sensitive(true));
+        headers
+            .values_mut()
+            .for_each(|value| value.set_sensitive(true));
         if let Ok(host) = origin.authority.as_str().parse() {
             headers.entry(HOST).or_insert(host);
         }
-        Self { client: Client::new(origin.clone()), origin, path, headers }
+        Self {
+            client: Client::new(origin.clone()),
+            origin,
+            path,
+            headers,
+        }
     }
 
     /// Waits up to `limit` for it to accept a connection, and says whether it did.
     pub async fn wait_until_up(&self, limit: Duration) -> bool {
         let up = async {
-            while TcpStream::connect(self.origin.host_and_port()).await.is_err() {
+            while TcpStream::connect(self.origin.host_and_port())
+                .await
+                .is_err()
+            {
                 sleep(Duration::from_millis(50)).await;
             }
         };
@@ -81,11 +91,14 @@ impl Endpoint {
     fn request(&self, message: Message) -> Request<Full<Bytes>> {
         let key = message.default_key().into_owned();
         let mut request = Request::new(Full::new(message.body));
-        (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.path.clone().into());
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = self.path.clone().into();
         let headers = request.headers_mut();
         headers.clone_from(&self.headers);
         let own = message.headers.into_iter().filter_map(|(name, value)| {
-            HeaderName::try_from(name).ok().zip(HeaderValue::from_maybe_shared(value).ok())
+            HeaderName::try_from(name)
+                .ok()
+                .zip(HeaderValue::from_maybe_shared(value).ok())
         });
         for (name, value) in own {
             if !NOT_PASSED_ON.contains(&name.as_str()) && !self.headers.contains_key(&name) {
@@ -94,7 +107,10 @@ impl Endpoint {
             }
         }
         let bytes = HeaderValue::from_static("application/octet-stream");
-        for (name, value) in [(IDEMPOTENCY_KEY, key.try_into().ok()), (CONTENT_TYPE, Some(bytes))] {
+        for (name, value) in [
+            (IDEMPOTENCY_KEY, key.try_into().ok()),
+            (CONTENT_TYPE, Some(bytes)),
+        ] {
             if let Some((entry, value)) = headers.try_entry(name).ok().zip(value) {
                 _ = entry.or_try_insert(value);
             }
@@ -127,20 +143,32 @@ async fn read_body(mut body: ResponseBody<Full<Bytes>>, start: &mut Vec<u8>) {
 }
 
 fn classify(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Result<(), Failure> {
-    let header = |name| headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+    let header = |name| {
+        headers
+            .get(name)
+            .and_then(|value: &HeaderValue| value.to_str().ok())
+    };
     let named = header("fusebox-error-type");
     let is_blamed = header("fusebox-blame").is_some_and(|who| who.eq_ignore_ascii_case("message"));
     if status.is_success() && named.is_none() && !is_blamed {
         return Ok(());
     }
-    let error_type =
-        named.and_then(|name| name.parse().ok()).unwrap_or(ErrorType::http(status.as_u16()));
-    let text = String::from_utf8_lossy(body).split_whitespace().collect::<Vec<_>>().join(" ");
+    let error_type = named
+        .and_then(|name| name.parse().ok())
+        .unwrap_or(ErrorType::http(status.as_u16()));
+    let text = String::from_utf8_lossy(body)
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     let separator = if text.is_empty() { "" } else { ": " };
     let wait = fusebox::http::retry_after(headers);
     let detail = format_args!("the endpoint answered {status}{separator}{text}");
     let failure = Failure::new(error_type, detail).wait(wait);
     // With `Retry-After`, even a 413 says that the same request may yet succeed.
     let blames = is_blamed || wait.is_none() && BLAMING_STATUSES.contains(&status.as_u16());
-    Err(if blames { failure.blaming_message() } else { failure })
+    Err(if blames {
+        failure.blaming_message()
+    } else {
+        failure
+    })
 }

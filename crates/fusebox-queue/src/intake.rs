@@ -55,7 +55,10 @@ impl<R> Intake<R> {
             if inner.demand.is_none_or(&is_enough) {
                 return Poll::Ready(inner.demand);
             }
-            inner.waiter.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+            inner
+                .waiter
+                .get_or_insert_with(|| cx.waker().clone())
+                .clone_from(cx.waker());
             Poll::Pending
         })
         .await
@@ -73,10 +76,17 @@ impl<R> Intake<R> {
 
     /// Hands a message over, with what the broker says about it.
     pub fn deliver_with(&self, mut message: Message, receipt: R, envelope: Envelope) {
-        message.headers.retain(|(name, _)| !headers::is_of_delivery(name));
+        message
+            .headers
+            .retain(|(name, _)| !headers::is_of_delivery(name));
         let mut inner = self.0.lock();
         inner.waiting_bytes += message.size();
-        inner.arrived.push(Delivery { message, receipt, envelope, condemned: OnceLock::new() });
+        inner.arrived.push(Delivery {
+            message,
+            receipt,
+            envelope,
+            condemned: OnceLock::new(),
+        });
         if let Some(demand) = &mut inner.demand {
             demand.wanted = demand.wanted.saturating_sub(1);
         }

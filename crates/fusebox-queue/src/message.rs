@@ -19,7 +19,10 @@ pub struct Message {
 impl Message {
     /// The first header of this name, in any case.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
-        self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, it)| &**it)
+        self.headers
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, it)| &**it)
     }
 
     /// The id as a header's value, for a message that has no `Idempotency-Key` of its own.
@@ -28,7 +31,10 @@ impl Message {
     }
 
     pub(crate) fn size(&self) -> usize {
-        let headers = self.headers.iter().map(|(name, value)| name.len() + value.len());
+        let headers = self
+            .headers
+            .iter()
+            .map(|(name, value)| name.len() + value.len());
         self.body.len() + headers.sum::<usize>()
     }
 }

@@ -54,7 +54,9 @@ pub trait Source: Send + Sync {
     fn renew_all(&self, receipts: &[&Self::Receipt]) -> impl Future<Output = Done> + Send {
         let calls: Vec<_> = receipts.iter().map(|receipt| self.renew(receipt)).collect();
         let results = stream::iter(calls).buffer_unordered(CALLS_AT_ONCE);
-        results.fold(Ok(()), |first, result| std::future::ready(first.and(result)))
+        results.fold(Ok(()), |first, result| {
+            std::future::ready(first.and(result))
+        })
     }
 
     /// Whether the receipt is known to be void, because the broker has taken the message back.
@@ -91,14 +93,22 @@ pub struct SourceError {
 /// An HTTP client's own message says only that the request failed.
 fn with_root(error: &(dyn Error + 'static)) -> String {
     let root = anyhow::Chain::new(error).last().unwrap_or(error);
-    let (text, root) = (error.to_string(), root.to_string());
-    if text.contains(&root) { text } else { format!("{text}: {root}") }
+    let text = error.to_string();
+    let root = root.to_string();
+    if text.contains(&root) {
+        text
+    } else {
+        format!("{text}: {root}")
+    }
 }
 
 impl SourceError {
     /// `doing` completes "could not".
     pub fn new(doing: &'static str, cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
-        Self { doing, cause: cause.into() }
+        Self {
+            doing,
+            cause: cause.into(),
+        }
     }
 
     /// The same, for `map_err`.

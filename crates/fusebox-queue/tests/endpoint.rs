@@ -20,19 +20,25 @@ type Seen = Arc<Mutex<Vec<(HeaderMap, Bytes)>>>;
 /// `Retry-After`.
 async fn endpoint(headers: HeaderMap) -> (Endpoint, Seen) {
     let answer = |State(seen): State<Seen>, headers: HeaderMap, body: Bytes| async move {
-        let status = headers.get("answer").map_or(&b"200"[..], |it| it.as_bytes());
+        let status = headers
+            .get("answer")
+            .map_or(&b"200"[..], |it| it.as_bytes());
         let echoed = headers
             .iter()
             .filter(|(name, _)| name.as_str().starts_with("fusebox-") || *name == "retry-after");
-        let echoed: HeaderMap = echoed.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let echoed: HeaderMap = echoed
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect();
         let status = StatusCode::from_bytes(status).unwrap();
         seen.lock().push((headers, body));
         (status, echoed, "done")
     };
-    let (seen, listener) = (Seen::default(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let seen = Seen::default();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let authority = listener.local_addr().unwrap().to_string().parse().unwrap();
-    let app =
-        axum::Router::new().route("/in", axum::routing::post(answer)).with_state(seen.clone());
+    let app = axum::Router::new()
+        .route("/in", axum::routing::post(answer))
+        .with_state(seen.clone());
     tokio::spawn(async { axum::serve(listener, app).await });
     let endpoint = Endpoint::new(authority, "/in".parse().unwrap(), headers);
     assert!(endpoint.wait_until_up(Duration::from_secs(5)).await);
@@ -40,13 +46,23 @@ async fn endpoint(headers: HeaderMap) -> (Endpoint, Seen) {
 }
 
 fn message(headers: &[(&str, &'static str)]) -> Message {
-    let headers = headers.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    Message { id: "é\n1".into(), body: Bytes::from_static(b"\xff\x00"), headers }
+    let headers = headers
+        .iter()
+        .map(|&(name, value)| (name.into(), value.into()))
+        .collect();
+    Message {
+        id: "é\n1".into(),
+        body: Bytes::from_static(b"\xff\x00"),
+        headers,
+    }
 }
 
 #[tokio::test]
 async fn a_message_arrives_whole_and_cannot_steer_its_request() {
-    let own = [("authorization".parse().unwrap(), "Bearer ours".parse().unwrap())];
+    let own = [(
+        "authorization".parse().unwrap(),
+        "Bearer ours".parse().unwrap(),
+    )];
     let (endpoint, seen) = endpoint(own.into_iter().collect()).await;
     let sent = message(&[
         ("Content-Type", "application/avro"),
@@ -63,8 +79,9 @@ async fn a_message_arrives_whole_and_cannot_steer_its_request() {
     let (headers, body) = seen.lock().remove(0);
     assert!(headers["host"].as_bytes().starts_with(b"127.0.0.1:"));
     let others = headers.iter().filter(|(name, _)| *name != "host");
-    let mut others: Vec<_> =
-        others.map(|(name, it)| format!("{name}: {}", it.to_str().unwrap())).collect();
+    let mut others: Vec<_> = others
+        .map(|(name, it)| format!("{name}: {}", it.to_str().unwrap()))
+        .collect();
     others.sort();
     let expected = "authorization: Bearer ours|content-length: 2|content-type: application/avro|\
                     idempotency-key: %C3%A9%0A1|tenant: a|tenant: b";
@@ -75,13 +92,29 @@ async fn a_message_arrives_whole_and_cannot_steer_its_request() {
 async fn the_answer_names_the_error() {
     let (endpoint, _) = endpoint(HeaderMap::new()).await;
     for (headers, expected) in [
-        (&[("Answer", "503")][..], "HTTP:503 the endpoint answered 503 Service Unavailable: done"),
+        (
+            &[("Answer", "503")][..],
+            "HTTP:503 the endpoint answered 503 Service Unavailable: done",
+        ),
         (&[("Answer", "302")], "HTTP:302 "),
-        (&[("Answer", "500"), ("Fusebox-Error-Type", "APP:CUSTOM_ERROR")], "APP:CUSTOM_ERROR "),
-        (&[("Answer", "500"), ("Fusebox-Error-Type", "not a type")], "HTTP:500 "),
+        (
+            &[
+                ("Answer", "500"),
+                ("Fusebox-Error-Type", "APP:CUSTOM_ERROR"),
+            ],
+            "APP:CUSTOM_ERROR ",
+        ),
+        (
+            &[("Answer", "500"), ("Fusebox-Error-Type", "not a type")],
+            "HTTP:500 ",
+        ),
         (&[("Fusebox-Error-Type", "APP:LATER")], "APP:LATER "),
     ] {
-        let failure = endpoint.handle(message(headers)).await.unwrap_err().to_string();
+        let failure = endpoint
+            .handle(message(headers))
+            .await
+            .unwrap_err()
+            .to_string();
         assert!(failure.starts_with(expected), "{failure}");
     }
 }
@@ -93,9 +126,16 @@ async fn some_answers_blame_the_message() {
     for status in ["400", "401", "404", "413", "415", "422", "500"] {
         queue.publish("", &[("Answer", status)]).unwrap();
     }
-    queue.publish("", &[("Answer", "409"), ("Fusebox-Blame", "message")]).unwrap();
-    queue.publish("", &[("Answer", "413"), ("Retry-After", "60")]).unwrap();
-    let breaker = Breaker::builder("b").rule(Consecutive { failures: 100 }).build().unwrap();
+    queue
+        .publish("", &[("Answer", "409"), ("Fusebox-Blame", "message")])
+        .unwrap();
+    queue
+        .publish("", &[("Answer", "413"), ("Retry-After", "60")])
+        .unwrap();
+    let breaker = Breaker::builder("b")
+        .rule(Consecutive { failures: 100 })
+        .build()
+        .unwrap();
     let subscriber = Subscriber::new(queue.clone(), breaker);
     let monitor = subscriber.monitor();
     let all_tried = async {
@@ -104,8 +144,11 @@ async fn some_answers_blame_the_message() {
         }
     };
     subscriber.run(endpoint, all_tried).await;
-    let mut reasons: Vec<_> =
-        queue.dead_letters().iter().map(|it| it.header(REASON).unwrap()[5..8].to_vec()).collect();
+    let mut reasons: Vec<_> = queue
+        .dead_letters()
+        .iter()
+        .map(|it| it.header(REASON).unwrap()[5..8].to_vec())
+        .collect();
     reasons.sort();
     assert_eq!(reasons, [b"400", b"409", b"413", b"415", b"422"]);
 }

@@ -34,7 +34,10 @@ struct State {
 
 impl Addresses {
     pub(crate) fn new(resolver: Resolver) -> Self {
-        Self { resolver, state: Mutex::default() }
+        Self {
+            resolver,
+            state: Mutex::default(),
+        }
     }
 
     /// Each call starts the list at the next address, which spreads connections over them.
@@ -43,18 +46,21 @@ impl Addresses {
             return Ok(vec![(address, port).into()]);
         }
         let State { latest, lookup } = &mut *self.state.lock().await;
-        let (_, found) = if let Some(latest) =
-            latest.as_mut().filter(|(at, _)| at.elapsed() < GOOD_FOR)
-        {
-            latest
-        } else {
-            let (resolver, host) = (self.resolver.clone(), host.to_owned());
-            let found =
-                lookup.get_or_insert_with(|| spawn_blocking(move || resolver(&host, port))).await;
-            *lookup = None;
-            latest.insert((Instant::now(), found?.map_err(|error| error.to_string())))
-        };
-        let addresses = found.as_mut().map_err(|why| io::Error::other(why.clone()))?;
+        let (_, found) =
+            if let Some(latest) = latest.as_mut().filter(|(at, _)| at.elapsed() < GOOD_FOR) {
+                latest
+            } else {
+                let resolver = self.resolver.clone();
+                let host = host.to_owned();
+                let found = lookup
+                    .get_or_insert_with(|| spawn_blocking(move || resolver(&host, port)))
+                    .await;
+                *lookup = None;
+                latest.insert((Instant::now(), found?.map_err(|error| error.to_string())))
+            };
+        let addresses = found
+            .as_mut()
+            .map_err(|why| io::Error::other(why.clone()))?;
         let turn = addresses.clone();
         addresses.rotate_left(turn.len().min(1));
         Ok(turn)

@@ -33,7 +33,10 @@ impl<B: RequestBody> ResponseBody<B> {
     /// rest, whether or not this body is read. Run it, or neither body gets any further. Over
     /// HTTP/2 it has nothing to do.
     pub fn finish_upload(&mut self) -> impl Future<Output = ()> + Send + use<B> {
-        let driver = self.connection.take().map(|connection| connection.into_driver());
+        let driver = self
+            .connection
+            .take()
+            .map(|connection| connection.into_driver());
         async {
             if let Some(driver) = driver {
                 driver.await;
@@ -50,7 +53,11 @@ impl<B: RequestBody> Body for ResponseBody<B> {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, UpstreamError>>> {
-        let Self { incoming, connection, .. } = &mut *self;
+        let Self {
+            incoming,
+            connection,
+            ..
+        } = &mut *self;
         let mut poll = |cx: &mut Context<'_>| Pin::new(&mut *incoming).poll_frame(cx);
         let frame = match connection {
             // A small body has usually come with its head.

@@ -32,7 +32,7 @@ pub struct Client<B: RequestBody>(Arc<Pool<B>>);
 
 /// What kind of connection a request needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wish {
+pub enum ReusePolicy {
     /// Whichever is at hand.
     Any,
     /// Not one that has been lying idle.
@@ -43,7 +43,7 @@ pub enum Wish {
 
 /// A connection that is ready for one request.
 #[must_use]
-pub struct Link<B: RequestBody> {
+pub struct PooledConnection<B: RequestBody> {
     taken: Taken<B>,
     pool: Arc<Pool<B>>,
     may_switch: bool,
@@ -79,36 +79,48 @@ impl<B: RequestBody> Client<B> {
         mut request: Request<B>,
     ) -> Result<Response<ResponseBody<B>>, UpstreamError> {
         loop {
-            request = match self.link(Wish::Any).await?.send(request).await {
-                Err(Undelivered { unsent: Some(unsent), lost_old_connection: true, .. }) => *unsent,
+            request = match self.link(ReusePolicy::Any).await?.send(request).await {
+                Err(Undelivered {
+                    unsent: Some(unsent),
+                    lost_old_connection: true,
+                    ..
+                }) => *unsent,
                 sent => return sent.map_err(|undelivered| undelivered.error),
             };
         }
     }
 
     /// A connection from the pool, or else a new one.
-    pub async fn link(&self, wish: Wish) -> Result<Link<B>, UpstreamError> {
+    pub async fn link(&self, wish: ReusePolicy) -> Result<PooledConnection<B>, UpstreamError> {
         let taken = match self.0.take(wish) {
             Some(taken) => taken,
             // Boxed, so that the rare path does not make every request's future larger.
             None => Box::pin(self.0.open(wish)).await?,
         };
-        Ok(Link { taken, pool: self.0.clone(), may_switch: wish == Wish::Upgrade })
+        Ok(PooledConnection {
+            taken,
+            pool: self.0.clone(),
+            may_switch: wish == ReusePolicy::Upgrade,
+        })
     }
 }
 
-impl<B: RequestBody> Link<B> {
+impl<B: RequestBody> PooledConnection<B> {
     /// Sends `request`, and waits for the head of the answer.
     pub async fn send(
         self,
         request: Request<B>,
     ) -> Result<Response<ResponseBody<B>>, Undelivered<B>> {
-        let (pool, may_switch, started) = (self.pool, self.may_switch, Instant::now());
+        let pool = self.pool;
+        let may_switch = self.may_switch;
+        let started = Instant::now();
         let (sent, connection, stream) = match self.taken {
             Taken::Own(mut own) => (own.send(request).await, Some(own), None),
-            Taken::Shared(shared) => {
-                (Box::pin(shared.send(request, &pool.origin)).await, None, Some(shared))
-            }
+            Taken::Shared(shared) => (
+                Box::pin(shared.send(request, &pool.origin)).await,
+                None,
+                Some(shared),
+            ),
         };
         let mut failed = match sent {
             Ok(response) if may_switch || !response.status().is_informational() => {
@@ -139,9 +151,17 @@ impl<B: RequestBody> Link<B> {
         let lost_old_connection = is_old && matches!(error, UpstreamError::BrokenOff(_));
         let was_idle = idle_since.is_some_and(|since| started - since > IDLE_CLOSE)
             && started.elapsed() < IDLE_CLOSE;
-        let error =
-            if lost_old_connection && was_idle { UpstreamError::ClosedWhileIdle } else { error };
-        Err(Undelivered { error, is_unseen, lost_old_connection, unsent })
+        let error = if lost_old_connection && was_idle {
+            UpstreamError::ClosedWhileIdle
+        } else {
+            error
+        };
+        Err(Undelivered {
+            error,
+            is_unseen,
+            lost_old_connection,
+            unsent,
+        })
     }
 }
 
@@ -153,12 +173,16 @@ impl<B: RequestBody> Clone for Client<B> {
 
 impl<B: RequestBody> fmt::Debug for Client<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Client").field(&self.0.origin.authority).finish()
+        f.debug_tuple("Client")
+            .field(&self.0.origin.authority)
+            .finish()
     }
 }
 
-impl<B: RequestBody> fmt::Debug for Link<B> {
+impl<B: RequestBody> fmt::Debug for PooledConnection<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Link").field(&self.pool.origin.authority).finish()
+        f.debug_tuple("PooledConnection")
+            .field(&self.pool.origin.authority)
+            .finish()
     }
 }

@@ -54,7 +54,11 @@ impl<B: RequestBody> Connection<B> {
         let mut is_first_poll = true;
         poll_fn(|cx| {
             let poll = |cx: &mut Context<'_>| response.as_mut().poll(cx);
-            if mem::take(&mut is_first_poll) { self.turn(cx, poll) } else { self.drive(cx, poll) }
+            if mem::take(&mut is_first_poll) {
+                self.turn(cx, poll)
+            } else {
+                self.drive(cx, poll)
+            }
         })
         .await
     }
@@ -76,7 +80,11 @@ impl<B: RequestBody> Connection<B> {
 
     fn turn<T>(&mut self, cx: &mut Context<'_>, poll: impl FnOnce(&mut Context<'_>) -> T) -> T {
         // An error also reaches the request or the body that it concerns.
-        if self.driver.as_mut().is_some_and(|driver| driver.as_mut().poll(cx).is_ready()) {
+        if self
+            .driver
+            .as_mut()
+            .is_some_and(|driver| driver.as_mut().poll(cx).is_ready())
+        {
             self.driver = None;
         }
         poll(&mut unwoken())

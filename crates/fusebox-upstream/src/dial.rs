@@ -32,19 +32,35 @@ pub(crate) async fn dial(
     let (socket, peer) = connect(addresses).await.map_err(UpstreamError::Connect)?;
     let is_http2 = protocol == Protocol::Http2;
     let Some(tls) = &origin.tls else {
-        return Ok(Dialled { stream: Either::Left(socket), peer, is_http2 });
+        return Ok(Dialled {
+            stream: Either::Left(socket),
+            peer,
+            is_http2,
+        });
     };
     let name = ServerName::try_from(origin.host_and_port().0.to_owned());
     let name = name.map_err(|error| UpstreamError::Tls(io::Error::other(error)))?;
-    let stream = tls.connector(protocol).connect(name, socket).await.map_err(UpstreamError::Tls)?;
+    let stream = tls
+        .connector(protocol)
+        .connect(name, socket)
+        .await
+        .map_err(UpstreamError::Tls)?;
     let is_http2 = is_http2 || stream.get_ref().1.alpn_protocol() == Some(tls::H2);
-    Ok(Dialled { stream: Either::Right(Box::new(stream)), peer, is_http2 })
+    Ok(Dialled {
+        stream: Either::Right(Box::new(stream)),
+        peer,
+        is_http2,
+    })
 }
 
 async fn connect(addresses: &[SocketAddr]) -> io::Result<(Socket, SocketAddr)> {
     let mut failure = io::Error::new(ErrorKind::NotFound, "its name has no address");
     for (index, address) in addresses.iter().enumerate() {
-        let patience = if index + 1 < addresses.len() { PATIENCE } else { Duration::MAX };
+        let patience = if index + 1 < addresses.len() {
+            PATIENCE
+        } else {
+            Duration::MAX
+        };
         match timeout(patience, TcpStream::connect(address)).await {
             Ok(Ok(stream)) => return Ok((Socket::new(stream)?.ending_by_reading(), *address)),
             Ok(Err(error)) => failure = error,

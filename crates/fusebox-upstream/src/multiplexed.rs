@@ -48,8 +48,17 @@ impl<B: RequestBody> Multiplexed<B> {
         let running = Arc::new(Mutex::new(driver));
         let driver = Arc::downgrade(&running);
         tokio::spawn(poll_fn(move |cx| Pin::new(&mut *running.lock()).poll(cx)));
-        let (answers, is_retired, was_used) = (0.into(), false.into(), true.into());
-        Ok(Arc::new(Self { sender, peer, driver, answers, is_retired, was_used }))
+        let answers = 0.into();
+        let is_retired = false.into();
+        let was_used = true.into();
+        Ok(Arc::new(Self {
+            sender,
+            peer,
+            driver,
+            answers,
+            is_retired,
+            was_used,
+        }))
     }
 
     pub(crate) fn is_usable(&self) -> bool {
@@ -72,7 +81,10 @@ impl<B: RequestBody> Multiplexed<B> {
         origin: &Origin,
     ) -> Result<Response<Incoming>, TrySendError<Request<B>>> {
         into_http2(&mut request, origin);
-        let _silence = Silence { connection: self, answers_before: self.answers.load(Relaxed) };
+        let _silence = Silence {
+            connection: self,
+            answers_before: self.answers.load(Relaxed),
+        };
         let response = self.sender.clone().try_send_request(request).await;
         match &response {
             Ok(_) => _ = self.answers.fetch_add(1, Relaxed),
@@ -100,11 +112,14 @@ impl<B: RequestBody> Drop for Silence<'_, B> {
 
 /// Whether the upstream has promised that it did nothing with the request (RFC 9113, section 8.7).
 pub(crate) fn was_declined(error: &hyper::Error) -> bool {
-    error.source().and_then(|it| it.downcast_ref::<h2::Error>()).is_some_and(|error| {
-        error.is_remote()
-            && (error.reason() == Some(h2::Reason::REFUSED_STREAM)
-                || error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR))
-    })
+    error
+        .source()
+        .and_then(|it| it.downcast_ref::<h2::Error>())
+        .is_some_and(|error| {
+            error.is_remote()
+                && (error.reason() == Some(h2::Reason::REFUSED_STREAM)
+                    || error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR))
+        })
 }
 
 /// The host moves from its header into the target.
@@ -112,7 +127,11 @@ fn into_http2<B>(request: &mut Request<B>, origin: &Origin) {
     request.headers_mut().remove(TRANSFER_ENCODING);
     if let Some(host) = request.headers_mut().remove(HOST) {
         let mut target = request.uri().clone().into_parts();
-        target.scheme = Some(if origin.tls.is_some() { Scheme::HTTPS } else { Scheme::HTTP });
+        target.scheme = Some(if origin.tls.is_some() {
+            Scheme::HTTPS
+        } else {
+            Scheme::HTTP
+        });
         let other =
             (host != origin.authority.as_str()).then(|| Authority::try_from(host.as_bytes()).ok());
         target.authority = other.flatten().or_else(|| Some(origin.authority.clone()));

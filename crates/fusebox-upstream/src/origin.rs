@@ -29,7 +29,10 @@ impl Origin {
     /// Its host, without an IPv6 address's brackets, and its port.
     pub fn host_and_port(&self) -> (&str, u16) {
         let usual = if self.tls.is_some() { 443 } else { 80 };
-        (self.authority.host().trim_matches(['[', ']']), self.authority.port_u16().unwrap_or(usual))
+        (
+            self.authority.host().trim_matches(['[', ']']),
+            self.authority.port_u16().unwrap_or(usual),
+        )
     }
 
     /// Whether it speaks HTTP/2, or might once it is asked.
@@ -40,6 +43,10 @@ impl Origin {
 
 impl From<Authority> for Origin {
     fn from(authority: Authority) -> Self {
-        Self { authority, tls: None, protocol: Protocol::Auto }
+        Self {
+            authority,
+            tls: None,
+            protocol: Protocol::Auto,
+        }
     }
 }

@@ -12,7 +12,7 @@ use crate::addresses::Addresses;
 use crate::connection::Connection;
 use crate::dial::dial;
 use crate::multiplexed::Multiplexed;
-use crate::{Origin, Protocol, RequestBody, Resolver, UpstreamError, Wish};
+use crate::{Origin, Protocol, RequestBody, Resolver, ReusePolicy, UpstreamError};
 
 const MAX_IDLE: usize = 1024;
 
@@ -64,25 +64,32 @@ impl<B: RequestBody> Pool<B> {
         })
     }
 
-    pub(crate) fn take(&self, wish: Wish) -> Option<Taken<B>> {
+    pub(crate) fn take(&self, wish: ReusePolicy) -> Option<Taken<B>> {
         let kept = &mut *self.kept.lock();
-        if kept.expects_http2 && wish != Wish::Upgrade {
+        if kept.expects_http2 && wish != ReusePolicy::Upgrade {
             kept.shared.retain(|it| it.is_usable());
             let shared = kept.shared.iter().find(|it| it.has_room())?;
             shared.was_used.store(true, Relaxed);
             return Some(Taken::Shared(shared.clone()));
         }
-        let latest = kept.idle.pop_back_if(|_| wish == Wish::Any)?;
+        let latest = kept.idle.pop_back_if(|_| wish == ReusePolicy::Any)?;
         kept.untouched = kept.untouched.min(kept.idle.len());
         Some(Taken::Own(latest))
     }
 
-    pub(crate) async fn open(self: &Arc<Self>, wish: Wish) -> Result<Taken<B>, UpstreamError> {
-        if wish == Wish::Upgrade {
+    pub(crate) async fn open(
+        self: &Arc<Self>,
+        wish: ReusePolicy,
+    ) -> Result<Taken<B>, UpstreamError> {
+        if wish == ReusePolicy::Upgrade {
             return self.dial(Protocol::Http1).await;
         }
         let expects_http2 = || self.kept.lock().expects_http2;
-        let turn = if expects_http2() { Some(self.dialling.lock().await) } else { None };
+        let turn = if expects_http2() {
+            Some(self.dialling.lock().await)
+        } else {
+            None
+        };
         let _turn = turn.filter(|_| expects_http2());
         if let Some(taken) = self.take(wish) {
             return Ok(taken);
@@ -117,8 +124,11 @@ impl<B: RequestBody> Pool<B> {
 
     /// Also lets go of the connections to addresses that the name no longer has.
     async fn look_up(&self) -> Result<Vec<SocketAddr>, UpstreamError> {
-        let found =
-            self.addresses.of(self.origin.host_and_port()).await.map_err(UpstreamError::Resolve)?;
+        let found = self
+            .addresses
+            .of(self.origin.host_and_port())
+            .await
+            .map_err(UpstreamError::Resolve)?;
         let kept = &mut *self.kept.lock();
         if kept.current.iter().any(|old| !found.contains(old)) {
             kept.idle.retain(|it| found.contains(&it.peer));
@@ -146,7 +156,12 @@ async fn sweep<B: RequestBody>(pool: Weak<Pool<B>>) {
         sleep(SWEEP_EVERY).await;
         let Some(pool) = pool.upgrade() else { return };
         {
-            let Kept { idle, untouched, shared, .. } = &mut *pool.kept.lock();
+            let Kept {
+                idle,
+                untouched,
+                shared,
+                ..
+            } = &mut *pool.kept.lock();
             idle.drain(..*untouched);
             *untouched = idle.len();
             shared.retain(|it| it.was_used.swap(false, Relaxed));

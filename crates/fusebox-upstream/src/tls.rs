@@ -52,10 +52,14 @@ impl ClientTls {
         let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?;
         let builder = match roots {
-            None => builder.with_platform_verifier().map_err(InvalidTls::NoRoots)?,
+            None => builder
+                .with_platform_verifier()
+                .map_err(InvalidTls::NoRoots)?,
             Some(pem) => {
                 let mut store = RootCertStore::empty();
-                certificates(pem)?.into_iter().try_for_each(|root| store.add(root))?;
+                certificates(pem)?
+                    .into_iter()
+                    .try_for_each(|root| store.add(root))?;
                 builder.with_root_certificates(store)
             }
         };
@@ -71,7 +75,11 @@ impl ClientTls {
             config.alpn_protocols = protocols.iter().map(|it| it.to_vec()).collect();
             Arc::new(config)
         };
-        Ok(Self(Arc::new([offering(&[H2, HTTP1]), offering(&[HTTP1]), offering(&[H2])])))
+        Ok(Self(Arc::new([
+            offering(&[H2, HTTP1]),
+            offering(&[HTTP1]),
+            offering(&[H2]),
+        ])))
     }
 
     pub(crate) fn connector(&self, protocol: Protocol) -> TlsConnector {
@@ -128,5 +136,9 @@ fn provider() -> Arc<CryptoProvider> {
 
 fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, pem::Error> {
     let all: Vec<_> = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?;
-    if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) }
+    if all.is_empty() {
+        Err(pem::Error::NoItemsFound)
+    } else {
+        Ok(all)
+    }
 }

@@ -23,8 +23,18 @@ async fn server(name: &'static str) -> SocketAddr {
 }
 
 async fn who_answers(client: &Client<Empty<Bytes>>) -> Bytes {
-    let request = Request::get("/").header("host", "shop").body(Empty::new()).unwrap();
-    client.send(request).await.unwrap().collect().await.unwrap().to_bytes()
+    let request = Request::get("/")
+        .header("host", "shop")
+        .body(Empty::new())
+        .unwrap();
+    client
+        .send(request)
+        .await
+        .unwrap()
+        .collect()
+        .await
+        .unwrap()
+        .to_bytes()
 }
 
 async fn let_pass(seconds: u64) {
@@ -35,10 +45,16 @@ async fn let_pass(seconds: u64) {
 
 #[tokio::test]
 async fn busy_connections_follow_the_name_and_outlast_a_failed_lookup() {
-    let (old, new) = (server("old").await, server("new").await);
-    let closed = TcpListener::bind("127.0.0.1:0").await.unwrap().local_addr().unwrap();
+    let old = server("old").await;
+    let new = server("new").await;
+    let closed = TcpListener::bind("127.0.0.1:0")
+        .await
+        .unwrap()
+        .local_addr()
+        .unwrap();
     let records = Arc::new(Mutex::new(Some(vec![closed, old])));
-    let (answer, (asked, mut lookups)) = (records.clone(), tokio::sync::mpsc::unbounded_channel());
+    let answer = records.clone();
+    let (asked, mut lookups) = tokio::sync::mpsc::unbounded_channel();
     let resolver = Arc::new(move |_: &str, _| {
         let found = answer.lock().clone().ok_or(io::ErrorKind::TimedOut.into());
         _ = asked.send(());

@@ -36,11 +36,22 @@ fn compare() -> Result<(f64, f64), Failure> {
 
     // The pool keeps hung calls off the workers, the time limiter frees the worker that waits for
     // one, and the breaker soon stops them waiting at all.
-    let pool = ThreadPool::builder("accounts").threads(2, 2).queue(2).build()?;
-    let rule = Rate { window: Window::Calls(10), minimum_calls: 5, ..Rate::default() };
+    let pool = ThreadPool::builder("accounts")
+        .threads(2, 2)
+        .queue(2)
+        .build()?;
+    let rule = Rate {
+        window: Window::Calls(10),
+        minimum_calls: 5,
+        ..Rate::default()
+    };
     let pipeline = Pipeline::builder()
         .breaker(Breaker::builder("accounts").rule(rule).build()?)
-        .time_limiter(TimeLimiter::builder("accounts").limit(Duration::from_millis(200)).build()?)
+        .time_limiter(
+            TimeLimiter::builder("accounts")
+                .limit(Duration::from_millis(200))
+                .build()?,
+        )
         .build();
     let account = start_account_service()?;
     let with =
@@ -71,9 +82,12 @@ fn fetch_account(address: SocketAddr) -> io::Result<String> {
 /// Runs the login service under load, and gives the percentage of other requests answered in time.
 fn share_answered(log_in: impl Fn() + Clone + Send + 'static) -> f64 {
     let (requests, queue) = mpsc::sync_channel::<(bool, Instant)>(REQUESTS);
-    let (queue, answered) = (Arc::new(Mutex::new(queue)), Arc::new(AtomicUsize::new(0)));
+    let queue = Arc::new(Mutex::new(queue));
+    let answered = Arc::new(AtomicUsize::new(0));
     for _ in 0..WORKERS {
-        let (queue, answered, log_in) = (queue.clone(), answered.clone(), log_in.clone());
+        let queue = queue.clone();
+        let answered = answered.clone();
+        let log_in = log_in.clone();
         let next_request = move || queue.lock().ok()?.recv().ok();
         thread::spawn(move || {
             while let Some((is_login, sent)) = next_request() {

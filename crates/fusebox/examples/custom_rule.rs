@@ -8,7 +8,10 @@ use fusebox::breaker::{
 use fusebox::clock::Time;
 use fusebox::{Breaker, InvalidSetting};
 
-const LEVEL: Criterion = Criterion { rule: "bucket", measure: Measure::Other("level") };
+const LEVEL: Criterion = Criterion {
+    rule: "bucket",
+    measure: Measure::Other("level"),
+};
 const BAD_PROBES: Criterion = Criterion::bad_probes("bucket");
 
 #[derive(Clone, Debug)]
@@ -19,11 +22,18 @@ struct Bucket {
 
 impl Rule for Bucket {
     fn needs(&self) -> Needs {
-        Needs { exact_time: false, ..Needs::default() }
+        Needs {
+            exact_time: false,
+            ..Needs::default()
+        }
     }
 
     fn record(&mut self, call: Call) -> Verdict {
-        self.level = if call.failed { self.level + 3 } else { self.level.saturating_sub(1) };
+        self.level = if call.failed {
+            self.level + 3
+        } else {
+            self.level.saturating_sub(1)
+        };
         if self.level >= self.brim.into() {
             return Verdict::Trip(Trip::of_counts(&LEVEL, self.level, self.brim));
         }
@@ -53,7 +63,13 @@ fn calls() -> Result<Vec<String>, InvalidSetting> {
     let rule = RuleSettings::custom(Bucket { level: 0, brim: 10 });
     let breaker = Breaker::builder("flaky").rule(rule).build()?;
     let call = |number: u32| {
-        breaker.call(|| if number.is_multiple_of(2) { Err("failed") } else { Ok("worked") })
+        breaker.call(|| {
+            if number.is_multiple_of(2) {
+                Err("failed")
+            } else {
+                Ok("worked")
+            }
+        })
     };
     Ok((0..12)
         .map(|number| call(number).map_or_else(|error| error.to_string(), String::from))
@@ -69,5 +85,9 @@ fn main() -> Result<(), InvalidSetting> {
 fn the_fifth_failure_overflows_the_bucket() {
     let calls = calls().unwrap();
     assert_eq!(calls[8], "failed");
-    assert!(calls[9].contains("level 11 against a limit of 10 (rule `bucket`)"), "{}", calls[9]);
+    assert!(
+        calls[9].contains("level 11 against a limit of 10 (rule `bucket`)"),
+        "{}",
+        calls[9]
+    );
 }

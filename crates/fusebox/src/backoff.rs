@@ -32,7 +32,12 @@ impl Backoff {
 
     /// Waits that start at `base` and grow by `multiplier`.
     pub const fn exponential(base: Duration, multiplier: f64) -> Self {
-        Self { base, multiplier, jitter: 0.0, max: None }
+        Self {
+            base,
+            multiplier,
+            jitter: 0.0,
+            max: None,
+        }
     }
 
     /// Makes each wait randomly shorter or longer, by up to this share of it.
@@ -42,7 +47,10 @@ impl Backoff {
 
     /// Caps the waits.
     pub const fn max(self, max: Duration) -> Self {
-        Self { max: Some(max), ..self }
+        Self {
+            max: Some(max),
+            ..self
+        }
     }
 
     /// The wait at `step`, which counts from 1.
@@ -86,13 +94,33 @@ impl Backoff {
     }
 
     pub(crate) fn validate(&self, setting: &'static str) -> Result<(), InvalidSetting> {
-        let Self { base, multiplier, jitter, .. } = *self;
+        let Self {
+            base,
+            multiplier,
+            jitter,
+            ..
+        } = *self;
         let grows = multiplier > 0.0 && multiplier.is_finite();
-        require(grows, setting, self, "a backoff whose multiplier is above 0")?;
+        require(
+            grows,
+            setting,
+            self,
+            "a backoff whose multiplier is above 0",
+        )?;
         let jitters = (0.0..1.0).contains(&jitter);
-        require(jitters, setting, self, "a backoff whose jitter is at least 0 and below 1")?;
+        require(
+            jitters,
+            setting,
+            self,
+            "a backoff whose jitter is at least 0 and below 1",
+        )?;
         let whole_millis = self.is_fixed() || base >= Duration::from_millis(1);
-        require(whole_millis, setting, base, "at least 1ms when it grows or jitters")
+        require(
+            whole_millis,
+            setting,
+            base,
+            "at least 1ms when it grows or jitters",
+        )
     }
 }
 

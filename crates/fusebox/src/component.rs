@@ -110,12 +110,20 @@ pub struct Metric {
 impl Metric {
     /// One that only goes up.
     pub const fn counter(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, is_counter: true }
+        Self {
+            name,
+            help,
+            is_counter: true,
+        }
     }
 
     /// One that goes up and down.
     pub const fn gauge(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, is_counter: false }
+        Self {
+            name,
+            help,
+            is_counter: false,
+        }
     }
 }
 
@@ -134,7 +142,11 @@ pub struct Figure {
 impl Snapshot {
     /// Adds a figure.
     pub fn with(mut self, metric: &'static Metric, value: u64) -> Self {
-        self.figures.push(Figure { metric, kind: None, value });
+        self.figures.push(Figure {
+            metric,
+            kind: None,
+            value,
+        });
         self
     }
 
@@ -144,7 +156,11 @@ impl Snapshot {
         metric: &'static Metric,
         values: impl IntoIterator<Item = (&'static str, u64)>,
     ) -> Self {
-        let figure = |(kind, value)| Figure { metric, kind: Some(kind), value };
+        let figure = |(kind, value)| Figure {
+            metric,
+            kind: Some(kind),
+            value,
+        };
         self.figures.extend(values.into_iter().map(figure));
         self
     }

@@ -114,6 +114,13 @@ impl HasErrorType for Infallible {
 impl From<Rejection> for io::Error {
     fn from(rejection: Rejection) -> Self {
         let timed_out = matches!(rejection, Error::TimedOut(_));
-        Self::new(if timed_out { io::ErrorKind::TimedOut } else { io::ErrorKind::Other }, rejection)
+        Self::new(
+            if timed_out {
+                io::ErrorKind::TimedOut
+            } else {
+                io::ErrorKind::Other
+            },
+            rejection,
+        )
     }
 }

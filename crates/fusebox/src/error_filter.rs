@@ -77,7 +77,10 @@ impl ErrorFilter {
     }
 
     fn judge_fault(&self, fault: &Fault) -> Judged {
-        let Some(error_type) = fault.error_type.as_ref().filter(|it| **it != ErrorType::PANIC)
+        let Some(error_type) = fault
+            .error_type
+            .as_ref()
+            .filter(|it| **it != ErrorType::PANIC)
         else {
             return Judged::Failure;
         };

@@ -84,8 +84,13 @@ const GRPC_CODES: [&str; 16] = [
     "GRPC:UNAUTHENTICATED",
 ];
 
-const GRPC_FAILURES: [&str; 5] =
-    ["UNAVAILABLE", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED", "INTERNAL", "UNKNOWN"];
+const GRPC_FAILURES: [&str; 5] = [
+    "UNAVAILABLE",
+    "DEADLINE_EXCEEDED",
+    "RESOURCE_EXHAUSTED",
+    "INTERNAL",
+    "UNKNOWN",
+];
 
 impl ErrorType {
     /// In a list, everything but Fusebox's own refusals.
@@ -121,7 +126,9 @@ impl ErrorType {
 
     /// A gRPC status other than `OK`, by its number: `GRPC:UNAVAILABLE` for 14.
     pub fn grpc(code: u32) -> Self {
-        let name = (code as usize).checked_sub(1).and_then(|index| GRPC_CODES.get(index));
+        let name = (code as usize)
+            .checked_sub(1)
+            .and_then(|index| GRPC_CODES.get(index));
         Self::from_static(name.unwrap_or(&"GRPC:UNKNOWN"))
     }
 
@@ -181,12 +188,17 @@ impl FromStr for ErrorType {
         let (namespace, name) = text.split_once(':').ok_or(InvalidErrorType)?;
         let is_word = |word: &str| {
             !word.is_empty()
-                && word.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+                && word
+                    .bytes()
+                    .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
         };
         if !is_word(namespace) || !is_word(name) || text.len() > MAX_LENGTH {
             return Err(InvalidErrorType);
         }
-        let mule_status = MULE_STATUSES.iter().find(|(mule, _)| *mule == name).map(|pair| pair.1);
+        let mule_status = MULE_STATUSES
+            .iter()
+            .find(|(mule, _)| *mule == name)
+            .map(|pair| pair.1);
         Ok(match (namespace, name.parse().ok().or(mule_status)) {
             ("HTTP", Some(status @ 100..=999)) => Self::http(status),
             _ => Self(Repr::Name(text.into())),

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::base::{Base, delegate_to_base};
 use crate::component::{Component, Metric, Snapshot};
 use crate::counter::Counter;
 use crate::events::{CallReport, EventKind, EventSettings};
+use crate::pattern_core::{PatternCore, delegate_to_core};
 use crate::{Builder, Clock, InvalidSetting, Pattern, PatternKind};
 
 /// Replaces an error with a value, and counts how often. Clones share one count.
@@ -33,7 +33,7 @@ pub struct Fallback(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    base: Base<Settings, Metrics>,
+    core: PatternCore<Settings, Metrics>,
     served: Counter,
 }
 
@@ -91,7 +91,10 @@ impl Fallback {
 
     /// What it has done.
     pub fn metrics(&self) -> Metrics {
-        Metrics { served: self.0.served.get(), ..self.0.base.lock().state }
+        Metrics {
+            served: self.0.served.get(),
+            ..self.0.core.lock().state
+        }
     }
 
     fn counted<T, F>(&self, recovered: Result<T, F>) -> Result<T, F> {
@@ -102,9 +105,13 @@ impl Fallback {
     fn count(&self, served: bool) {
         if served {
             self.0.served.increment();
-            self.0.base.routine(|| EventKind::FellBack);
+            self.0.core.routine(|| EventKind::FellBack);
         } else {
-            self.0.base.report(EventKind::Failure(CallReport::default()), |it| it.failures += 1);
+            self.0
+                .core
+                .report(EventKind::Failure(CallReport::default()), |it| {
+                    it.failures += 1
+                });
         }
     }
 }
@@ -119,14 +126,17 @@ impl Pattern for Fallback {
     }
 
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
-        let base = Base::new(Self::KIND, name, clock, Metrics::default());
-        let fallback = Self(Arc::new(Shared { base, served: Counter::default() }));
+        let core = PatternCore::new(Self::KIND, name, clock, Metrics::default());
+        let fallback = Self(Arc::new(Shared {
+            core,
+            served: Counter::default(),
+        }));
         fallback.reconfigure(settings).map(|()| fallback)
     }
 
     fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
         Self::validate(&settings)?;
-        drop(self.0.base.configure(settings.events, settings));
+        drop(self.0.core.configure(settings.events, settings));
         Ok(())
     }
 
@@ -134,7 +144,7 @@ impl Pattern for Fallback {
         Some(("fallback", Arc::new(self.clone())))
     }
 
-    delegate_to_base!();
+    delegate_to_core!();
 }
 
 impl Component for Fallback {

@@ -29,7 +29,10 @@ pub fn judge_head(status: StatusCode, headers: &HeaderMap) -> Outcome {
 /// The `grpc-status` among these headers or trailers. With none, it is a success.
 pub fn judge_grpc(headers: &HeaderMap) -> Outcome {
     static STATUS: HeaderName = HeaderName::from_static("grpc-status");
-    match headers.get(&STATUS).map(|code| code.to_str().ok().and_then(|it| it.parse().ok())) {
+    match headers
+        .get(&STATUS)
+        .map(|code| code.to_str().ok().and_then(|it| it.parse().ok()))
+    {
         None | Some(Some(0)) => Outcome::Success,
         Some(code) => ErrorType::grpc(code.unwrap_or(u32::MAX)).into(),
     }
@@ -41,7 +44,10 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
         return Some(Duration::from_secs(text.parse().unwrap_or(u64::MAX)));
     }
-    httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok()
+    httpdate::parse_http_date(text)
+        .ok()?
+        .duration_since(SystemTime::now())
+        .ok()
 }
 
 /// Whether sending it twice does no harm: its method is idempotent, or it has an `Idempotency-Key`.
@@ -68,7 +74,11 @@ pub fn status_of(rejection: &Rejection) -> StatusCode {
 
 /// A [`problem`] with the rejection's [status](status_of), reason and wait.
 pub fn refusal<B: From<String>>(rejection: &Rejection) -> Response<B> {
-    problem(status_of(rejection), &rejection.to_string(), rejection.retry_after())
+    problem(
+        status_of(rejection),
+        &rejection.to_string(),
+        rejection.retry_after(),
+    )
 }
 
 /// An `application/problem+json` answer (RFC 9457).
@@ -77,8 +87,9 @@ pub fn problem<B: From<String>>(
     detail: &str,
     retry_after: Option<Duration>,
 ) -> Response<B> {
-    let (code, title, detail) =
-        (status.as_u16(), status.canonical_reason().unwrap_or("Error"), serde_json::json!(detail));
+    let code = status.as_u16();
+    let title = status.canonical_reason().unwrap_or("Error");
+    let detail = serde_json::json!(detail);
     let mut body = String::with_capacity(256);
     _ = writeln!(
         body,
@@ -87,10 +98,19 @@ pub fn problem<B: From<String>>(
     let mut response = Response::new(B::from(body));
     *response.status_mut() = status;
     let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/problem+json") });
-    headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
+    headers.insert(
+        CONTENT_TYPE,
+        const { HeaderValue::from_static("application/problem+json") },
+    );
+    headers.insert(
+        CACHE_CONTROL,
+        const { HeaderValue::from_static("no-store") },
+    );
     if let Some(wait) = retry_after {
-        headers.insert(RETRY_AFTER, (wait.as_millis().div_ceil(1000).max(1) as u64).into());
+        headers.insert(
+            RETRY_AFTER,
+            (wait.as_millis().div_ceil(1000).max(1) as u64).into(),
+        );
     }
     response
 }
@@ -111,7 +131,10 @@ pub fn grpc_error<B: Default>(code: u16, reason: &str) -> Response<B> {
     const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
     let mut response = Response::new(B::default());
     let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/grpc") });
+    headers.insert(
+        CONTENT_TYPE,
+        const { HeaderValue::from_static("application/grpc") },
+    );
     headers.insert("grpc-status", HeaderValue::from(code));
     if let Ok(message) = utf8_percent_encode(reason, ESCAPED).to_string().try_into() {
         headers.insert("grpc-message", message);

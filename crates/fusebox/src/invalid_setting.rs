@@ -23,14 +23,28 @@ pub(crate) fn require(
     if valid {
         return Ok(());
     }
-    Err(InvalidSetting { setting, value: format!("{value:?}"), expected })
+    Err(InvalidSetting {
+        setting,
+        value: format!("{value:?}"),
+        expected,
+    })
 }
 
 /// Checks a count that sizes a buffer or a queue.
 pub(crate) fn require_count(setting: &'static str, count: u32) -> Result<(), InvalidSetting> {
-    require((1..=10_000_000).contains(&count), setting, count, "from 1 to 10,000,000")
+    require(
+        (1..=10_000_000).contains(&count),
+        setting,
+        count,
+        "from 1 to 10,000,000",
+    )
 }
 
 pub(crate) fn require_millis(setting: &'static str, value: Duration) -> Result<(), InvalidSetting> {
-    require(value >= Duration::from_millis(1), setting, value, "at least 1ms")
+    require(
+        value >= Duration::from_millis(1),
+        setting,
+        value,
+        "at least 1ms",
+    )
 }

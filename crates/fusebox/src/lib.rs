@@ -26,7 +26,6 @@
 #[path = "macro_support.rs"]
 pub mod __macro;
 mod backoff;
-mod base;
 mod blocking;
 pub mod breaker;
 pub mod bulkhead;
@@ -46,6 +45,7 @@ mod invalid_setting;
 pub mod keyed;
 mod outcome;
 mod pattern;
+mod pattern_core;
 mod per_thread;
 pub mod pipeline;
 pub mod rate_limiter;

@@ -51,13 +51,19 @@ impl Outcome {
     /// `Ok` is a success, and every `Err` a failure.
     #[inline]
     pub fn of<T, E>(result: &Result<T, E>) -> Self {
-        if result.is_ok() { Self::Success } else { Self::Failure }
+        if result.is_ok() {
+            Self::Success
+        } else {
+            Self::Failure
+        }
     }
 
     /// `Ok` is a success, and an `Err` is judged by its type and by the wait that it asks for.
     #[inline]
     pub fn by_type<T, E: HasErrorType>(result: &Result<T, E>) -> Self {
-        result.as_ref().map_or_else(Self::of_error, |_| Self::Success)
+        result
+            .as_ref()
+            .map_or_else(Self::of_error, |_| Self::Success)
     }
 
     /// An error, by its type and by the wait that it asks for.
@@ -72,7 +78,11 @@ impl Outcome {
     /// A status below 400 is a success, and any other is judged by its type.
     #[inline]
     pub fn of_status(status: u16) -> Self {
-        if status < 400 { Self::Success } else { ErrorType::http(status).into() }
+        if status < 400 {
+            Self::Success
+        } else {
+            ErrorType::http(status).into()
+        }
     }
 
     /// The same, except that no retry comes sooner than `wait`, up to the retry's cap.
@@ -88,7 +98,11 @@ impl Outcome {
 
     /// The type of the error, if it is one and has one.
     pub fn error_type(&self) -> Option<&ErrorType> {
-        if let Self::Error(fault) = self { fault.error_type.as_ref() } else { None }
+        if let Self::Error(fault) = self {
+            fault.error_type.as_ref()
+        } else {
+            None
+        }
     }
 
     pub(crate) fn is_refusal(&self) -> bool {
@@ -96,14 +110,21 @@ impl Outcome {
     }
 
     pub(crate) fn repeat(&self) -> Repeat {
-        if let Self::Error(fault) = self { fault.repeat } else { Repeat::NotBefore(Duration::ZERO) }
+        if let Self::Error(fault) = self {
+            fault.repeat
+        } else {
+            Repeat::NotBefore(Duration::ZERO)
+        }
     }
 
     #[inline]
     pub(crate) fn repeating(self, repeat: Repeat) -> Self {
         match self {
             Self::Success | Self::Ignored => self,
-            Self::Failure => Self::Error(Fault { error_type: None, repeat }),
+            Self::Failure => Self::Error(Fault {
+                error_type: None,
+                repeat,
+            }),
             Self::Error(fault) => Self::Error(Fault { repeat, ..fault }),
         }
     }

@@ -54,8 +54,9 @@ pub trait Pattern: Clone + Debug + Send + Sync + 'static {
 }
 
 /// The kinds of [`Pattern`], in their usual order around a call, outermost first.
+///
+/// It is exhaustive, so that a `match` which lacks a new pattern does not compile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
 pub enum PatternKind {
     /// A [`Fallback`](crate::Fallback).
     Fallback,
@@ -80,6 +81,15 @@ pub enum PatternKind {
 }
 
 impl PatternKind {
+    /// The patterns that a [`Pipeline`](crate::Pipeline) can hold, in their usual order.
+    pub const STAGES: [Self; 5] = [
+        Self::Retry,
+        Self::Breaker,
+        Self::RateLimiter,
+        Self::TimeLimiter,
+        Self::Bulkhead,
+    ];
+
     pub(crate) const ALL: [Self; 10] = [
         Self::Fallback,
         Self::Cache,
@@ -122,12 +132,19 @@ pub struct Builder<P: Pattern> {
 
 impl<P: Pattern> Builder<P> {
     pub(crate) fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), clock: Clock::system(), settings: P::Settings::default() }
+        Self {
+            name: name.into(),
+            clock: Clock::system(),
+            settings: P::Settings::default(),
+        }
     }
 
     /// Uses this clock in place of the system's.
     pub fn clock(self, clock: impl Into<Clock>) -> Self {
-        Self { clock: clock.into(), ..self }
+        Self {
+            clock: clock.into(),
+            ..self
+        }
     }
 
     /// Replaces all the settings.

@@ -40,13 +40,15 @@ impl<T> PerThread<T> {
     #[inline]
     pub(crate) fn get(&self) -> Option<&T> {
         let id = peek_thread_id();
-        let (mut level, mut path) = (self, id);
+        let mut level = self;
+        let mut path = id;
         loop {
             let slot = level.0[path % FAN_OUT].get()?;
             if slot.owner == id {
                 return Some(&slot.value);
             }
-            (level, path) = (slot.others.get()?, path / FAN_OUT);
+            level = slot.others.get()?;
+            path /= FAN_OUT;
         }
     }
 
@@ -55,7 +57,9 @@ impl<T> PerThread<T> {
     /// Threads that are exiting share one slot, so write to the result only under a lock.
     pub(crate) fn get_or_insert(&self, make: impl Fn() -> T) -> (&Arc<Slot<T>>, bool) {
         let id = claim_thread_id();
-        let (mut level, mut path, mut is_new) = (self, id, false);
+        let mut level = self;
+        let mut path = id;
+        let mut is_new = false;
         loop {
             let slot = level.0[path % FAN_OUT].get_or_init(|| {
                 is_new = true;
@@ -68,7 +72,8 @@ impl<T> PerThread<T> {
             if slot.owner == id {
                 return (slot, is_new);
             }
-            (level, path) = (slot.others.get_or_init(Box::default), path / FAN_OUT);
+            level = slot.others.get_or_init(Box::default);
+            path /= FAN_OUT;
         }
     }
 }
@@ -83,7 +88,10 @@ mod id {
     const UNCLAIMED: usize = usize::MAX;
     const EXITING: usize = usize::MAX - 1;
 
-    static POOL: Mutex<Pool> = Mutex::new(Pool { issued: 0, returned: Vec::new() });
+    static POOL: Mutex<Pool> = Mutex::new(Pool {
+        issued: 0,
+        returned: Vec::new(),
+    });
 
     thread_local! {
         // Apart from the lease, so that reading it needs no check for a destructor.

@@ -36,7 +36,11 @@ impl PipelineMiddleware {
 
 /// The refusal or timeout that `error` is, if it is one.
 pub fn rejection(error: &Error) -> Option<&Rejection> {
-    if let Error::Middleware(error) = error { error.downcast_ref() } else { None }
+    if let Error::Middleware(error) = error {
+        error.downcast_ref()
+    } else {
+        None
+    }
 }
 
 #[async_trait::async_trait]
@@ -54,7 +58,9 @@ impl Middleware for PipelineMiddleware {
         let result = loop {
             run.admit().await.map_err(Error::middleware)?;
             let spare = may_repeat.then(|| request.try_clone()).flatten();
-            let attempt = run.attempt(pin!(next.clone().run(request, extensions))).await;
+            let attempt = run
+                .attempt(pin!(next.clone().run(request, extensions)))
+                .await;
             let Some(spare) = spare else {
                 break run.conclude_last(attempt, judge);
             };

@@ -129,7 +129,9 @@ where
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let mut this = self.project();
         let last = loop {
-            let Some(run) = this.run else { return Poll::Ready(None) };
+            let Some(run) = this.run else {
+                return Poll::Ready(None);
+            };
             if *this.phase == Phase::Admitting {
                 if let Err(rejection) = ready!(run.poll_admit(cx)) {
                     break Some(Err(rejection.widen()));
@@ -141,7 +143,8 @@ where
             } else {
                 ready!(run.poll_attempt(cx, |cx| {
                     if this.stream.is_none() {
-                        this.stream.set(this.subscribe.as_mut().map(|subscribe| subscribe()));
+                        this.stream
+                            .set(this.subscribe.as_mut().map(|subscribe| subscribe()));
                     }
                     this.stream
                         .as_mut()

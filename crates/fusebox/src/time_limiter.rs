@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use smol_str::SmolStr;
 
-use crate::base::{Base, delegate_to_base};
 use crate::blocking::block_on;
 use crate::clock::nanos;
 use crate::counter::Counter;
 use crate::events::{CallReport, EventKind, EventSettings};
+use crate::pattern_core::{PatternCore, delegate_to_core};
 use crate::pipeline::CallFuture;
 use crate::{
     Builder, Clock, Error, ErrorType, InvalidSetting, Outcome, Pattern, PatternKind, ThreadPool,
@@ -37,7 +37,7 @@ pub struct TimeLimiter(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     /// Its metrics are without the successes.
-    base: Base<Settings, Metrics>,
+    core: PatternCore<Settings, Metrics>,
     limit_nanos: AtomicU64,
     successes: Counter,
 }
@@ -53,7 +53,10 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { limit: Duration::from_secs(1), events: EventSettings::default() }
+        Self {
+            limit: Duration::from_secs(1),
+            events: EventSettings::default(),
+        }
     }
 }
 
@@ -98,7 +101,11 @@ impl Timeout {
 impl fmt::Display for Timeout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.limiter {
-            Some(name) => write!(f, "time limiter {name:?} ended the call after {:?}", self.limit),
+            Some(name) => write!(
+                f,
+                "time limiter {name:?} ended the call after {:?}",
+                self.limit
+            ),
             None => write!(f, "the call reached its total deadline of {:?}", self.limit),
         }
     }
@@ -140,17 +147,25 @@ impl TimeLimiter {
 
     /// How its calls have ended.
     pub fn metrics(&self) -> Metrics {
-        Metrics { successes: self.0.successes.get(), ..self.0.base.lock().state }
+        Metrics {
+            successes: self.0.successes.get(),
+            ..self.0.core.lock().state
+        }
     }
 
     pub(crate) fn timeout(&self) -> Timeout {
-        Timeout { limiter: Some(self.0.base.name.clone()), limit: self.limit() }
+        Timeout {
+            limiter: Some(self.0.core.name.clone()),
+            limit: self.limit(),
+        }
     }
 
     #[inline]
     pub(crate) fn succeeded(&self) {
         self.0.successes.increment();
-        self.0.base.routine(|| EventKind::Success(CallReport::default()));
+        self.0
+            .core
+            .routine(|| EventKind::Success(CallReport::default()));
     }
 
     /// Counts a call that did not simply succeed.
@@ -158,12 +173,19 @@ impl TimeLimiter {
         match outcome.error_type() {
             Some(error) if error.is_refusal() => {}
             Some(error) if *error == ErrorType::TIMEOUT => {
-                self.0.base.report(EventKind::TimedOut, |metrics| metrics.timeouts += 1);
+                self.0
+                    .core
+                    .report(EventKind::TimedOut, |metrics| metrics.timeouts += 1);
             }
             Some(error) if !error.fails_by_default() => self.succeeded(),
             error => {
-                let report = CallReport { elapsed: None, error: error.cloned() };
-                self.0.base.report(EventKind::Failure(report), |metrics| metrics.failures += 1);
+                let report = CallReport {
+                    elapsed: None,
+                    error: error.cloned(),
+                };
+                self.0
+                    .core
+                    .report(EventKind::Failure(report), |metrics| metrics.failures += 1);
             }
         }
     }
@@ -180,18 +202,21 @@ impl Pattern for TimeLimiter {
 
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         clock.calibrate();
-        let base = Base::new(Self::KIND, name, clock, Metrics::default());
-        let limiter =
-            Self(Arc::new(Shared { base, limit_nanos: 0.into(), successes: Counter::default() }));
+        let core = PatternCore::new(Self::KIND, name, clock, Metrics::default());
+        let limiter = Self(Arc::new(Shared {
+            core,
+            limit_nanos: 0.into(),
+            successes: Counter::default(),
+        }));
         limiter.reconfigure(settings).map(|()| limiter)
     }
 
     fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
         Self::validate(&settings)?;
-        let _locked = self.0.base.configure(settings.events, settings);
+        let _locked = self.0.core.configure(settings.events, settings);
         self.0.limit_nanos.store(nanos(settings.limit), Relaxed);
         Ok(())
     }
 
-    delegate_to_base!();
+    delegate_to_core!();
 }

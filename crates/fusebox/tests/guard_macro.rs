@@ -19,17 +19,27 @@ enum ShopError {
 }
 
 fn at_once(name: &str) -> Retry {
-    Retry::builder(name).backoff(Duration::ZERO).build().unwrap()
+    Retry::builder(name)
+        .backoff(Duration::ZERO)
+        .build()
+        .unwrap()
 }
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let registry = Registry::new();
     for name in ["all", "single", "shut"] {
-        registry.insert(Breaker::builder(name).build().unwrap()).unwrap();
+        registry
+            .insert(Breaker::builder(name).build().unwrap())
+            .unwrap();
     }
     registry.insert(at_once("all")).unwrap();
     registry
-        .insert(TimeLimiter::builder("brief").limit(Duration::from_millis(1)).build().unwrap())
+        .insert(
+            TimeLimiter::builder("brief")
+                .limit(Duration::from_millis(1))
+                .build()
+                .unwrap(),
+        )
         .unwrap();
     registry.install().unwrap();
     registry
@@ -65,7 +75,12 @@ async fn without_a_retry_the_body_may_consume_its_arguments() {
 
     let breaker = breaker("single");
     assert_eq!(parse("7").await.unwrap(), 7);
-    assert!(parse("seven").await.unwrap_err().is::<std::num::ParseIntError>());
+    assert!(
+        parse("seven")
+            .await
+            .unwrap_err()
+            .is::<std::num::ParseIntError>()
+    );
     assert_eq!(breaker.metrics().window.failed, 1);
 }
 
@@ -82,7 +97,10 @@ async fn refusals_and_timeouts_convert_through_from() {
 
     breaker("shut").transition_to(State::ForcedOpen);
     assert!(refused().unwrap_err().to_string().contains("FORCED_OPEN"));
-    assert!(matches!(hung().await, Err(ShopError::Rejected(Error::TimedOut(_)))));
+    assert!(matches!(
+        hung().await,
+        Err(ShopError::Rejected(Error::TimedOut(_)))
+    ));
 }
 
 #[test]
@@ -113,7 +131,11 @@ struct Shop {
 
 impl Shop {
     fn failing(times: u32) -> Self {
-        Self { pipeline: at_once("own").into(), failures_left: times, log: Vec::new() }
+        Self {
+            pipeline: at_once("own").into(),
+            failures_left: times,
+            log: Vec::new(),
+        }
     }
 
     #[guard(pipeline = self.pipeline, fallback = order_later)]
@@ -122,7 +144,11 @@ impl Shop {
         self.log.push(item.into());
         notes.push(self.failures_left);
         self.failures_left = self.failures_left.checked_sub(1).unwrap_or(u32::MAX);
-        if self.failures_left == u32::MAX { Ok("ordered") } else { Err(ShopError::Down) }
+        if self.failures_left == u32::MAX {
+            Ok("ordered")
+        } else {
+            Err(ShopError::Down)
+        }
     }
 
     async fn order_later(
@@ -151,9 +177,14 @@ async fn a_method_with_mut_self_and_borrowed_arguments_is_retried_under_spawn() 
     for (failures, answer, last_entry) in [(2, "ordered", "tea"), (3, "queued", "tea later: down")]
     {
         let task = tokio::spawn(async move {
-            let (mut shop, item, mut notes) =
-                (Shop::failing(failures), String::from("tea"), Vec::new());
-            (shop.order(&item, &mut notes).await, notes.len(), shop.log.pop().unwrap())
+            let mut shop = Shop::failing(failures);
+            let item = String::from("tea");
+            let mut notes = Vec::new();
+            (
+                shop.order(&item, &mut notes).await,
+                notes.len(),
+                shop.log.pop().unwrap(),
+            )
         });
         assert_eq!(task.await.unwrap(), (Ok(answer), 3, last_entry.into()));
     }
@@ -188,7 +219,10 @@ impl Shop {
 
 #[tokio::test]
 async fn a_method_of_an_async_trait_is_guarded() {
-    assert_eq!((&mut Shop::failing(0) as &mut dyn Stock).stock("tea").await, Ok(3));
+    assert_eq!(
+        (&mut Shop::failing(0) as &mut dyn Stock).stock("tea").await,
+        Ok(3)
+    );
 }
 
 #[test]
@@ -198,7 +232,9 @@ fn the_pipeline_can_be_made_for_the_call() {
         Err(ShopError::Down)
     }
 
-    let hosts = Keyed::like(&Breaker::builder("hosts").build().unwrap()).build().unwrap();
+    let hosts = Keyed::like(&Breaker::builder("hosts").build().unwrap())
+        .build()
+        .unwrap();
     ping(&hosts, "eu").unwrap_err();
     assert_eq!(hosts.get("eu").metrics().totals.failures, 1);
 }

@@ -68,14 +68,24 @@ fn build(config: &Config, clock: &ManualClock) -> Breaker {
             over: or_a_minute(&config.slow_call_duration_threshold),
             rate: config.slow_call_rate_threshold.unwrap_or(100.0),
         }),
-        probes: config.permitted_number_of_calls_in_half_open_state.unwrap_or(10),
+        probes: config
+            .permitted_number_of_calls_in_half_open_state
+            .unwrap_or(10),
     };
     let mut wait = Backoff::fixed(or_a_minute(&config.wait_duration_in_open_state));
     if config.enable_exponential_backoff == Some(true) {
         wait.multiplier = config.exponential_backoff_multiplier.unwrap_or(1.5);
-        wait.max = config.exponential_max_wait_duration_in_open_state.as_deref().map(duration);
+        wait.max = config
+            .exponential_max_wait_duration_in_open_state
+            .as_deref()
+            .map(duration);
     }
-    Breaker::builder("traced").rule(rate).open_wait(wait).clock(clock).build().unwrap()
+    Breaker::builder("traced")
+        .rule(rate)
+        .open_wait(wait)
+        .clock(clock)
+        .build()
+        .unwrap()
 }
 
 /// Reading the metrics collects batched successes, so a replay that always looks would never test
@@ -123,12 +133,22 @@ fn resilience4j_traces() {
         None => PathBuf::from("tests/fixtures/resilience4j-2.4.0.jsonl"),
     };
     let text = fs::read_to_string(&path).unwrap_or_else(|e| panic!("{}: {e}", path.display()));
-    let scenarios: Vec<Scenario> =
-        serde_json::Deserializer::from_str(&text).into_iter().map(Result::unwrap).collect();
-    assert!(!scenarios.is_empty(), "{} holds no scenario", path.display());
+    let scenarios: Vec<Scenario> = serde_json::Deserializer::from_str(&text)
+        .into_iter()
+        .map(Result::unwrap)
+        .collect();
+    assert!(
+        !scenarios.is_empty(),
+        "{} holds no scenario",
+        path.display()
+    );
     for scenario in &scenarios {
         replay(scenario, 1);
         replay(scenario, 7);
     }
-    println!("replayed {} scenarios from {}", scenarios.len(), path.display());
+    println!(
+        "replayed {} scenarios from {}",
+        scenarios.len(),
+        path.display()
+    );
 }

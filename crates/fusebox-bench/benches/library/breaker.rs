@@ -33,31 +33,80 @@ impl Backend {
     }
 
     fn answer(&self, index: usize) -> Answer {
-        if black_box(self.0[index % PATTERN]) { Err(0) } else { Ok(1) }
+        if black_box(self.0[index % PATTERN]) {
+            Err(0)
+        } else {
+            Ok(1)
+        }
     }
 }
 
 pub(crate) fn run(table: &Table) {
     for percent in [0, 1, 10, 40] {
-        closed(table, &format!("closed, {percent}% failures"), percent, 100, MANY);
+        closed(
+            table,
+            &format!("closed, {percent}% failures"),
+            percent,
+            100,
+            MANY,
+        );
     }
     closed(table, "closed, 1% failures, window of 10", 1, 10, &[1, 2]);
-    closed(table, "closed, 1% failures, window of 100,000", 1, 100_000, &[1, 2]);
+    closed(
+        table,
+        "closed, 1% failures, window of 100,000",
+        1,
+        100_000,
+        &[1, 2],
+    );
     closed_future(table);
-    let slow_calls = Some(SlowCalls { over: Duration::from_secs(60), rate: 100.0 });
+    let slow_calls = Some(SlowCalls {
+        over: Duration::from_secs(60),
+        rate: 100.0,
+    });
     let seconds = Window::Seconds(10);
-    timed(table, "slow-call timing", Rate { slow_calls, ..Rate::default() });
-    timed(table, "time window", Rate { window: seconds, ..Rate::default() });
-    timed(table, "both", Rate { window: seconds, slow_calls, ..Rate::default() });
+    timed(
+        table,
+        "slow-call timing",
+        Rate {
+            slow_calls,
+            ..Rate::default()
+        },
+    );
+    timed(
+        table,
+        "time window",
+        Rate {
+            window: seconds,
+            ..Rate::default()
+        },
+    );
+    timed(
+        table,
+        "both",
+        Rate {
+            window: seconds,
+            slow_calls,
+            ..Rate::default()
+        },
+    );
     refusing(table);
 }
 
 fn fusebox(rate: Rate) -> Breaker {
-    Breaker::builder("backend").rule(rate).open_wait(HOUR).build().unwrap()
+    Breaker::builder("backend")
+        .rule(rate)
+        .open_wait(HOUR)
+        .build()
+        .unwrap()
 }
 
 pub(crate) fn recloser(size: u32) -> Recloser {
-    Recloser::custom().error_rate(0.9).closed_len(size as usize).open_wait(HOUR).build()
+    Recloser::custom()
+        .error_rate(0.9)
+        .closed_len(size as usize)
+        .open_wait(HOUR)
+        .build()
 }
 
 /// Its fastest policy, which keeps no window and reads no clock while closed.
@@ -101,8 +150,13 @@ pub(crate) async fn through<S: Service<Answer>>(
 
 fn closed(table: &Table, case: &str, percent: usize, size: u32, threads: &[usize]) {
     let backend = Backend::failing(percent);
-    let ours = fusebox(Rate { window: Window::Calls(size), failure_rate: 90.0, ..Rate::default() });
-    let (recloser, failsafe) = (recloser(size), failsafe());
+    let ours = fusebox(Rate {
+        window: Window::Calls(size),
+        failure_rate: 90.0,
+        ..Rate::default()
+    });
+    let recloser = recloser(size);
+    let failsafe = failsafe();
     let contenders = [
         Contender::blocking("fusebox", |i| ours.call(|| backend.answer(i))),
         Contender::blocking("recloser", |i| recloser.call(|| backend.answer(i))),
@@ -115,7 +169,8 @@ fn closed(table: &Table, case: &str, percent: usize, size: u32, threads: &[usize
 
 fn closed_future(table: &Table) {
     let backend = Backend::failing(1);
-    let (ours, failsafe) = (fusebox(Rate::default()), failsafe());
+    let ours = fusebox(Rate::default());
+    let failsafe = failsafe();
     let recloser = recloser::AsyncRecloser::from(recloser(100));
     let call = |i| ready(backend.answer(i));
     let contenders = [
@@ -131,12 +186,16 @@ fn closed_future(table: &Table) {
 fn timed(table: &Table, case: &str, rate: Rate) {
     use layered::Service as _;
     let backend = &Backend::failing(0);
-    let (ours, seatbelt, tower) = (fusebox(rate), seatbelt(), tower_resilience(rate));
+    let ours = fusebox(rate);
+    let seatbelt = seatbelt();
+    let tower = tower_resilience(rate);
     let mut contenders = vec![
         Contender::asynchronous("fusebox", || {
             async |i| ours.call_async(ready(backend.answer(i))).await
         }),
-        Contender::asynchronous("seatbelt", || async |i| seatbelt.execute(backend.answer(i)).await),
+        Contender::asynchronous("seatbelt", || {
+            async |i| seatbelt.execute(backend.answer(i)).await
+        }),
     ];
     // Its time window keeps every call and walks them all, so it slows down as the run goes on.
     if matches!(rate.window, Window::Calls(_)) {
@@ -150,13 +209,20 @@ fn timed(table: &Table, case: &str, rate: Rate) {
 
 fn refusing(table: &Table) {
     use layered::Service as _;
-    let (ours, recloser, failsafe) = (fusebox(Rate::default()), recloser(100), failsafe());
-    let (seatbelt, mut tower) = (seatbelt(), tower_resilience(Rate::default()));
-    let (good, bad) = (|| black_box(Answer::Ok(1)), || Answer::Err(0));
+    let ours = fusebox(Rate::default());
+    let recloser = recloser(100);
+    let failsafe = failsafe();
+    let seatbelt = seatbelt();
+    let mut tower = tower_resilience(Rate::default());
+    let good = || black_box(Answer::Ok(1));
+    let bad = || Answer::Err(0);
     runtime().block_on(async {
         for _ in 0..1000 {
             let _ = (ours.call(bad), recloser.call(bad), failsafe.call(bad));
-            let _ = (seatbelt.execute(bad()).await, through(&mut tower, bad()).await);
+            let _ = (
+                seatbelt.execute(bad()).await,
+                through(&mut tower, bad()).await,
+            );
         }
         assert!(ours.call(good).is_err() && recloser.call(good).is_err());
         assert!(failsafe.call(good).is_err() && seatbelt.execute(good()).await.is_err());

@@ -28,7 +28,10 @@ impl<'a> Contender<'a> {
                 black_box(&call(index));
             }
         };
-        Self { name, run: Box::new(run) }
+        Self {
+            name,
+            run: Box::new(run),
+        }
     }
 
     /// `start` runs once on each thread, and gives the function that makes one call.
@@ -44,7 +47,10 @@ impl<'a> Contender<'a> {
                 }
             });
         };
-        Self { name, run: Box::new(run) }
+        Self {
+            name,
+            run: Box::new(run),
+        }
     }
 
     /// Nanoseconds for each call, as each of `threads` threads sees it.
@@ -59,7 +65,10 @@ impl<'a> Contender<'a> {
         };
         let spans: Vec<_> = thread::scope(|scope| {
             let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-            workers.into_iter().map(|worker| worker.join().unwrap()).collect()
+            workers
+                .into_iter()
+                .map(|worker| worker.join().unwrap())
+                .collect()
         });
         let started = spans.iter().map(|span| span.0).min().unwrap();
         let ended = spans.iter().map(|span| span.1).max().unwrap();
@@ -80,7 +89,12 @@ impl Table {
     pub(crate) fn from_args() -> Self {
         println!("| case | threads | Fusebox, ns | peers, ns | against the fastest |");
         println!("|---|---|---|---|---|");
-        Self { filters: env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect() }
+        Self {
+            filters: env::args()
+                .skip(1)
+                .filter(|arg| !arg.starts_with('-'))
+                .collect(),
+        }
     }
 
     /// Times a case at 1 and 2 threads. Fusebox is the first contender.
@@ -95,8 +109,11 @@ impl Table {
         for &threads in threads {
             let medians = medians(contenders, threads);
             let peers = contenders.iter().zip(&medians).skip(1);
-            let peers: Vec<_> = peers.map(|(peer, ns)| format!("{} {ns:.1}", peer.name)).collect();
-            let (ours, peers) = (medians[0], peers.join(", "));
+            let peers: Vec<_> = peers
+                .map(|(peer, ns)| format!("{} {ns:.1}", peer.name))
+                .collect();
+            let ours = medians[0];
+            let peers = peers.join(", ");
             let ratio = medians[1..].iter().copied().fold(f64::INFINITY, f64::min) / ours;
             println!("| {case} | {threads} | {ours:.1} | {peers} | {ratio:.2}x |");
         }

@@ -47,15 +47,26 @@ pub(crate) fn run(table: &Table) {
 fn rate_limiter(table: &Table) {
     let once_an_hour = Quota::per_hour(NonZeroU32::MIN);
     for (case, builder, quota) in [
-        ("rate limiter", RateLimiter::builder("a").limit(PLENTY, SECOND), plenty()),
         (
-            "rate limiter, smooth",
-            RateLimiter::builder("a").limit(PLENTY, SECOND).mode(Mode::Smooth),
+            "rate limiter",
+            RateLimiter::builder("a").limit(PLENTY, SECOND),
             plenty(),
         ),
-        ("rate limiter, refusing", RateLimiter::builder("a").limit(1, HOUR), once_an_hour),
+        (
+            "rate limiter, smooth",
+            RateLimiter::builder("a")
+                .limit(PLENTY, SECOND)
+                .mode(Mode::Smooth),
+            plenty(),
+        ),
+        (
+            "rate limiter, refusing",
+            RateLimiter::builder("a").limit(1, HOUR),
+            once_an_hour,
+        ),
     ] {
-        let (ours, governor) = (builder.build().unwrap(), governor::RateLimiter::direct(quota));
+        let ours = builder.build().unwrap();
+        let governor = governor::RateLimiter::direct(quota);
         let contenders = [
             Contender::blocking("fusebox", |_| ours.call(answer)),
             Contender::blocking("governor", |_| governor.check().map(|()| answer())),
@@ -86,10 +97,13 @@ fn thread_pool(table: &Table) {
 }
 
 fn retry(table: &Table) {
-    let (ours, backoff) = (Retry::builder("a").build().unwrap(), ConstantBuilder::default());
+    let ours = Retry::builder("a").build().unwrap();
+    let backoff = ConstantBuilder::default();
     let contenders = [
         Contender::blocking("fusebox", |_| ours.call(answer)),
-        Contender::blocking("backon", |_| BlockingRetryable::retry(answer, backoff).call()),
+        Contender::blocking("backon", |_| {
+            BlockingRetryable::retry(answer, backoff).call()
+        }),
     ];
     table.row("retry, first try", &contenders);
     let call = || ready(answer());
@@ -103,7 +117,9 @@ fn retry(table: &Table) {
 fn time_limiter(table: &Table) {
     let ours = TimeLimiter::builder("a").limit(SECOND).build().unwrap();
     let contenders = [
-        Contender::asynchronous("fusebox", || async |_| ours.call_async(ready(answer())).await),
+        Contender::asynchronous("fusebox", || {
+            async |_| ours.call_async(ready(answer())).await
+        }),
         Contender::asynchronous("tokio", || async |_| timeout(SECOND, ready(answer())).await),
     ];
     table.row("time limiter", &contenders);
@@ -116,14 +132,19 @@ fn time_limiter(table: &Table) {
 
 fn cache(table: &Table) {
     let ours = Cache::builder("a").build().unwrap();
-    let moka = moka::sync::Cache::builder().max_capacity(10_000).time_to_live(HOUR).build();
+    let moka = moka::sync::Cache::builder()
+        .max_capacity(10_000)
+        .time_to_live(HOUR)
+        .build();
     let contenders = [
         Contender::blocking("fusebox", |i| ours.get_or_load(&(i % 1000), answer)),
         Contender::blocking("moka", |i| moka.try_get_with(i % 1000, answer)),
     ];
     table.row_at("cache hit", MANY, &contenders);
     let contenders = [
-        Contender::blocking("fusebox", |_| ours.get_or_load(&fastrand::usize(..), answer)),
+        Contender::blocking("fusebox", |_| {
+            ours.get_or_load(&fastrand::usize(..), answer)
+        }),
         Contender::blocking("moka", |_| moka.try_get_with(fastrand::usize(..), answer)),
     ];
     table.row("cache miss", &contenders);

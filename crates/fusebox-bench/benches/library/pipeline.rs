@@ -38,7 +38,11 @@ impl Health {
     }
 
     fn case(self, case: &str) -> String {
-        if self == Self::Well { case.into() } else { format!("{case}, while open") }
+        if self == Self::Well {
+            case.into()
+        } else {
+            format!("{case}, while open")
+        }
     }
 }
 
@@ -53,20 +57,49 @@ pub(crate) fn run(table: &Table) {
         if health == Health::Down {
             breaker.transition_to(State::Open);
         }
-        registry.insert(Retry::builder(name).build().unwrap()).unwrap();
+        registry
+            .insert(Retry::builder(name).build().unwrap())
+            .unwrap();
         registry.insert(breaker).unwrap();
-        registry.insert(RateLimiter::builder(name).limit(PLENTY, SECOND).build().unwrap()).unwrap();
-        registry.insert(TimeLimiter::builder(name).build().unwrap()).unwrap();
-        registry.insert(Bulkhead::builder(name).max_calls(SLOTS).build().unwrap()).unwrap();
+        registry
+            .insert(
+                RateLimiter::builder(name)
+                    .limit(PLENTY, SECOND)
+                    .build()
+                    .unwrap(),
+            )
+            .unwrap();
+        registry
+            .insert(TimeLimiter::builder(name).build().unwrap())
+            .unwrap();
+        registry
+            .insert(Bulkhead::builder(name).max_calls(SLOTS).build().unwrap())
+            .unwrap();
         let ours = registry.pipeline(name).unwrap();
 
-        by_hand(table, health, "five patterns", MANY, &ours, || ready(answer()));
+        by_hand(table, health, "five patterns", MANY, &ours, || {
+            ready(answer())
+        });
         as_tower_stack(table, health, &ours);
         other_ways(table, health, &ours);
     }
     let ours = registry.pipeline("well").unwrap();
-    by_hand(table, Health::Well, "five patterns, pending once", &[1, 2], &ours, later);
-    by_hand(table, Health::Well, "five patterns, a future of 4 KB", &[1], &ours, large);
+    by_hand(
+        table,
+        Health::Well,
+        "five patterns, pending once",
+        &[1, 2],
+        &ours,
+        later,
+    );
+    by_hand(
+        table,
+        Health::Well,
+        "five patterns, a future of 4 KB",
+        &[1],
+        &ours,
+        large,
+    );
     over_http(table, "reqwest middleware, 2 bytes each way", &ours, 2);
     over_http(table, "reqwest middleware, 1 MB each way", &ours, 1_000_000);
 }
@@ -88,8 +121,8 @@ fn by_hand<F: Future<Output = Answer>>(
 ) {
     let breaker = recloser(100);
     while health == Health::Down && !is_refusal(&breaker.call(|| Answer::Err(0)).unwrap_err()) {}
-    let (breaker, limiter) =
-        (AsyncRecloser::from(breaker), governor::RateLimiter::direct(plenty()));
+    let breaker = AsyncRecloser::from(breaker);
+    let limiter = governor::RateLimiter::direct(plenty());
     let semaphore = Semaphore::new(SLOTS as usize);
     let attempt = || {
         breaker.call(async {
@@ -104,7 +137,12 @@ fn by_hand<F: Future<Output = Answer>>(
     let contenders = [
         Contender::asynchronous("fusebox", || async |_| ours.call_async(&call).await),
         Contender::asynchronous("by hand", || {
-            async |_| attempt.retry(ConstantBuilder::default()).when(|it| !is_refusal(it)).await
+            async |_| {
+                attempt
+                    .retry(ConstantBuilder::default())
+                    .when(|it| !is_refusal(it))
+                    .await
+            }
         }),
     ];
     table.row_at(&health.case(case), threads, &contenders);
@@ -123,7 +161,12 @@ fn as_tower_stack(table: &Table, health: Health, ours: &Pipeline) {
     let retry = tower_resilience_retry::RetryLayer::<Answer, u32, bool>::builder();
     let breaker = CircuitBreakerLayer::builder().wait_duration_in_open(HOUR);
     let mut theirs = ServiceBuilder::new()
-        .layer(retry.retry_on(|is_open| !is_open).fixed_backoff(Duration::ZERO).build())
+        .layer(
+            retry
+                .retry_on(|is_open| !is_open)
+                .fixed_backoff(Duration::ZERO)
+                .build(),
+        )
         // Its retry needs errors that can be cloned.
         .map_err(|error: CircuitBreakerError<_>| error.is_circuit_open())
         .layer(breaker.build().unwrap())
@@ -149,7 +192,10 @@ fn as_tower_stack(table: &Table, health: Health, ours: &Pipeline) {
     }
     table.row(
         &health.case("five patterns as a tower stack"),
-        &[service("fusebox", health, &ours), service("tower-resilience", health, &theirs)],
+        &[
+            service("fusebox", health, &ours),
+            service("tower-resilience", health, &theirs),
+        ],
     );
 }
 
@@ -161,7 +207,10 @@ fn service<'a>(
     Contender::asynchronous(name, move || {
         let mut service = service.clone();
         async move |_| {
-            assert_eq!(through(&mut service, answer()).await.is_some(), health == Health::Well)
+            assert_eq!(
+                through(&mut service, answer()).await.is_some(),
+                health == Health::Well
+            )
         }
     })
 }
@@ -192,13 +241,22 @@ fn other_ways(table: &Table, health: Health, ours: &Pipeline) {
         });
         table.row_at(&health.case(case), &[1], &[contender, direct]);
     };
-    against_direct("closure", Contender::blocking("fusebox", |_| ours.call(answer)));
+    against_direct(
+        "closure",
+        Contender::blocking("fusebox", |_| ours.call(answer)),
+    );
     if health == Health::Down {
-        against_direct("macro", Contender::asynchronous("fusebox", || async |_| refused().await));
+        against_direct(
+            "macro",
+            Contender::asynchronous("fusebox", || async |_| refused().await),
+        );
         let subscribe = || async |_| pin!(stream::repeat_with(answer).guarded(ours)).next().await;
         return against_direct("stream", Contender::asynchronous("fusebox", subscribe));
     }
-    against_direct("macro", Contender::asynchronous("fusebox", || async |_| guarded().await));
+    against_direct(
+        "macro",
+        Contender::asynchronous("fusebox", || async |_| guarded().await),
+    );
     let items = Contender::asynchronous("fusebox", || {
         let mut items = Box::pin(stream::repeat_with(answer).guarded(ours));
         async move |_| items.next().await
@@ -209,8 +267,11 @@ fn other_ways(table: &Table, health: Health, ours: &Pipeline) {
 /// A PUT, which the middleware keeps a copy of, for its retry.
 fn over_http(table: &Table, case: &str, ours: &Pipeline, size: usize) {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let url: reqwest::Url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
-    let (url, body) = (&url, &Bytes::from(vec![0; size]));
+    let url: reqwest::Url = format!("http://{}", listener.local_addr().unwrap())
+        .parse()
+        .unwrap();
+    let url = &url;
+    let body = &Bytes::from(vec![0; size]);
     listener.set_nonblocking(true).unwrap();
     // The server shares the client's thread, so that no wake-up across cores drowns the difference.
     let new_client = || {

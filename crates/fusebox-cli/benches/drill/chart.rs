@@ -26,7 +26,9 @@ pub(crate) fn draw(path: &str, turns: &[Turn]) -> Drawn {
     root.fill(&WHITE)?;
     let (key, rows) = root.split_vertically(36);
     let layers = LAYERS.map(|(_, label, colour)| (label, colour));
-    let entries = layers.into_iter().chain([("sent to the upstream while it is down", BLACK)]);
+    let entries = layers
+        .into_iter()
+        .chain([("sent to the upstream while it is down", BLACK)]);
     for ((label, colour), x) in entries.zip([125, 260, 375, 470]) {
         key.draw(&Rectangle::new([(x, 14), (x + 18, 24)], colour.filled()))?;
         key.draw(&Text::new(label, (x + 25, 13), FONT))?;
@@ -57,13 +59,23 @@ fn draw_row(row: &Area<'_>, turn: &Turn) -> Drawn {
     let mut top = vec![0.0; (end / STEP) as usize];
     let mut outlines = Vec::new();
     for (answer, _, colour) in LAYERS {
-        add(&mut top, turn.requests.iter().filter(|it| it.answer == answer).map(|it| it.sent));
+        add(
+            &mut top,
+            turn.requests
+                .iter()
+                .filter(|it| it.answer == answer)
+                .map(|it| it.sent),
+        );
         let floor = [(top.len() as f64 * STEP, 0.0), (0.0, 0.0)];
         outlines.push(Polygon::new([steps(&top), floor.into()].concat(), colour));
     }
     chart.draw_series(outlines.into_iter().rev())?;
     if turn.contender == Contender::Unprotected {
-        let labels = turn.script.outages.iter().zip(["the upstream fails", "the upstream hangs"]);
+        let labels = turn
+            .script
+            .outages
+            .iter()
+            .zip(["the upstream fails", "the upstream hangs"]);
         chart.draw_series(labels.map(|(outage, label)| {
             Text::new(
                 label,

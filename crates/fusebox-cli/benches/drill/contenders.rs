@@ -41,7 +41,12 @@ impl Contender {
 }
 
 /// It takes a server out of use only if there is another, so the fallback is a backup server.
-fn nginx(bench: &Bench, Upstream { address, backup, .. }: &Upstream) -> Server {
+fn nginx(
+    bench: &Bench,
+    Upstream {
+        address, backup, ..
+    }: &Upstream,
+) -> Server {
     // It counts whole seconds, and probes in the one after these have passed.
     let seconds = OPEN_WAIT.as_secs() - 1;
     let pool = format!(
@@ -60,7 +65,12 @@ fn nginx(bench: &Bench, Upstream { address, backup, .. }: &Upstream) -> Server {
 
 /// Its passive health check takes the server out, and its active one is the probe. Its breaker
 /// would be slower, since that judges by a ratio over the last 10 s.
-fn traefik(bench: &Bench, Upstream { address, backup, .. }: &Upstream) -> Server {
+fn traefik(
+    bench: &Bench,
+    Upstream {
+        address, backup, ..
+    }: &Upstream,
+) -> Server {
     let config = format!(
         "http:
   routers: {{app: {{rule: 'PathPrefix(`/`)', service: guarded}}}}

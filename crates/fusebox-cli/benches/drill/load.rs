@@ -26,8 +26,12 @@ pub(crate) struct Request {
 }
 
 pub(crate) async fn run(address: SocketAddr, start: Instant, length: Duration) -> Vec<Request> {
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
-    let (client, mut requests) = (client.build().unwrap(), JoinSet::new());
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .timeout(PATIENCE);
+    let client = client.build().unwrap();
+    let mut requests = JoinSet::new();
     let times = (0..).map(|index| Duration::from_secs(index) / PER_SECOND);
     for sent in times.take_while(|sent| *sent < length) {
         sleep_until(start + sent).await;
@@ -39,7 +43,11 @@ pub(crate) async fn run(address: SocketAddr, start: Instant, length: Duration) -
                 Ok(FALLBACK) => Answer::Fallback,
                 _ => Answer::Error,
             };
-            Request { sent, took: (start + sent).elapsed(), answer }
+            Request {
+                sent,
+                took: (start + sent).elapsed(),
+                answer,
+            }
         });
     }
     requests.join_all().await

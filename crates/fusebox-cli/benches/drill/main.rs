@@ -34,7 +34,10 @@ struct Turn {
 
 impl Turn {
     fn count(&self, answer: Answer) -> usize {
-        self.requests.iter().filter(|request| request.answer == answer).count()
+        self.requests
+            .iter()
+            .filter(|request| request.answer == answer)
+            .count()
     }
 
     /// For each outage, the time from its end to the last request that got no real answer.
@@ -42,7 +45,10 @@ impl Turn {
         self.script.outages.clone().map(|outage| {
             let after = outage.end..outage.end + upstream::RESPITE;
             let requests = self.requests.iter().filter(|it| after.contains(&it.sent));
-            let last = requests.filter(|it| it.answer != Answer::Real).map(|it| it.sent).max();
+            let last = requests
+                .filter(|it| it.answer != Answer::Real)
+                .map(|it| it.sent)
+                .max();
             last.unwrap_or(outage.end).saturating_sub(outage.end)
         })
     }
@@ -58,10 +64,23 @@ async fn main() {
     println!("| | wasted requests | errors | fallbacks | p99, ms | time to recover, s |");
     println!("|---|---|---|---|---|---|");
     for contender in Contender::ALL {
-        report(contender, &turns.iter().filter(|it| it.contender == contender).collect::<Vec<_>>());
+        report(
+            contender,
+            &turns
+                .iter()
+                .filter(|it| it.contender == contender)
+                .collect::<Vec<_>>(),
+        );
     }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/drill.svg");
-    chart::draw(path, turns.chunks(Contender::ALL.len()).nth(TURNS as usize / 2).unwrap()).unwrap();
+    chart::draw(
+        path,
+        turns
+            .chunks(Contender::ALL.len())
+            .nth(TURNS as usize / 2)
+            .unwrap(),
+    )
+    .unwrap();
 }
 
 /// All the contenders at once, each with an upstream of its own.
@@ -77,7 +96,12 @@ async fn take_turn(script: Script) -> Vec<Turn> {
         upstream.follow_script_from(start);
         let address = proxy.as_ref().map_or(upstream.address, |it| it.address);
         let requests = load::run(address, start, script.end()).await;
-        Turn { contender, script: script.clone(), requests, wasted: upstream.wasted() }
+        Turn {
+            contender,
+            script: script.clone(),
+            requests,
+            wasted: upstream.wasted(),
+        }
     }))
     .await
 }
@@ -86,7 +110,11 @@ fn report(contender: Contender, turns: &[&Turn]) {
     let mean = |count: &dyn Fn(&Turn) -> usize| {
         turns.iter().map(|turn| count(turn)).sum::<usize>() as f64 / turns.len() as f64
     };
-    let mut times: Vec<_> = turns.iter().flat_map(|it| &it.requests).map(|it| it.took).collect();
+    let mut times: Vec<_> = turns
+        .iter()
+        .flat_map(|it| &it.requests)
+        .map(|it| it.took)
+        .collect();
     times.sort();
     let recoveries: Vec<_> = turns.iter().flat_map(|turn| turn.recoveries()).collect();
     println!(

@@ -25,7 +25,9 @@ pub(crate) struct Script {
 
 impl Script {
     pub(crate) fn new(outage: Duration) -> Self {
-        Self { outages: [RESPITE, 2 * RESPITE + outage].map(|start| start..start + outage) }
+        Self {
+            outages: [RESPITE, 2 * RESPITE + outage].map(|start| start..start + outage),
+        }
     }
 
     pub(crate) fn end(&self) -> Duration {
@@ -42,22 +44,40 @@ pub(crate) struct Upstream {
 }
 
 impl Upstream {
-    pub(crate) fn start(Script { outages: [failing, hanging] }: Script) -> Self {
-        let (start, wasted) =
-            (Arc::<OnceLock<Instant>>::default(), Arc::<Mutex<Vec<_>>>::default());
-        let (started, noted) = (start.clone(), wasted.clone());
+    pub(crate) fn start(
+        Script {
+            outages: [failing, hanging],
+        }: Script,
+    ) -> Self {
+        let start = Arc::<OnceLock<Instant>>::default();
+        let wasted = Arc::<Mutex<Vec<_>>>::default();
+        let started = start.clone();
+        let noted = wasted.clone();
         let answer = move || async move {
             let now = started.get().map_or(Duration::ZERO, Instant::elapsed);
-            let (fails, hangs) = (failing.contains(&now), hanging.contains(&now));
+            let fails = failing.contains(&now);
+            let hangs = hanging.contains(&now);
             if fails || hangs {
                 noted.lock().push(now);
             }
             sleep(if hangs { Duration::MAX } else { SERVICE_TIME }).await;
-            if fails { Err(StatusCode::SERVICE_UNAVAILABLE) } else { Ok(REAL) }
+            if fails {
+                Err(StatusCode::SERVICE_UNAVAILABLE)
+            } else {
+                Ok(REAL)
+            }
         };
-        let [address, backup] =
-            [Router::new().fallback(answer), Router::new().fallback(FALLBACK)].map(serve);
-        Self { address, backup, start, wasted }
+        let [address, backup] = [
+            Router::new().fallback(answer),
+            Router::new().fallback(FALLBACK),
+        ]
+        .map(serve);
+        Self {
+            address,
+            backup,
+            start,
+            wasted,
+        }
     }
 
     pub(crate) fn follow_script_from(&self, start: Instant) {

@@ -34,7 +34,10 @@ const GET: Case = Case {
     name: "GET, 500 bytes",
     path: "/small",
     script: "",
-    setup: Setup { routes: 1, has_tls: false },
+    setup: Setup {
+        routes: 1,
+        has_tls: false,
+    },
     is_forwarding: true,
 };
 
@@ -74,7 +77,10 @@ struct Turn {
 }
 
 fn main() {
-    let filter = env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
+    let filter = env::args()
+        .skip(1)
+        .find(|arg| !arg.starts_with('-'))
+        .unwrap_or_default();
     let bench = Bench::new();
     let upstream = bench.upstream();
     if filter == "monitoring" {
@@ -87,9 +93,13 @@ fn main() {
     );
     println!("|---|---|---|---|---|---|---|");
     for case in CASES.iter().filter(|case| case.name.contains(&filter)) {
-        let proxies =
-            [bench.fusebox(&upstream, case.setup, ""), bench.nginx(&upstream, case.setup)];
-        let traefik = case.is_forwarding.then(|| bench.traefik(&upstream, case.setup));
+        let proxies = [
+            bench.fusebox(&upstream, case.setup, ""),
+            bench.nginx(&upstream, case.setup),
+        ];
+        let traefik = case
+            .is_forwarding
+            .then(|| bench.traefik(&upstream, case.setup));
         let rounds = [(); ROUNDS].map(|()| {
             (
                 proxies.each_ref().map(|proxy| load(&bench, proxy, case)),
@@ -139,7 +149,10 @@ fn load(bench: &Bench, proxy: &Server, case: &Case) -> Turn {
     let used = proxy.cpu_seconds() - before;
 
     let report = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success(), "wrk failed; install it with `apt-get install wrk`");
+    assert!(
+        output.status.success(),
+        "wrk failed; install it with `apt-get install wrk`"
+    );
     assert_eq!(report.contains("Non-2xx"), case.path == REFUSED, "{report}");
     assert!(!report.contains("Socket errors"), "{report}");
     let mut figures = report

@@ -18,8 +18,8 @@ pub(crate) fn overhead(bench: &Bench, upstream: &Server) {
         "fusebox.metrics: {{interval: 1s, influxdb: {{url: 'http://{}/small', database: d}}}}",
         upstream.address
     );
-    let (alone, watched) =
-        (bench.fusebox(upstream, GET.setup, ""), bench.fusebox(upstream, GET.setup, &sink));
+    let alone = bench.fusebox(upstream, GET.setup, "");
+    let watched = bench.fusebox(upstream, GET.setup, &sink);
     let rounds = [(); 2 * ROUNDS].map(|()| {
         let (done, is_done) = channel::<()>();
         let looking = thread::spawn(move || {
@@ -34,17 +34,25 @@ pub(crate) fn overhead(bench: &Bench, upstream: &Server) {
         looking.join().unwrap();
         cost / load(bench, &alone, &GET).micros_each
     });
-    println!("\nCPU for each request, watched against not: {:.3}x", median(rounds));
+    println!(
+        "\nCPU for each request, watched against not: {:.3}x",
+        median(rounds)
+    );
 }
 
 pub(crate) fn scrapes(bench: &Bench, upstream: &Server) {
     println!("\n| breakers | scrape, ms | MB | dashboard's poll, ms |\n|---|---|---|---|");
     for count in [1000, 10_000] {
-        let instances: Vec<_> = (0..count).map(|index| format!("service-{index}: {{}}")).collect();
+        let instances: Vec<_> = (0..count)
+            .map(|index| format!("service-{index}: {{}}"))
+            .collect();
         let sidecar = bench.fusebox(
             upstream,
             GET.setup,
-            &format!("fusebox.circuitbreaker.instances: {{{}}}", instances.join(", ")),
+            &format!(
+                "fusebox.circuitbreaker.instances: {{{}}}",
+                instances.join(", ")
+            ),
         );
         let [scrape, poll] = [SCRAPE, DASHBOARD].map(|path| {
             median([(); 2 * ROUNDS].map(|()| {

@@ -13,8 +13,16 @@ pub(crate) struct Setup {
 impl Setup {
     /// The root, and then longer prefixes.
     fn each_route(self, line: impl Fn(usize, &str) -> String) -> String {
-        let path = |index| if index == 0 { "/".into() } else { format!("/small/{index}/") };
-        (0..self.routes).map(|index| line(index, &path(index)) + "\n").collect()
+        let path = |index| {
+            if index == 0 {
+                "/".into()
+            } else {
+                format!("/small/{index}/")
+            }
+        };
+        (0..self.routes)
+            .map(|index| line(index, &path(index)) + "\n")
+            .collect()
     }
 }
 
@@ -43,8 +51,11 @@ impl Bench {
         let routes = setup.each_route(|index, path| {
             format!("fusebox.routes.r{index}: {{path: {path}, upstream: 'http://{upstream}', retry: {{maxAttempts: 2}}}}")
         });
-        let tls =
-            if setup.has_tls { "fusebox.tls: {certFile: cert.pem, keyFile: key.pem}" } else { "" };
+        let tls = if setup.has_tls {
+            "fusebox.tls: {certFile: cert.pem, keyFile: key.pem}"
+        } else {
+            ""
+        };
         let config = format!(
             "fusebox.workers: 1\n{tls}\n{routes}\
              fusebox.routes.open:

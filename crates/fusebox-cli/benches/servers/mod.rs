@@ -24,10 +24,8 @@ pub(crate) struct Server {
 
 impl Bench {
     pub(crate) fn new() -> Self {
-        let (bench, identity) = (
-            Self(TempDir::new().unwrap()),
-            rcgen::generate_simple_self_signed(["localhost".into()]).unwrap(),
-        );
+        let bench = Self(TempDir::new().unwrap());
+        let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
         fs::write(bench.path("cert.pem"), identity.cert.pem()).unwrap();
         fs::write(bench.path("key.pem"), identity.signing_key.serialize_pem()).unwrap();
         bench
@@ -44,7 +42,8 @@ impl Bench {
         upstreams: &str,
         locations: &str,
     ) -> Server {
-        let (address, name) = (free_address(), format!("nginx-{core}.conf"));
+        let address = free_address();
+        let name = format!("nginx-{core}.conf");
         let temp_paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|it| format!("{it}_temp_path {it};"));
         let config = format!(
@@ -56,7 +55,11 @@ impl Bench {
             temp_paths.concat()
         );
         fs::write(self.path(&name), config).unwrap();
-        self.start(core, address, &["nginx", "-p", ".", "-e", "stderr", "-c", &name])
+        self.start(
+            core,
+            address,
+            &["nginx", "-p", ".", "-e", "stderr", "-c", &name],
+        )
     }
 
     pub(crate) fn start_traefik(&self, core: &str, config: &str) -> Server {
@@ -89,7 +92,13 @@ impl Bench {
     pub(crate) fn run_fusebox(&self, core: &str, address: SocketAddr, admin: SocketAddr) -> Server {
         let file = config_file(address);
         let ports = [format!("--listen={address}"), format!("--admin={admin}")];
-        let command = [env!("CARGO_BIN_EXE_fusebox"), "run", &file, &ports[0], &ports[1]];
+        let command = [
+            env!("CARGO_BIN_EXE_fusebox"),
+            "run",
+            &file,
+            &ports[0],
+            &ports[1],
+        ];
         let mut server = self.start(core, address, &command);
         server.admin = admin;
         server
@@ -114,8 +123,18 @@ impl Bench {
             .args(["-c", core])
             .args(command)
             .stdout(Stdio::null())
-            .stderr(fs::File::options().create(true).append(true).open(&log).unwrap());
-        let server = Server { address, admin: address, process: taskset.spawn().unwrap() };
+            .stderr(
+                fs::File::options()
+                    .create(true)
+                    .append(true)
+                    .open(&log)
+                    .unwrap(),
+            );
+        let server = Server {
+            address,
+            admin: address,
+            process: taskset.spawn().unwrap(),
+        };
         let is_up = |_| {
             sleep(Duration::from_millis(50));
             TcpStream::connect(address).is_ok()
@@ -140,7 +159,9 @@ pub(crate) fn free_address() -> SocketAddr {
 
 /// All are bound at once, or the system could give the same port twice.
 fn free_addresses<const N: usize>() -> [SocketAddr; N] {
-    [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap())
+    [(); N]
+        .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
+        .map(|it| it.local_addr().unwrap())
 }
 
 impl Server {
@@ -148,17 +169,29 @@ impl Server {
     pub(crate) fn cpu_seconds(&self) -> f64 {
         let stat = self.proc_file("stat");
         let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
-        let ticks: f64 = fields.skip(11).take(2).map(|field| field.parse::<f64>().unwrap()).sum();
+        let ticks: f64 = fields
+            .skip(11)
+            .take(2)
+            .map(|field| field.parse::<f64>().unwrap())
+            .sum();
         ticks / rustix::param::clock_ticks_per_second() as f64
     }
 
     pub(crate) fn resident_mb(&self) -> f64 {
-        let pages: f64 = self.proc_file("statm").split(' ').nth(1).unwrap().parse().unwrap();
+        let pages: f64 = self
+            .proc_file("statm")
+            .split(' ')
+            .nth(1)
+            .unwrap()
+            .parse()
+            .unwrap();
         pages * rustix::param::page_size() as f64 / 1e6
     }
 
     pub(crate) fn descriptors(&self) -> usize {
-        fs::read_dir(format!("/proc/{}/fd", self.process.id())).unwrap().count()
+        fs::read_dir(format!("/proc/{}/fd", self.process.id()))
+            .unwrap()
+            .count()
     }
 
     /// Sends `signal`, and returns the exit status. A process that outlasts a minute is killed.
@@ -168,7 +201,10 @@ impl Server {
         while self.process.try_wait().unwrap().is_none() && Instant::now() < deadline {
             sleep(Duration::from_millis(20));
         }
-        self.process.kill().and_then(|()| self.process.wait()).unwrap()
+        self.process
+            .kill()
+            .and_then(|()| self.process.wait())
+            .unwrap()
     }
 
     fn proc_file(&self, name: &str) -> String {
@@ -178,6 +214,9 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+        self.process
+            .kill()
+            .and_then(|()| self.process.wait())
+            .unwrap();
     }
 }

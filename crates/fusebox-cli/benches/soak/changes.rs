@@ -22,12 +22,18 @@ pub(crate) enum Change {
 /// One minute's changes, each with the pause that follows it. Every minute has the same kinds in a
 /// new order, so a short run meets them all, and two minutes' peaks can be compared.
 pub(crate) fn one_minute(random: &mut Rng, restarts_sidecar: bool) -> Vec<(Change, Duration)> {
-    let mut changes = vec![Change::RestartNats, Change::RestartNats, Change::RestartRabbitMq];
+    let mut changes = vec![
+        Change::RestartNats,
+        Change::RestartNats,
+        Change::RestartRabbitMq,
+    ];
     changes.extend(Fault::ALL.repeat(2).into_iter().map(Change::Service));
     changes.extend(repeat_n(Change::Service(Fault::None), 16));
     for _ in 0..4 {
         changes.push(Change::BadPercent(random.u8(BAD_PERCENT)));
-        changes.push(Change::Reload { concurrency: random.u8(4..32) });
+        changes.push(Change::Reload {
+            concurrency: random.u8(4..32),
+        });
     }
     changes.extend([*BAD_PERCENT.start(), *BAD_PERCENT.end()].map(Change::BadPercent));
     if restarts_sidecar {
@@ -37,5 +43,9 @@ pub(crate) fn one_minute(random: &mut Rng, restarts_sidecar: bool) -> Vec<(Chang
 
     let weights: Vec<u32> = changes.iter().map(|_| random.u32(2..30)).collect();
     let unit = Duration::from_secs(60) / weights.iter().sum::<u32>();
-    changes.into_iter().zip(weights).map(|(change, weight)| (change, unit * weight)).collect()
+    changes
+        .into_iter()
+        .zip(weights)
+        .map(|(change, weight)| (change, unit * weight))
+        .collect()
 }

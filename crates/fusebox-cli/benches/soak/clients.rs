@@ -22,8 +22,13 @@ pub(crate) type Answers = Arc<Mutex<BTreeMap<String, u64>>>;
 
 pub(crate) fn start(proxy: SocketAddr, seed: u64, answers: &Answers) -> JoinSet<()> {
     let visit = |number| {
-        let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        let (mut random, answers) = (Rng::with_seed(seed * CLIENTS + number), answers.clone());
+        let client = Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .build()
+            .unwrap();
+        let mut random = Rng::with_seed(seed * CLIENTS + number);
+        let answers = answers.clone();
         async move {
             loop {
                 let answer = call(&client, proxy, &mut random).await;
@@ -46,11 +51,26 @@ async fn call(client: &Client, proxy: SocketAddr, random: &mut Rng) -> reqwest::
         0 => client.put(url).body(content(size)),
         _ => client.get(url),
     };
-    let tenant = if route == "/keyed" { random.u32(..100_000) } else { 0 };
-    let patience =
-        Duration::from_millis(if random.u8(..10) == 0 { random.u64(..5) } else { 5_000 });
-    let response = request.header("x-tenant", tenant).timeout(patience).send().await?;
+    let tenant = if route == "/keyed" {
+        random.u32(..100_000)
+    } else {
+        0
+    };
+    let patience = Duration::from_millis(if random.u8(..10) == 0 {
+        random.u64(..5)
+    } else {
+        5_000
+    });
+    let response = request
+        .header("x-tenant", tenant)
+        .timeout(patience)
+        .send()
+        .await?;
     let status = response.status();
     let is_right = response.bytes().await? == content(size);
-    Ok(if is_right || !status.is_success() { status.as_str().into() } else { WRONG.into() })
+    Ok(if is_right || !status.is_success() {
+        status.as_str().into()
+    } else {
+        WRONG.into()
+    })
 }

@@ -38,7 +38,10 @@ impl Fates {
         queued_ids: &HashSet<String>,
     ) -> Self {
         let error_types = error_types(letters);
-        let mut fates = Self { confirmed: confirmed.len(), ..Self::default() };
+        let mut fates = Self {
+            confirmed: confirmed.len(),
+            ..Self::default()
+        };
         for message in confirmed {
             let times_handled = handled.get(&message.order).copied().unwrap_or(0);
             let is_good = message.order.kind == Kind::Good;
@@ -46,7 +49,11 @@ impl Fates {
             fates.duplicates += times_handled.saturating_sub(1);
             match error_types.get(&message.order) {
                 Some(&error_type) if is_good => {
-                    fates.good_dead_lettered.entry(error_type.into()).or_default().push(message);
+                    fates
+                        .good_dead_lettered
+                        .entry(error_type.into())
+                        .or_default()
+                        .push(message);
                 }
                 Some(_) => fates.bad_dead_lettered += 1,
                 None if times_handled > 0 => fates.handled += 1,
@@ -60,11 +67,23 @@ impl Fates {
     }
 
     pub(crate) fn row(&self, broker: &str) -> String {
-        let Self { confirmed, handled, duplicates, bad_dead_lettered, bad_held, .. } = self;
+        let Self {
+            confirmed,
+            handled,
+            duplicates,
+            bad_dead_lettered,
+            bad_held,
+            ..
+        } = self;
         let by_type = self.good_dead_lettered.iter();
-        let by_type: Vec<_> =
-            by_type.map(|(error_type, orders)| format!("{} {error_type}", orders.len())).collect();
-        let good_dead_lettered = if by_type.is_empty() { "0".into() } else { by_type.join(", ") };
+        let by_type: Vec<_> = by_type
+            .map(|(error_type, orders)| format!("{} {error_type}", orders.len()))
+            .collect();
+        let good_dead_lettered = if by_type.is_empty() {
+            "0".into()
+        } else {
+            by_type.join(", ")
+        };
         format!(
             "| {broker} | {confirmed} | {handled} | {duplicates} | {bad_dead_lettered} \
              | {bad_held} | {good_dead_lettered} | {} | {} | {} |",

@@ -52,7 +52,11 @@ async fn main() -> ExitCode {
     for failure in &failures {
         eprintln!("FAILED: {failure}");
     }
-    if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if failures.is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 /// Returns the reasons to fail the run.
@@ -62,8 +66,11 @@ async fn soak(minutes: usize, seed: u64) -> Vec<String> {
     let descriptors_before = rig.sidecar.server.descriptors();
     let answers = Answers::default();
     let mut clients = clients::start(rig.sidecar.server.address, seed, &answers);
-    let mut publishing: JoinSet<()> =
-        rig.producers.iter().map(|producer| producer.clone().run(random.fork())).collect();
+    let mut publishing: JoinSet<()> = rig
+        .producers
+        .iter()
+        .map(|producer| producer.clone().run(random.fork()))
+        .collect();
 
     println!("| minute | sidecar | peak MB | peak descriptors | requests | messages |");
     println!("|---|---|---|---|---|---|");
@@ -71,11 +78,20 @@ async fn soak(minutes: usize, seed: u64) -> Vec<String> {
     let mut steady_peaks = Vec::new();
     for minute in 1..=minutes {
         let restarts_sidecar = minute <= minutes / 3;
-        let peaks = rig.undergo(changes::one_minute(&mut random, restarts_sidecar)).await;
-        let phase = if restarts_sidecar { "restarting" } else { "steady" };
+        let peaks = rig
+            .undergo(changes::one_minute(&mut random, restarts_sidecar))
+            .await;
+        let phase = if restarts_sidecar {
+            "restarting"
+        } else {
+            "steady"
+        };
         let requests: u64 = answers.lock().values().sum();
-        let messages: usize =
-            rig.producers.iter().map(|producer| producer.confirmed.lock().len()).sum();
+        let messages: usize = rig
+            .producers
+            .iter()
+            .map(|producer| producer.confirmed.lock().len())
+            .sum();
         println!(
             "| {minute} | {phase} | {:.1} | {} | {requests} | {messages} |",
             peaks.memory_mb, peaks.descriptors
@@ -95,16 +111,29 @@ async fn soak(minutes: usize, seed: u64) -> Vec<String> {
     println!("\n{}", Fates::HEADER);
     for (broker, fates) in rig.finish().await {
         println!("{}", fates.row(broker));
-        failures.extend(fates.failures().iter().map(|failure| format!("{broker}: {failure}")));
+        failures.extend(
+            fates
+                .failures()
+                .iter()
+                .map(|failure| format!("{broker}: {failure}")),
+        );
     }
     println!("\nanswers: {:?}", answers.lock());
     println!("descriptors at rest: {descriptors_before} before, {descriptors_after} after");
     let checks = [
-        (answers.lock().contains_key(clients::WRONG), "clients got wrong answers"),
+        (
+            answers.lock().contains_key(clients::WRONG),
+            "clients got wrong answers",
+        ),
         (descriptors_after > descriptors_before, "descriptors leaked"),
         (has_grown(&steady_peaks), "memory grew"),
     ];
-    failures.extend(checks.iter().filter(|(failed, _)| *failed).map(|(_, why)| why.to_string()));
+    failures.extend(
+        checks
+            .iter()
+            .filter(|(failed, _)| *failed)
+            .map(|(_, why)| why.to_string()),
+    );
     failures.append(&mut rig.sidecar.bad_exits);
     failures
 }

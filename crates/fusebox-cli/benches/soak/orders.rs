@@ -33,7 +33,10 @@ pub(crate) struct Order {
 
 impl Order {
     /// The first order. Its dead letter makes a consumer open every connection that it keeps.
-    pub(crate) const WARM_UP: Self = Self { number: 0, kind: Kind::Refused };
+    pub(crate) const WARM_UP: Self = Self {
+        number: 0,
+        kind: Kind::Refused,
+    };
 
     pub(crate) fn body(self) -> String {
         format!("{} {:?}", self.number, self.kind)
@@ -47,7 +50,10 @@ impl Order {
             "Failing" => Kind::Failing,
             other => panic!("no order was published with the kind {other:?}"),
         };
-        Self { number: number.parse().unwrap(), kind }
+        Self {
+            number: number.parse().unwrap(),
+            kind,
+        }
     }
 }
 
@@ -69,7 +75,11 @@ pub(crate) struct Producer {
 impl Producer {
     pub(crate) fn new(broker: Broker) -> Arc<Self> {
         let bad_percent = AtomicU8::new(*BAD_PERCENT.start());
-        Arc::new(Self { broker, bad_percent, confirmed: Mutex::default() })
+        Arc::new(Self {
+            broker,
+            bad_percent,
+            confirmed: Mutex::default(),
+        })
     }
 
     /// An unconfirmed order is not sent again, so every duplicate is the consumer's or the broker's.
@@ -85,8 +95,16 @@ impl Producer {
         for number in 1..=u64::MAX {
             ticks.tick().await;
             let is_bad = random.u8(..100) < self.bad_percent.load(Relaxed);
-            let bad_kind = if random.bool() { Kind::Refused } else { Kind::Failing };
-            self.publish(Order { number, kind: if is_bad { bad_kind } else { Kind::Good } }).await;
+            let bad_kind = if random.bool() {
+                Kind::Refused
+            } else {
+                Kind::Failing
+            };
+            self.publish(Order {
+                number,
+                kind: if is_bad { bad_kind } else { Kind::Good },
+            })
+            .await;
         }
     }
 }

@@ -52,7 +52,12 @@ impl Rig {
             producer.publish(Order::WARM_UP).await;
         }
         sleep(Duration::from_secs(10)).await;
-        Self { sidecar, producers, service, broker_restarts: JoinSet::new() }
+        Self {
+            sidecar,
+            producers,
+            service,
+            broker_restarts: JoinSet::new(),
+        }
     }
 
     pub(crate) async fn undergo(&mut self, changes: Vec<(Change, Duration)>) -> Peaks {
@@ -79,7 +84,8 @@ impl Rig {
                 rabbitmq.bad_percent.store(percent, Relaxed);
             }
             Change::Reload { concurrency } => {
-                self.sidecar.reload(&config(self.service.address, &self.producers, concurrency));
+                self.sidecar
+                    .reload(&config(self.service.address, &self.producers, concurrency));
             }
             Change::RestartNats => self.restart_broker(nats),
             Change::RestartRabbitMq => self.restart_broker(rabbitmq),
@@ -89,7 +95,8 @@ impl Rig {
     }
 
     fn restart_broker(&mut self, producer: Arc<Producer>) {
-        self.broker_restarts.spawn(async move { producer.broker.restart().await });
+        self.broker_restarts
+            .spawn(async move { producer.broker.restart().await });
     }
 
     /// Ends the faults, and waits until nothing is held or queued. Good orders go on arriving, since
@@ -114,7 +121,11 @@ impl Rig {
     async fn is_drained(&self) -> bool {
         for producer in &self.producers {
             let held = self.sidecar.held_ids(producer.broker.name).await.unwrap();
-            let keeps_up = producer.broker.backlog().await.is_ok_and(|count| count < SMALL_BACKLOG);
+            let keeps_up = producer
+                .broker
+                .backlog()
+                .await
+                .is_ok_and(|count| count < SMALL_BACKLOG);
             if !held.is_empty() || !keeps_up {
                 return false;
             }
@@ -139,7 +150,10 @@ impl Rig {
             let queued = broker.queued_ids().await.unwrap();
             let handled = self.service.handled(broker.name);
             let confirmed = producer.confirmed.lock().clone();
-            fates.push((broker.name, Fates::new(confirmed, &handled, &letters, &held, &queued)));
+            fates.push((
+                broker.name,
+                Fates::new(confirmed, &handled, &letters, &held, &queued),
+            ));
         }
         fates
     }

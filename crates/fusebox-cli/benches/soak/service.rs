@@ -67,7 +67,11 @@ pub(crate) type Handled = HashMap<Order, u64>;
 impl Service {
     pub(crate) async fn start() -> Self {
         let address = crate::servers::free_address();
-        let mut service = Self { address, state: Arc::default(), listening: JoinSet::new() };
+        let mut service = Self {
+            address,
+            state: Arc::default(),
+            listening: JoinSet::new(),
+        };
         service.suffer(Fault::None).await;
         service
     }
@@ -83,7 +87,12 @@ impl Service {
     }
 
     pub(crate) fn handled(&self, consumer: &str) -> Handled {
-        self.state.lock().handled.get(consumer).cloned().unwrap_or_default()
+        self.state
+            .lock()
+            .handled
+            .get(consumer)
+            .cloned()
+            .unwrap_or_default()
     }
 }
 
@@ -110,7 +119,9 @@ async fn answer(
     let (head, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let with = |status: u16, body| {
-        let response = Response::builder().status(status).header("cache-control", "max-age=1");
+        let response = Response::builder()
+            .status(status)
+            .header("cache-control", "max-age=1");
         response.body(body).map_err(io::Error::other)
     };
     let fault = state.lock().fault;
@@ -132,7 +143,10 @@ async fn answer(
         _ => return with(200, content(size).into()),
     };
     let end = stream::once(sleep(pause)).map(|()| Err(io::Error::other("broken off")));
-    with(200, Body::from_stream(stream::iter([Ok(content(size).slice(size / 2..))]).chain(end)))
+    with(
+        200,
+        Body::from_stream(stream::iter([Ok(content(size).slice(size / 2..))]).chain(end)),
+    )
 }
 
 fn handle_order(consumer: &str, order: Order, state: &mut State) -> Response<Body> {
@@ -142,7 +156,12 @@ fn handle_order(consumer: &str, order: Order, state: &mut State) -> Response<Bod
         Kind::Failing => 500,
     };
     if order.kind == Kind::Good {
-        *state.handled.entry(consumer.into()).or_default().entry(order).or_default() += 1;
+        *state
+            .handled
+            .entry(consumer.into())
+            .or_default()
+            .entry(order)
+            .or_default() += 1;
     }
     let mut response = Response::builder().status(status);
     if order == Order::WARM_UP {

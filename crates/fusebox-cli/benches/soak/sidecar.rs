@@ -27,7 +27,11 @@ impl Sidecar {
     pub(crate) fn start(config: &str) -> Self {
         let bench = Bench::new();
         let server = block_in_place(|| bench.start_fusebox(CORES, config));
-        Self { server, bad_exits: Vec::new(), bench }
+        Self {
+            server,
+            bad_exits: Vec::new(),
+            bench,
+        }
     }
 
     pub(crate) fn reload(&self, config: &str) {
@@ -38,7 +42,8 @@ impl Sidecar {
         let status = block_in_place(|| self.server.end(signal));
         let was_killed = signal == Signal::KILL && status.signal() == Some(signal.as_raw());
         if !status.success() && !was_killed {
-            self.bad_exits.push(format!("after {signal:?}, the sidecar ended with {status}"));
+            self.bad_exits
+                .push(format!("after {signal:?}, the sidecar ended with {status}"));
         }
     }
 
@@ -52,7 +57,8 @@ impl Sidecar {
     pub(crate) fn log(&self, event: &str) {
         let path = self.bench.log_path(self.server.address);
         let mut log = fs::File::options().append(true).open(path).unwrap();
-        log.write_all(format!("{:.6} soak: {event}\n", jiff::Timestamp::now()).as_bytes()).unwrap();
+        log.write_all(format!("{:.6} soak: {event}\n", jiff::Timestamp::now()).as_bytes())
+            .unwrap();
     }
 
     pub(crate) async fn held_ids(&self, consumer: &str) -> reqwest::Result<Vec<String>> {
@@ -62,8 +68,17 @@ impl Sidecar {
         }
         // The client is not kept, since its connection would count among the descriptors.
         let client = Client::builder().no_proxy().tls_certs_only([]).build()?;
-        let url = format!("http://{}/fusebox/consumers/{consumer}/held", self.server.admin);
-        let held: Vec<Held> = client.get(url).send().await?.error_for_status()?.json().await?;
+        let url = format!(
+            "http://{}/fusebox/consumers/{consumer}/held",
+            self.server.admin
+        );
+        let held: Vec<Held> = client
+            .get(url)
+            .send()
+            .await?
+            .error_for_status()?
+            .json()
+            .await?;
         Ok(held.into_iter().map(|message| message.id).collect())
     }
 }

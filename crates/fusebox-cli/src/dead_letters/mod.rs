@@ -41,7 +41,9 @@ pub(crate) struct Entry {
 
 impl std::fmt::Debug for Directory {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.consumers.lock().keys()).finish()
+        f.debug_list()
+            .entries(self.consumers.lock().keys())
+            .finish()
     }
 }
 
@@ -83,7 +85,11 @@ async fn held(
     State(directory): State<Directory>,
     Path(name): Path<String>,
 ) -> Result<Json<Vec<Summary>>, Problem> {
-    let time = |time: SystemTime| jiff::Timestamp::try_from(time).ok().map(|it| format!("{it:.3}"));
+    let time = |time: SystemTime| {
+        jiff::Timestamp::try_from(time)
+            .ok()
+            .map(|it| format!("{it:.3}"))
+    };
     let summary = |held: HeldMessage| Summary {
         id: held.id,
         consumer: Some(name.clone()),
@@ -93,7 +99,15 @@ async fn held(
         last_failed: time(held.history.last_failed),
         bytes: held.bytes,
     };
-    Ok(Json(directory.get(&name)?.monitor.held().into_iter().map(summary).collect()))
+    Ok(Json(
+        directory
+            .get(&name)?
+            .monitor
+            .held()
+            .into_iter()
+            .map(summary)
+            .collect(),
+    ))
 }
 
 /// Even a listing is a POST, since reading changes some brokers' queues. The response has one JSON
@@ -104,8 +118,9 @@ async fn dead_letters(
     Json(request): Json<Request>,
 ) -> Result<Response, Problem> {
     let passes = directory.get(&name)?.passes;
-    let selection =
-        request.selection().map_err(|why| Problem(StatusCode::BAD_REQUEST, why.into()))?;
+    let selection = request
+        .selection()
+        .map_err(|why| Problem(StatusCode::BAD_REQUEST, why.into()))?;
     let turn = tokio::time::timeout(pass::TURN_WAIT, directory.turn.lock_owned()).await;
     let turn = turn.map_err(|_| {
         let detail = "another command is going through dead letters; try again when it has ended";
@@ -118,7 +133,13 @@ async fn dead_letters(
         drop(turn);
     });
     let lines = futures_util::stream::poll_fn(move |cx| {
-        lines.poll_recv(cx).map(|line| line.map(|line| Ok::<_, Infallible>(line.to_json() + "\n")))
+        lines
+            .poll_recv(cx)
+            .map(|line| line.map(|line| Ok::<_, Infallible>(line.to_json() + "\n")))
     });
-    Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
+    Ok((
+        [(CONTENT_TYPE, "application/x-ndjson")],
+        Body::from_stream(lines),
+    )
+        .into_response())
 }

@@ -58,15 +58,29 @@ impl Passes {
         endpoint: Endpoint,
         time_limit: Duration,
     ) -> Self {
-        let target = Arc::new(Target { consumer: consumer.into(), queue, endpoint, time_limit });
+        let target = Arc::new(Target {
+            consumer: consumer.into(),
+            queue,
+            endpoint,
+            time_limit,
+        });
         Self(Arc::new(move |action, selection, lines| {
             let target = target.clone();
             Box::pin(async move {
                 let last = match target.run(action, selection, &lines).await {
-                    Ok(Skipped { of_others, unnamed, missing, .. }) => {
-                        Line::End { of_others, unnamed, missing }
-                    }
-                    Err(error) => Line::Error { error: error.to_string() },
+                    Ok(Skipped {
+                        of_others,
+                        unnamed,
+                        missing,
+                        ..
+                    }) => Line::End {
+                        of_others,
+                        unnamed,
+                        missing,
+                    },
+                    Err(error) => Line::Error {
+                        error: error.to_string(),
+                    },
                 };
                 _ = send(&lines, last).await;
             })
@@ -79,18 +93,26 @@ impl Passes {
 }
 
 async fn send(lines: &Sender<Line>, line: Line) -> Result<(), Error> {
-    lines.send_timeout(line, CLIENT_TIMEOUT).await.map_err(|_| Error::ClientLeft)
+    lines
+        .send_timeout(line, CLIENT_TIMEOUT)
+        .await
+        .map_err(|_| Error::ClientLeft)
 }
 
 /// Whether a failure says that the endpoint is down or overloaded. A status that the letter was
 /// dead-lettered for does not, or a few such letters would block all those behind them.
 fn is_unavailable(failure: &Failure, letter: &Letter) -> bool {
-    let Some(error_type) = failure.error_type() else { return false };
+    let Some(error_type) = failure.error_type() else {
+        return false;
+    };
     let reason = String::from_utf8_lossy(letter.message.header(REASON).unwrap_or_default());
     let is_new = reason.split(' ').next() != Some(&error_type.to_string());
     failure.retry_after().is_some()
         || [ErrorType::HTTP_CONNECTIVITY, ErrorType::TIMEOUT].contains(&error_type)
-        || is_new && UNAVAILABLE_STATUSES.map(ErrorType::http).contains(&error_type)
+        || is_new
+            && UNAVAILABLE_STATUSES
+                .map(ErrorType::http)
+                .contains(&error_type)
 }
 
 impl<Q: DeadLetterQueue> Target<Q> {
@@ -112,7 +134,13 @@ impl<Q: DeadLetterQueue> Target<Q> {
         pass: &mut Pass<impl Reader>,
         lines: &Sender<Line>,
     ) -> Result<(), Error> {
-        send(lines, Line::Start { total: pass.total() }).await?;
+        send(
+            lines,
+            Line::Start {
+                total: pass.total(),
+            },
+        )
+        .await?;
         let mut unavailable = 0;
         while let Some(letter) = pass.next().await? {
             let line = match action {
@@ -123,12 +151,21 @@ impl<Q: DeadLetterQueue> Target<Q> {
                     Ok(()) => {
                         unavailable = 0;
                         let removed = self.remove(pass, &letter.id, "replayed").await;
-                        removed.map_err(|error| Error::NotRemoved { id: letter.id, error })?
+                        removed.map_err(|error| Error::NotRemoved {
+                            id: letter.id,
+                            error,
+                        })?
                     }
                     Err(failure) => {
-                        unavailable =
-                            if is_unavailable(&failure, &letter) { unavailable + 1 } else { 0 };
-                        Line::Failed { id: letter.id, error: failure.to_string() }
+                        unavailable = if is_unavailable(&failure, &letter) {
+                            unavailable + 1
+                        } else {
+                            0
+                        };
+                        Line::Failed {
+                            id: letter.id,
+                            error: failure.to_string(),
+                        }
                     }
                 },
             };
@@ -142,9 +179,14 @@ impl<Q: DeadLetterQueue> Target<Q> {
 
     async fn deliver(&self, letter: &Letter) -> Result<(), Failure> {
         let limit = self.time_limit;
-        timeout(limit, self.endpoint.handle(letter.for_replay())).await.unwrap_or_else(|_| {
-            Err(Failure::new(ErrorType::TIMEOUT, format_args!("no response within {limit:?}")))
-        })
+        timeout(limit, self.endpoint.handle(letter.for_replay()))
+            .await
+            .unwrap_or_else(|_| {
+                Err(Failure::new(
+                    ErrorType::TIMEOUT,
+                    format_args!("no response within {limit:?}"),
+                ))
+            })
     }
 
     async fn remove(

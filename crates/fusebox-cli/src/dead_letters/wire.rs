@@ -44,15 +44,32 @@ impl Request {
 
 /// One step of a pass. The last is `End` or `Error`.
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "event",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub(crate) enum Line {
-    Start { total: Option<u64> },
+    Start {
+        total: Option<u64>,
+    },
     Listed(Summary),
     Shown(Whole),
-    Removed { id: String },
-    Failed { id: String, error: String },
-    End { of_others: u64, unnamed: u64, missing: BTreeSet<String> },
-    Error { error: String },
+    Removed {
+        id: String,
+    },
+    Failed {
+        id: String,
+        error: String,
+    },
+    End {
+        of_others: u64,
+        unnamed: u64,
+        missing: BTreeSet<String>,
+    },
+    Error {
+        error: String,
+    },
 }
 
 impl Line {
@@ -86,7 +103,11 @@ pub(crate) struct Whole {
 
 impl From<Letter> for Summary {
     fn from(Letter { id, message }: Letter) -> Self {
-        let header = |name| message.header(name).map(|value| String::from_utf8_lossy(value).into());
+        let header = |name| {
+            message
+                .header(name)
+                .map(|value| String::from_utf8_lossy(value).into())
+        };
         Self {
             id,
             consumer: header(CONSUMER),
@@ -104,7 +125,14 @@ impl From<Letter> for Whole {
         let headers = message.headers.into_iter();
         let headers = headers.map(|(name, value)| (name, String::from_utf8_lossy(&value).into()));
         let body = str::from_utf8(&message.body).ok().map(String::from);
-        let body_base64 = body.is_none().then(|| BASE64_STANDARD.encode(&message.body));
-        Self { id, headers: headers.collect(), body, body_base64 }
+        let body_base64 = body
+            .is_none()
+            .then(|| BASE64_STANDARD.encode(&message.body));
+        Self {
+            id,
+            headers: headers.collect(),
+            body,
+            body_base64,
+        }
     }
 }

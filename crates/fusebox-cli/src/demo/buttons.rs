@@ -19,8 +19,9 @@ pub(super) fn add_to(admin: Admin, buttons: &Buttons) -> Admin {
         ("slow", "Slow it down", Condition::Slow),
         ("heal", "Heal it", Condition::Healthy),
     ];
-    all.into_iter().fold(admin, |admin, (id, label, condition)| {
-        let buttons = buttons.clone();
-        admin.action(id, label, move || _ = buttons.send_replace(Some(condition)))
-    })
+    all.into_iter()
+        .fold(admin, |admin, (id, label, condition)| {
+            let buttons = buttons.clone();
+            admin.action(id, label, move || _ = buttons.send_replace(Some(condition)))
+        })
 }

@@ -25,5 +25,7 @@ pub(crate) async fn run(story: Story, once: bool) -> Result<(), Error> {
 
 /// The one outage of `--once`, which must end.
 async fn in_time(outage: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
-    timeout(ONCE_LIMIT, outage).await.unwrap_or(Err(Error::DemoIncomplete))
+    timeout(ONCE_LIMIT, outage)
+        .await
+        .unwrap_or(Err(Error::DemoIncomplete))
 }

@@ -20,12 +20,16 @@ pub(super) struct Narrator {
 
 impl Narrator {
     pub(super) fn new() -> Self {
-        Self { started: Instant::now() }
+        Self {
+            started: Instant::now(),
+        }
     }
 
     pub(super) fn say(&self, who: &str, style: Style, what: impl Display) {
         let seconds = self.started.elapsed().as_secs_f32();
-        print(format_args!("{seconds:>5.1}s  {who:<8} {style}{what}{style:#}"));
+        print(format_args!(
+            "{seconds:>5.1}s  {who:<8} {style}{what}{style:#}"
+        ));
     }
 
     /// Tells a breaker's transitions for one beat of a story, and gives the states that it entered.

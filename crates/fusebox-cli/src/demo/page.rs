@@ -43,7 +43,8 @@ fn app(buttons: Buttons) -> Router {
 }
 
 pub(super) async fn run(once: bool) -> Result<(), Error> {
-    let (stop, buttons) = (signals::stop()?, Buttons::default());
+    let stop = signals::stop()?;
+    let buttons = Buttons::default();
     let mut service = Service::on_a_free_port(app(buttons.clone())).await?;
     let (sidecar, mut ports) = start_sidecar(&service, once)?;
     ports.admin_api = buttons::add_to(ports.admin_api, &buttons);
@@ -75,7 +76,10 @@ pub(super) async fn run(once: bool) -> Result<(), Error> {
             Err(error) = story.outages(&mut service) => return Err(error),
             _ = presses.changed() => presses.mark_changed(),
         }
-        story.obey(&mut service, presses).await.map(|never| match never {})
+        story
+            .obey(&mut service, presses)
+            .await
+            .map(|never| match never {})
     };
     tokio::select! {
         told = told => told,
@@ -86,7 +90,9 @@ pub(super) async fn run(once: bool) -> Result<(), Error> {
 /// On the usual ports if they are free and wanted, and otherwise on any.
 fn start_sidecar(service: &Service, any_ports: bool) -> Result<(Sidecar, Ports), Error> {
     let upstream = format!("http://{}{PATH}", service.address);
-    let usual = Loader::new().text("home-page.yml", CONFIG).environment::<&str, &str>([]);
+    let usual = Loader::new()
+        .text("home-page.yml", CONFIG)
+        .environment::<&str, &str>([]);
     let usual = usual
         .set("demo", "fusebox.routes.recommendation.upstream", upstream)
         .set(
@@ -94,12 +100,20 @@ fn start_sidecar(service: &Service, any_ports: bool) -> Result<(Sidecar, Ports),
             "resilience4j.circuitbreaker.configs.default.slowCallDurationThreshold",
             SLOW_ABOVE,
         )
-        .set("demo", "resilience4j.circuitbreaker.configs.default.slowCallRateThreshold", "50");
+        .set(
+            "demo",
+            "resilience4j.circuitbreaker.configs.default.slowCallRateThreshold",
+            "50",
+        );
     if !any_ports && let Ok(sidecar) = Sidecar::start(&usual.load()?, Registry::new()) {
         return Ok(sidecar);
     }
     let any = usual.set("demo", "fusebox.listen", "127.0.0.1:0");
-    Sidecar::start(&any.set("demo", "fusebox.admin.listen", "127.0.0.1:0").load()?, Registry::new())
+    Sidecar::start(
+        &any.set("demo", "fusebox.admin.listen", "127.0.0.1:0")
+            .load()?,
+        Registry::new(),
+    )
 }
 
 struct Story {
@@ -189,22 +203,31 @@ impl Story {
         let before = self.breaker.metrics();
         let page = self.visitor.visit().await.map_err(io::Error::other)?;
         if !page.status.is_success() {
-            return Err(io::Error::other(format!("the home page answered {}", page.status)));
+            return Err(io::Error::other(format!(
+                "the home page answered {}",
+                page.status
+            )));
         }
         let was_refused = self.breaker.metrics().totals.refusals > before.totals.refusals;
-        let probe = if before.status.state == State::HalfOpen { ", as a probe" } else { "" };
+        let probe = if before.status.state == State::HalfOpen {
+            ", as a probe"
+        } else {
+            ""
+        };
         let (style, titles, why) = match (page.is_fallback, was_refused) {
             (false, _) => (Style::new(), "personal", "the service answered"),
             (true, false) => (SO_SO, "popular ", "the call failed"),
             (true, true) => (SO_SO, "popular ", "no call was made"),
         };
-        let (status, title) = (page.status.as_u16(), page.first_title);
+        let status = page.status.as_u16();
+        let title = page.first_title;
         self.narrator.say(
             "visitor",
             style,
             format_args!("{status} {titles} {title:<17} {why}{probe}"),
         );
-        self.states.extend(self.narrator.follow(&mut self.events).await);
+        self.states
+            .extend(self.narrator.follow(&mut self.events).await);
         Ok(())
     }
 }

@@ -26,7 +26,11 @@ const BAD_ORDER: &str = "an order with no address";
 
 fn app() -> Router {
     let take = async |order: String| {
-        if order == BAD_ORDER { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::NO_CONTENT }
+        if order == BAD_ORDER {
+            StatusCode::UNPROCESSABLE_ENTITY
+        } else {
+            StatusCode::NO_CONTENT
+        }
     };
     Router::new().route("/orders", post(take))
 }
@@ -43,10 +47,21 @@ pub(super) async fn run(once: bool) -> Result<(), Error> {
         .open_wait(Duration::from_secs(2));
     let breaker = breaker.build().map_err(io::Error::other)?;
     let queue = Queue::new(Duration::from_secs(2), 3, Clock::system());
-    let settings = Settings { concurrency: NonZeroUsize::MIN, ..Settings::default() };
+    let settings = Settings {
+        concurrency: NonZeroUsize::MIN,
+        ..Settings::default()
+    };
     let subscriber = Subscriber::new(queue.clone(), breaker.clone()).settings(settings);
-    let authority = service.address.to_string().parse().map_err(io::Error::other)?;
-    let endpoint = Endpoint::new(authority, PathAndQuery::from_static("/orders"), HeaderMap::new());
+    let authority = service
+        .address
+        .to_string()
+        .parse()
+        .map_err(io::Error::other)?;
+    let endpoint = Endpoint::new(
+        authority,
+        PathAndQuery::from_static("/orders"),
+        HeaderMap::new(),
+    );
     let mut story = Story {
         narrator: Narrator::new(),
         queue,
@@ -103,7 +118,10 @@ impl Story {
         }
 
         let metrics = self.monitor.metrics();
-        if [self.queue.deliveries(), metrics.handled + metrics.dead_lettered] != [self.published; 2]
+        if [
+            self.queue.deliveries(),
+            metrics.handled + metrics.dead_lettered,
+        ] != [self.published; 2]
         {
             return Err(Error::DemoIncomplete);
         }
@@ -120,7 +138,8 @@ impl Story {
         self.published += 1;
         let states = self.narrator.follow(&mut self.events).await;
         let metrics = self.monitor.metrics();
-        let (handled, held) = (metrics.handled, metrics.held);
+        let handled = metrics.handled;
+        let held = metrics.held;
         let waiting = self.queue.backlog().saturating_sub(held);
         let line = format_args!("{handled:>3} handled {held:>2} held {waiting:>2} not fetched");
         self.narrator.say("queue", Style::new(), line);

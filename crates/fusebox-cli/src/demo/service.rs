@@ -22,7 +22,13 @@ impl Service {
     pub(super) async fn on_a_free_port(app: Router) -> io::Result<Self> {
         let socket = bind((Ipv4Addr::LOCALHOST, 0).into())?;
         let address = socket.local_addr()?;
-        let mut service = Self { address, app, running: None, server: None, socket: Some(socket) };
+        let mut service = Self {
+            address,
+            app,
+            running: None,
+            server: None,
+            socket: Some(socket),
+        };
         service.start().await.map(|()| service)
     }
 
@@ -31,11 +37,14 @@ impl Service {
             // A stop that was cancelled has yet to finish.
             self.stop().await?;
         }
-        let Some(socket) = self.socket.take() else { return Ok(()) };
+        let Some(socket) = self.socket.take() else {
+            return Ok(());
+        };
         let (running, stopped) = oneshot::channel();
         let server = axum::serve(socket.listen(1024)?, self.app.clone())
             .with_graceful_shutdown(async { stopped.await.unwrap_or_default() });
-        (self.running, self.server) = (Some(running), Some(tokio::spawn(server.into_future())));
+        self.running = Some(running);
+        self.server = Some(tokio::spawn(server.into_future()));
         Ok(())
     }
 
@@ -43,7 +52,8 @@ impl Service {
         self.running = None;
         if let Some(server) = &mut self.server {
             server.await??;
-            (self.server, self.socket) = (None, Some(bind(self.address)?));
+            self.server = None;
+            self.socket = Some(bind(self.address)?);
         }
         Ok(())
     }

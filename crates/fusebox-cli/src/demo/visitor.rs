@@ -25,11 +25,16 @@ pub(super) struct Page {
 impl Visitor {
     pub(super) fn new(proxy: SocketAddr) -> Result<Self, http::uri::InvalidUri> {
         let host = proxy.to_string();
-        Ok(Self { client: Client::new(host.parse::<Authority>()?), host })
+        Ok(Self {
+            client: Client::new(host.parse::<Authority>()?),
+            host,
+        })
     }
 
     pub(super) async fn visit(&self) -> Result<Page, Box<dyn Error + Send + Sync>> {
-        let request = Request::get("/api/home").header(HOST, &self.host).body(Full::default())?;
+        let request = Request::get("/api/home")
+            .header(HOST, &self.host)
+            .body(Full::default())?;
         let (head, body) = self.client.send(request).await?.into_parts();
         let titles: Value = serde_json::from_slice(&body.collect().await?.to_bytes())?;
         Ok(Page {

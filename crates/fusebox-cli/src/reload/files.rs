@@ -29,9 +29,12 @@ impl Stamp {
     pub(super) fn of(path: &Path) -> Self {
         let stamp = || {
             let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-            let (mut file, mut last) = (File::open(path).ok()?, [0]);
-            let has_last =
-                file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last)).is_ok();
+            let mut file = File::open(path).ok()?;
+            let mut last = [0];
+            let has_last = file
+                .seek(SeekFrom::End(-1))
+                .and_then(|_| file.read_exact(&mut last))
+                .is_ok();
             Some(Self {
                 real_path: fs::canonicalize(path).ok()?,
                 length: metadata.len(),
@@ -60,11 +63,16 @@ impl Writers {
     pub(super) fn of(stamps: &[Stamp]) -> Self {
         let paths = stamps.iter().map(|stamp| &stamp.real_path);
         let last_write = Arc::new(Mutex::new(
-            paths.clone().map(|path| (path.clone(), None)).collect::<HashMap<_, _>>(),
+            paths
+                .clone()
+                .map(|path| (path.clone(), None))
+                .collect::<HashMap<_, _>>(),
         ));
         let noted = last_write.clone();
         let note = move |event: notify::Result<Event>| {
-            let Ok(Event { kind, paths, .. }) = event else { return };
+            let Ok(Event { kind, paths, .. }) = event else {
+                return;
+            };
             let written = match kind {
                 EventKind::Modify(ModifyKind::Data(_)) => Some(Instant::now()),
                 EventKind::Access(AccessKind::Close(AccessMode::Write))
@@ -78,19 +86,28 @@ impl Writers {
         // Without reads, each of which in the folder would cost the reader and this process a wake-up.
         let writes = Config::default()
             .with_event_kinds(EventKindMask::ALL_MODIFY | EventKindMask::ACCESS_CLOSE);
-        let mut watcher =
-            cfg!(target_os = "linux").then(|| RecommendedWatcher::new(note, writes).ok()).flatten();
+        let mut watcher = cfg!(target_os = "linux")
+            .then(|| RecommendedWatcher::new(note, writes).ok())
+            .flatten();
         for folder in paths.filter_map(|path| path.parent()) {
-            if let Some(Err(error)) =
-                watcher.as_mut().map(|it| it.watch(folder, RecursiveMode::NonRecursive))
+            if let Some(Err(error)) = watcher
+                .as_mut()
+                .map(|it| it.watch(folder, RecursiveMode::NonRecursive))
             {
                 tracing::debug!(%error, "cannot tell whether a file is still being written");
             }
         }
-        Self { last_write, _watcher: watcher }
+        Self {
+            last_write,
+            _watcher: watcher,
+        }
     }
 
     pub(super) fn are_busy(&self) -> bool {
-        self.last_write.lock().values().flatten().any(|at| at.elapsed() < WRITER_PATIENCE)
+        self.last_write
+            .lock()
+            .values()
+            .flatten()
+            .any(|at| at.elapsed() < WRITER_PATIENCE)
     }
 }

@@ -35,7 +35,8 @@ pub(crate) struct Reloader {
 
 impl Reloader {
     pub(crate) fn load(loader: Loader, sources: Vec<PathBuf>) -> Result<Self, Error> {
-        let (in_force, config) = (stamps(&sources), loader.load()?);
+        let in_force = stamps(&sources);
+        let config = loader.load()?;
         let mut reloader = Self {
             loader,
             watched: config.files.clone(),
@@ -66,7 +67,8 @@ impl Reloader {
     }
 
     async fn changed(&self) {
-        let (mut last, mut steady) = (self.tried.clone(), 0);
+        let mut last = self.tried.clone();
+        let mut steady = 0;
         while last == self.tried || steady < STEADY_LOOKS || self.writers.are_busy() {
             sleep(LOOK_EVERY).await;
             let now = stamps(&self.watched);
@@ -77,13 +79,22 @@ impl Reloader {
 
     /// Whether the files are now in force.
     async fn reload(&mut self, sidecar: &Sidecar, is_forced: bool) -> bool {
-        let (read, loader) = (stamps(&self.sources), self.loader.clone());
-        let cut_off =
-            read.iter().zip(&self.in_force).position(|(now, before)| now.looks_cut_off(before));
-        let Ok(report) = spawn_blocking(move || loader.check()).await else { return false };
+        let read = stamps(&self.sources);
+        let loader = self.loader.clone();
+        let cut_off = read
+            .iter()
+            .zip(&self.in_force)
+            .position(|(now, before)| now.looks_cut_off(before));
+        let Ok(report) = spawn_blocking(move || loader.check()).await else {
+            return false;
+        };
         self.watched = report.files().into();
         self.note_tried(read.clone());
-        report.diagnostics().iter().filter(|it| it.level > Level::Note).for_each(log_diagnostic);
+        report
+            .diagnostics()
+            .iter()
+            .filter(|it| it.level > Level::Note)
+            .for_each(log_diagnostic);
 
         let applied = match (report.into_config(), cut_off.filter(|_| !is_forced)) {
             (Err(_), _) => Err("it has errors".into()),
@@ -91,9 +102,10 @@ impl Reloader {
                 "{} looks half-written, since it is now empty or stops in the middle of a line; end it with a newline, or send SIGHUP",
                 self.sources[file].display()
             )),
-            (Ok(config), None) => {
-                sidecar.replace(&self.config, &config).map(|()| config).map_err(|it| it.to_string())
-            }
+            (Ok(config), None) => sidecar
+                .replace(&self.config, &config)
+                .map(|()| config)
+                .map_err(|it| it.to_string()),
         };
         match applied {
             Ok(config) => (self.config, self.in_force) = (config, read),

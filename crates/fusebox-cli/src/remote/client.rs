@@ -28,7 +28,10 @@ impl Client {
             // So that it works where the system has no certificates.
             builder = builder.tls_certs_only([]);
         }
-        Ok(Self { http: builder.build().map_err(io::Error::other)?, base: remote.admin.clone() })
+        Ok(Self {
+            http: builder.build().map_err(io::Error::other)?,
+            base: remote.admin.clone(),
+        })
     }
 
     pub(super) async fn send<T: DeserializeOwned>(
@@ -37,21 +40,33 @@ impl Client {
         path: &[&str],
         body: Option<Value>,
     ) -> Result<T, Error> {
-        let response = self.accepted(self.request(method, path, body).timeout(LIMIT)).await?;
-        let answer = response.bytes().await.map_err(|error| self.explain(error))?;
+        let response = self
+            .accepted(self.request(method, path, body).timeout(LIMIT))
+            .await?;
+        let answer = response
+            .bytes()
+            .await
+            .map_err(|error| self.explain(error))?;
         self.parse(&answer)
     }
 
     /// POSTs a request whose response is lines of JSON, and may take any time.
     pub(super) async fn stream(&self, path: &[&str], body: Value) -> Result<Lines<'_>, Error> {
-        let response = self.accepted(self.request(Method::POST, path, Some(body))).await?;
-        Ok(Lines { client: self, response, buffer: Vec::new() })
+        let response = self
+            .accepted(self.request(Method::POST, path, Some(body)))
+            .await?;
+        Ok(Lines {
+            client: self,
+            response,
+            buffer: Vec::new(),
+        })
     }
 
     fn request(&self, method: Method, path: &[&str], body: Option<Value>) -> RequestBuilder {
         let mut url = self.base.clone();
-        let encoded =
-            path.iter().map(|segment| format!("/{}", utf8_percent_encode(segment, ENCODED)));
+        let encoded = path
+            .iter()
+            .map(|segment| format!("/{}", utf8_percent_encode(segment, ENCODED)));
         url.set_path(&format!(
             "{}{}",
             self.base.path().trim_end_matches('/'),
@@ -68,8 +83,10 @@ impl Client {
     }
 
     fn parse<T: DeserializeOwned>(&self, answer: &[u8]) -> Result<T, Error> {
-        serde_json::from_slice(answer)
-            .map_err(|_| Error::NotAdmin { address: self.address(), status: StatusCode::OK })
+        serde_json::from_slice(answer).map_err(|_| Error::NotAdmin {
+            address: self.address(),
+            status: StatusCode::OK,
+        })
     }
 
     /// The response if it is a 200, and otherwise what it says is wrong.
@@ -82,12 +99,18 @@ impl Client {
             _ => {}
         }
         let is_proxy = response.headers().contains_key("proxy-status");
-        let answer = response.bytes().await.map_err(|error| self.explain(error))?;
+        let answer = response
+            .bytes()
+            .await
+            .map_err(|error| self.explain(error))?;
         let problem: Value = serde_json::from_slice(&answer).unwrap_or_default();
         // The routes' port answers with problems too, which would only mislead.
         Err(match problem["detail"].as_str().filter(|_| !is_proxy) {
             Some(detail) => Error::Declined(printable(detail)),
-            None => Error::NotAdmin { address: self.address(), status },
+            None => Error::NotAdmin {
+                address: self.address(),
+                status,
+            },
         })
     }
 
@@ -96,7 +119,10 @@ impl Client {
             return Error::InvalidToken;
         }
         let cause = anyhow::Error::new(error).root_cause().to_string();
-        Error::Unreachable { address: self.address(), cause }
+        Error::Unreachable {
+            address: self.address(),
+            cause,
+        }
     }
 
     fn address(&self) -> String {
@@ -115,13 +141,17 @@ impl Lines<'_> {
     pub(super) async fn next<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
         let mut searched = 0;
         loop {
-            if let Some(end) = self.buffer[searched..].iter().position(|byte| *byte == b'\n') {
+            if let Some(end) = self.buffer[searched..]
+                .iter()
+                .position(|byte| *byte == b'\n')
+            {
                 let line: Vec<u8> = self.buffer.drain(..=searched + end).collect();
                 return self.client.parse(&line);
             }
             searched = self.buffer.len();
             let chunk = self.response.chunk().await.ok().flatten();
-            self.buffer.extend(chunk.ok_or_else(|| Error::CutOff(self.client.address()))?);
+            self.buffer
+                .extend(chunk.ok_or_else(|| Error::CutOff(self.client.address()))?);
         }
     }
 }

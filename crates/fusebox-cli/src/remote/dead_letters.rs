@@ -26,8 +26,11 @@ pub(crate) async fn run(args: &DeadLettersArgs) -> Result<(), Error> {
     if args.held {
         return list_held(&client, args).await;
     }
-    let request =
-        Request { action: args.action, ids: args.ids.iter().cloned().collect(), all: args.all };
+    let request = Request {
+        action: args.action,
+        ids: args.ids.iter().cloned().collect(),
+        all: args.all,
+    };
     request.selection().map_err(Error::Usage)?;
     let mut report = Report::new(args);
     let result = tokio::select! {
@@ -47,7 +50,12 @@ pub(crate) async fn run(args: &DeadLettersArgs) -> Result<(), Error> {
 
 /// Starts a pass, and reports its lines until the last.
 async fn follow(client: &Client, request: &Request, report: &mut Report<'_>) -> Result<(), Error> {
-    let path = ["fusebox", "consumers", &report.args.consumer, "dead-letters"];
+    let path = [
+        "fusebox",
+        "consumers",
+        &report.args.consumer,
+        "dead-letters",
+    ];
     let mut lines = client.stream(&path, json!(request)).await?;
     loop {
         if let Some(result) = report.take(lines.next().await?) {
@@ -58,7 +66,9 @@ async fn follow(client: &Client, request: &Request, report: &mut Report<'_>) -> 
 
 async fn list_held(client: &Client, args: &DeadLettersArgs) -> Result<(), Error> {
     if args.action != Action::List {
-        return Err(Error::Usage("`--held` goes only with `list`; held messages are left alone"));
+        return Err(Error::Usage(
+            "`--held` goes only with `list`; held messages are left alone",
+        ));
     }
     let path = ["fusebox", "consumers", &args.consumer, "held"];
     let held: Vec<Summary> = client.send(Method::GET, &path, None).await?;
@@ -87,7 +97,14 @@ struct Report<'a> {
 impl<'a> Report<'a> {
     fn new(args: &'a DeadLettersArgs) -> Self {
         let progress = ProgressBar::hidden();
-        Self { args, progress, rows: Vec::new(), done: 0, failed: 0, notes: Vec::new() }
+        Self {
+            args,
+            progress,
+            rows: Vec::new(),
+            done: 0,
+            failed: 0,
+            notes: Vec::new(),
+        }
     }
 
     fn is_removing(&self) -> bool {
@@ -102,7 +119,11 @@ impl<'a> Report<'a> {
                 return None;
             }
             Line::Error { error } => return Some(Err(Error::Declined(printable(&error)))),
-            Line::End { of_others, unnamed, missing } => {
+            Line::End {
+                of_others,
+                unnamed,
+                missing,
+            } => {
                 return Some(self.end(of_others, unnamed, &missing));
             }
             line => self.step(line),
@@ -122,7 +143,10 @@ impl<'a> Report<'a> {
             return;
         }
         let (progress, template) = match total {
-            Some(total) => (ProgressBar::new(total), "{wide_bar} {pos}/{len}, {eta} left"),
+            Some(total) => (
+                ProgressBar::new(total),
+                "{wide_bar} {pos}/{len}, {eta} left",
+            ),
             None => (ProgressBar::new_spinner(), "{spinner} {pos}"),
         };
         self.progress = match ProgressStyle::with_template(template) {
@@ -133,7 +157,11 @@ impl<'a> Report<'a> {
 
     /// Counts one letter, and returns what to print for it.
     fn step(&mut self, line: Line) -> Option<String> {
-        *(if matches!(line, Line::Failed { .. }) { &mut self.failed } else { &mut self.done }) += 1;
+        *(if matches!(line, Line::Failed { .. }) {
+            &mut self.failed
+        } else {
+            &mut self.done
+        }) += 1;
         match line {
             line if self.args.json => Some(json_line(&json!(line))),
             Line::Listed(summary) => {
@@ -156,17 +184,29 @@ impl<'a> Report<'a> {
         missing: &BTreeSet<String>,
     ) -> Result<(), Error> {
         if of_others > 0 && self.args.ids.is_empty() {
-            self.notes.push(format!("Left out {} of other consumers.", letters(of_others)));
+            self.notes.push(format!(
+                "Left out {} of other consumers.",
+                letters(of_others)
+            ));
         }
         if unnamed > 0 {
             let count = letters(unnamed);
-            self.notes.push(format!("Left out {count} with no consumer's name; give those by id."));
+            self.notes.push(format!(
+                "Left out {count} with no consumer's name; give those by id."
+            ));
         }
         if !missing.is_empty() {
             let ids = printable(&Vec::from_iter(missing.iter().map(String::as_str)).join(", "));
-            return Err(Error::NoSuchLetters { consumer: self.args.consumer.clone(), ids });
+            return Err(Error::NoSuchLetters {
+                consumer: self.args.consumer.clone(),
+                ids,
+            });
         }
-        if self.failed > 0 { Err(Error::NotReplayed(letters(self.failed))) } else { Ok(()) }
+        if self.failed > 0 {
+            Err(Error::NotReplayed(letters(self.failed)))
+        } else {
+            Ok(())
+        }
     }
 
     fn finish(self, is_success: bool) {
@@ -203,12 +243,36 @@ fn json_line(value: &Value) -> String {
 }
 
 fn summary_table(rows: Vec<Summary>) -> String {
-    let header = ["ID", "CONSUMER", "SUBJECT", "BYTES", "FIRST FAILED", "LAST FAILED", "REASON"];
+    let header = [
+        "ID",
+        "CONSUMER",
+        "SUBJECT",
+        "BYTES",
+        "FIRST FAILED",
+        "LAST FAILED",
+        "REASON",
+    ];
     let row = |summary: Summary| {
-        let Summary { id, consumer, subject, bytes, first_failed, last_failed, reason } = summary;
+        let Summary {
+            id,
+            consumer,
+            subject,
+            bytes,
+            first_failed,
+            last_failed,
+            reason,
+        } = summary;
         let bytes = Some(bytes.to_string());
-        [Some(id), consumer, subject, bytes, first_failed, last_failed, reason]
-            .map(|cell| cell.unwrap_or("-".into()))
+        [
+            Some(id),
+            consumer,
+            subject,
+            bytes,
+            first_failed,
+            last_failed,
+            reason,
+        ]
+        .map(|cell| cell.unwrap_or("-".into()))
     };
     table(header, rows.into_iter().map(row))
 }
@@ -218,9 +282,24 @@ fn shown(letter: &Whole) -> String {
     // Some brokers give headers in a new order each time.
     let mut headers = Vec::from_iter(&letter.headers);
     headers.sort_by_key(|(name, _)| name.to_ascii_lowercase());
-    lines.extend(headers.iter().map(|(name, value)| format!("{name}: {value}")));
+    lines.extend(
+        headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}")),
+    );
     lines.push(String::new());
-    lines.extend(letter.body.iter().flat_map(|body| body.lines()).map(String::from));
-    lines.extend(letter.body_base64.iter().map(|body| format!("(in base64) {body}")));
+    lines.extend(
+        letter
+            .body
+            .iter()
+            .flat_map(|body| body.lines())
+            .map(String::from),
+    );
+    lines.extend(
+        letter
+            .body_base64
+            .iter()
+            .map(|body| format!("(in base64) {body}")),
+    );
     lines.iter().map(|line| printable(line) + "\n").collect()
 }

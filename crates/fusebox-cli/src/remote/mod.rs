@@ -21,7 +21,11 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 pub(crate) async fn status(args: &StatusArgs) -> Result<(), Error> {
     let client = Client::new(&args.remote)?;
-    let clear = if args.watch && !args.json && stdout().is_terminal() { CLEAR_SCREEN } else { "" };
+    let clear = if args.watch && !args.json && stdout().is_terminal() {
+        CLEAR_SCREEN
+    } else {
+        ""
+    };
     loop {
         let text = match look(&client, args.json).await {
             Ok(text) => text,
@@ -43,9 +47,15 @@ pub(crate) async fn status(args: &StatusArgs) -> Result<(), Error> {
 async fn look(client: &Client, as_json: bool) -> Result<String, Error> {
     let path = ["fusebox", "status"];
     Ok(if as_json {
-        client.send::<serde_json::Value>(Method::GET, &path, None).await?.to_string()
+        client
+            .send::<serde_json::Value>(Method::GET, &path, None)
+            .await?
+            .to_string()
     } else {
-        client.send::<Status>(Method::GET, &path, None).await?.to_string()
+        client
+            .send::<Status>(Method::GET, &path, None)
+            .await?
+            .to_string()
     })
 }
 
@@ -56,12 +66,17 @@ pub(crate) async fn steer(args: &BreakerArgs) -> Result<(), Error> {
         Order::Disable => "DISABLE",
         Order::Reset => "RESET",
     };
-    let (path, body) =
-        (["actuator", "circuitbreakers", &args.name], json!({"updateState": update}));
-    let answer: serde_json::Value =
-        Client::new(&args.remote)?.send(Method::POST, &path, Some(body)).await?;
+    let path = ["actuator", "circuitbreakers", &args.name];
+    let body = json!({"updateState": update});
+    let answer: serde_json::Value = Client::new(&args.remote)?
+        .send(Method::POST, &path, Some(body))
+        .await?;
     let state = answer["currentState"].as_str().unwrap_or_default();
-    _ = writeln!(stdout(), "{}", printable(&format!("{} is now {state}", args.name)));
+    _ = writeln!(
+        stdout(),
+        "{}",
+        printable(&format!("{} is now {state}", args.name))
+    );
     Ok(())
 }
 

@@ -9,7 +9,13 @@ use serde_json::Value;
 
 use super::printable;
 
-const URGENCY: [&str; 5] = ["OPEN", "FORCED_OPEN", "HALF_OPEN", "DISABLED", "METRICS_ONLY"];
+const URGENCY: [&str; 5] = [
+    "OPEN",
+    "FORCED_OPEN",
+    "HALF_OPEN",
+    "DISABLED",
+    "METRICS_ONLY",
+];
 
 #[derive(Deserialize)]
 pub(super) struct Status {
@@ -50,25 +56,66 @@ impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut breakers = Vec::from_iter(&self.breakers);
         breakers.sort_by_key(|it| {
-            URGENCY.iter().position(|state| it.state == *state).unwrap_or(URGENCY.len())
+            URGENCY
+                .iter()
+                .position(|state| it.state == *state)
+                .unwrap_or(URGENCY.len())
         });
         let fleet = self.components.iter().find(|it| it.kind == "fleet");
-        let header = ["BREAKER", "STATE", "PROBE", "NOW/LIMIT", "OK", "FAILED", "REFUSED", "WHY"];
-        write!(f, "{}", table(header, breakers.into_iter().map(|it| it.row(fleet.is_some()))))?;
+        let header = [
+            "BREAKER",
+            "STATE",
+            "PROBE",
+            "NOW/LIMIT",
+            "OK",
+            "FAILED",
+            "REFUSED",
+            "WHY",
+        ];
+        write!(
+            f,
+            "{}",
+            table(
+                header,
+                breakers.into_iter().map(|it| it.row(fleet.is_some()))
+            )
+        )?;
 
-        let mut consumers = self.components.iter().filter(|it| it.kind == "consumer").peekable();
+        let mut consumers = self
+            .components
+            .iter()
+            .filter(|it| it.kind == "consumer")
+            .peekable();
         if consumers.peek().is_some() {
-            let header = ["CONSUMER", "RUNNING", "HELD", "HANDLED", "DEAD-LETTERED", "STATE"];
+            let header = [
+                "CONSUMER",
+                "RUNNING",
+                "HELD",
+                "HANDLED",
+                "DEAD-LETTERED",
+                "STATE",
+            ];
             let rows = consumers.map(|it| {
                 let [running, held, handled, dead] =
                     ["running", "held", "handled", "dead_lettered"]
                         .map(|key| it.figures[key].to_string());
-                [it.name.clone(), running, held, handled, dead, it.summary.clone()]
+                [
+                    it.name.clone(),
+                    running,
+                    held,
+                    handled,
+                    dead,
+                    it.summary.clone(),
+                ]
             });
             write!(f, "\n\n{}", table(header, rows))?;
         }
         fleet.map_or(Ok(()), |it| {
-            write!(f, "\n\n{}", printable(&format!("Fleet {}: {}", it.name, it.summary)))
+            write!(
+                f,
+                "\n\n{}",
+                printable(&format!("Fleet {}: {}", it.name, it.summary))
+            )
         })
     }
 }
@@ -81,13 +128,32 @@ impl Breaker {
             Some(millis) => format!("in {}s", millis.div_ceil(1000)),
         };
         let nearness = |it: &&Gauge| it.value.unwrap_or_default() / it.limit;
-        let nearest =
-            self.gauges.iter().rev().max_by(|one, other| nearness(one).total_cmp(&nearness(other)));
-        let gauge = nearest.map_or("-".into(), |Gauge { label, value, limit, unit }| {
-            let value =
-                value.map_or("-".into(), |it| format!("{}{unit}", (it * 10.0).round() / 10.0));
-            format!("{value}/{limit}{unit}{}", if label.starts_with("slow") { " slow" } else { "" })
-        });
+        let nearest = self
+            .gauges
+            .iter()
+            .rev()
+            .max_by(|one, other| nearness(one).total_cmp(&nearness(other)));
+        let gauge = nearest.map_or(
+            "-".into(),
+            |Gauge {
+                 label,
+                 value,
+                 limit,
+                 unit,
+             }| {
+                let value = value.map_or("-".into(), |it| {
+                    format!("{}{unit}", (it * 10.0).round() / 10.0)
+                });
+                format!(
+                    "{value}/{limit}{unit}{}",
+                    if label.starts_with("slow") {
+                        " slow"
+                    } else {
+                        ""
+                    }
+                )
+            },
+        );
         let [ok, failed, refused] = ["successes", "failures", "refusals"]
             .map(|key| self.totals.get(key).unwrap_or(&0).to_string());
         let why = match &self.opened_because {
@@ -120,6 +186,8 @@ pub(super) fn table<const N: usize>(
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
     table.add_rows(rows.map(|row| row.map(|cell| printable(&cell))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
 }

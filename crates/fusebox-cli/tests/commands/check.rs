@@ -51,8 +51,11 @@ async fn errors_fail_it_and_warnings_do_when_it_is_strict() {
         (&["--profile", "typo,broken"], 1, 2),
         (&["absent.yml"], 1, 1),
     ] {
-        let check =
-            finish(fusebox(folder.path(), &[&["check", "--json", "app.yml"], args].concat())).await;
+        let check = finish(fusebox(
+            folder.path(),
+            &[&["check", "--json", "app.yml"], args].concat(),
+        ))
+        .await;
         let report: serde_json::Value = serde_json::from_str(&check.stdout).unwrap();
         assert_eq!(
             (check.code, report["diagnostics"].as_array().unwrap().len()),

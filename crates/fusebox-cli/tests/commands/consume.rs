@@ -19,7 +19,10 @@ const MESSAGES: usize = 600;
 /// A server with a stream of numbered orders, and its URL.
 async fn nats(folder: &std::path::Path) -> (Child, String) {
     let mut server = Command::new("nats-server")
-        .env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap()))
+        .env(
+            "PATH",
+            format!("{}:/usr/sbin", std::env::var("PATH").unwrap()),
+        )
         .args(["-a", "127.0.0.1", "-p", "-1", "-js", "-sd"])
         .arg(folder)
         .stderr(Stdio::piped())
@@ -28,24 +31,41 @@ async fn nats(folder: &std::path::Path) -> (Child, String) {
         .expect("run `apt-get install nats-server`");
     let mut log = BufReader::new(server.stderr.as_mut().unwrap()).lines();
     let url = loop {
-        if let Some((_, address)) =
-            log.next_line().await.unwrap().unwrap().split_once("client connections on ")
+        if let Some((_, address)) = log
+            .next_line()
+            .await
+            .unwrap()
+            .unwrap()
+            .split_once("client connections on ")
         {
             break format!("nats://{address}");
         }
     };
     let context = jetstream::new(async_nats::connect(&url).await.unwrap());
     let stream = context
-        .create_stream(stream::Config { name: "orders".into(), ..Default::default() })
+        .create_stream(stream::Config {
+            name: "orders".into(),
+            ..Default::default()
+        })
         .await
         .unwrap();
-    let (durable_name, ack_wait) = (Some("c".into()), Duration::from_secs(2));
+    let durable_name = Some("c".into());
+    let ack_wait = Duration::from_secs(2);
     stream
-        .create_consumer(pull::Config { durable_name, ack_wait, ..Default::default() })
+        .create_consumer(pull::Config {
+            durable_name,
+            ack_wait,
+            ..Default::default()
+        })
         .await
         .unwrap();
     for number in 0..MESSAGES {
-        context.publish("orders", number.to_string().into()).await.unwrap().await.unwrap();
+        context
+            .publish("orders", number.to_string().into())
+            .await
+            .unwrap()
+            .await
+            .unwrap();
     }
     (server, url)
 }
@@ -54,20 +74,27 @@ async fn nats(folder: &std::path::Path) -> (Child, String) {
 async fn a_reload_a_stop_and_a_kill_lose_no_message() {
     let folder = folder_with(&[]);
     let (_server, url) = nats(folder.path()).await;
-    let (seen, listener) =
-        (Arc::new(Mutex::new(Vec::new())), TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let (address, noted) = (listener.local_addr().unwrap(), seen.clone());
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let noted = seen.clone();
     let answer = move |headers: HeaderMap, body: String| async move {
         sleep(Duration::from_millis(10)).await;
         if headers["authorization"] != "Bearer x" {
             return StatusCode::UNAUTHORIZED;
         }
-        noted.lock().push((headers["idempotency-key"].to_str().unwrap().to_owned(), body));
+        noted.lock().push((
+            headers["idempotency-key"].to_str().unwrap().to_owned(),
+            body,
+        ));
         StatusCode::NO_CONTENT
     };
     tokio::spawn(
-        axum::serve(listener, axum::Router::new().route("/in", axum::routing::post(answer)))
-            .into_future(),
+        axum::serve(
+            listener,
+            axum::Router::new().route("/in", axum::routing::post(answer)),
+        )
+        .into_future(),
     );
     let write = |token: &str, concurrency: u8| {
         let config = format!(
@@ -107,5 +134,12 @@ async fn a_reload_a_stop_and_a_kill_lose_no_message() {
     soon(reach(MESSAGES)).await;
     // A message that came twice had the same key both times.
     assert_eq!(distinct(), MESSAGES);
-    assert_eq!(seen.lock().iter().map(|it| &it.1).collect::<BTreeSet<_>>().len(), MESSAGES);
+    assert_eq!(
+        seen.lock()
+            .iter()
+            .map(|it| &it.1)
+            .collect::<BTreeSet<_>>()
+            .len(),
+        MESSAGES
+    );
 }

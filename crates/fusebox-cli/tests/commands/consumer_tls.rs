@@ -55,7 +55,9 @@ impl Certificates {
         relay: impl FnOnce(TlsStream<TcpStream>) -> F + Copy + Send + 'static,
     ) -> u16 {
         let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_file(self.path("ca.pem")).unwrap()).unwrap();
+        roots
+            .add(CertificateDer::from_pem_file(self.path("ca.pem")).unwrap())
+            .unwrap();
         let provider = Arc::new(aws_lc_rs::default_provider());
         let verifier = if needs_client_certificate {
             WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
@@ -92,7 +94,10 @@ impl Certificates {
         let relay = move |mut client| async move {
             copy_bidirectional(&mut client, &mut TcpStream::connect(server).await?).await
         };
-        format!("https://localhost:{}", self.terminate(needs_client_certificate, relay).await)
+        format!(
+            "https://localhost:{}",
+            self.terminate(needs_client_certificate, relay).await
+        )
     }
 
     /// Runs the consumer `orders` with these keys.
@@ -112,7 +117,10 @@ impl Certificates {
         assert!(endpoint.bodies().is_empty());
         let trusting = self.sidecar(&keys, &[("SSL_CERT_FILE", "ca.pem")]).await;
         assert_consumes(&trusting, &endpoint).await;
-        assert!(refusal.contains("invalid peer certificate: UnknownIssuer"), "{refusal}");
+        assert!(
+            refusal.contains("invalid peer certificate: UnknownIssuer"),
+            "{refusal}"
+        );
     }
 }
 
@@ -138,7 +146,10 @@ async fn assert_consumes(sidecar: &Sidecar, endpoint: &Endpoint) {
     bodies.sort();
     assert_eq!(bodies, ["bad", "good"]);
     let letters = sidecar.dead_letters_json("show orders --all").await;
-    assert_eq!(Vec::from_iter(letters.iter().map(|letter| &letter["body"])), ["bad"]);
+    assert_eq!(
+        Vec::from_iter(letters.iter().map(|letter| &letter["body"])),
+        ["bad"]
+    );
     assert_eq!(sidecar.admin_get("/actuator/health").await.status(), 200);
 }
 
@@ -155,7 +166,10 @@ async fn nats(certificates: &Certificates) -> (Server, String) {
     for body in BODIES {
         publish(&context, "orders.paid", &[], body.as_bytes()).await;
     }
-    (server, format!("{{type: nats, url: '{url}', stream: orders, consumer: c}}"))
+    (
+        server,
+        format!("{{type: nats, url: '{url}', stream: orders, consumer: c}}"),
+    )
 }
 
 #[tokio::test]
@@ -179,22 +193,37 @@ async fn rabbitmq_is_verified() {
     eventually(async || TcpStream::connect(address).await.is_ok()).await;
 
     let url = format!("amqp://guest:guest@127.0.0.1:{}", server.port);
-    let connection = Connection::connect(&url, ConnectionProperties::default()).await.unwrap();
+    let connection = Connection::connect(&url, ConnectionProperties::default())
+        .await
+        .unwrap();
     let channel = connection.create_channel().await.unwrap();
-    channel.confirm_select(ConfirmSelectOptions::default()).await.unwrap();
+    channel
+        .confirm_select(ConfirmSelectOptions::default())
+        .await
+        .unwrap();
     for queue in ["orders", DEAD] {
         let options = QueueDeclareOptions::durable();
-        channel.queue_declare(queue.into(), options, FieldTable::default()).await.unwrap();
+        channel
+            .queue_declare(queue.into(), options, FieldTable::default())
+            .await
+            .unwrap();
     }
     for body in BODIES {
         let options = BasicPublishOptions::default();
         let properties = BasicProperties::default();
-        let sent =
-            channel.basic_publish("".into(), "orders".into(), options, body.as_bytes(), properties);
+        let sent = channel.basic_publish(
+            "".into(),
+            "orders".into(),
+            options,
+            body.as_bytes(),
+            properties,
+        );
         assert!(sent.await.unwrap().await.unwrap().is_ack());
     }
     let url = format!("amqps://guest:guest@localhost:{}", address.port());
-    certificates.check_broker(&format!("{{type: rabbitmq, url: '{url}', queue: orders}}")).await;
+    certificates
+        .check_broker(&format!("{{type: rabbitmq, url: '{url}', queue: orders}}"))
+        .await;
 }
 
 /// The messages of the Anypoint stand-in, by queue. Each is given out once.
@@ -267,10 +296,15 @@ mod kafka {
             let length = from_broker.read_u32().await?;
             let mut response = vec![0; length as usize];
             from_broker.read_exact(&mut response).await?;
-            while let Some(start) = response.windows(plain.len()).position(|bytes| bytes == plain) {
+            while let Some(start) = response
+                .windows(plain.len())
+                .position(|bytes| bytes == plain)
+            {
                 response[start..][..secure.len()].copy_from_slice(&secure);
             }
-            to_client.write_all(&[&length.to_be_bytes(), &*response].concat()).await?;
+            to_client
+                .write_all(&[&length.to_be_bytes(), &*response].concat())
+                .await?;
             to_client.flush().await?;
         }
     }
@@ -282,14 +316,18 @@ mod kafka {
             cluster.create_topic(topic, 1, 1).unwrap();
         }
         let broker: SocketAddr = cluster.bootstrap_servers().parse().unwrap();
-        let producer: FutureProducer =
-            ClientConfig::new().set("bootstrap.servers", broker.to_string()).create().unwrap();
+        let producer: FutureProducer = ClientConfig::new()
+            .set("bootstrap.servers", broker.to_string())
+            .create()
+            .unwrap();
         for body in BODIES {
             let record = FutureRecord::<str, _>::to("orders").payload(body);
             producer.send(record, Duration::ZERO).await.unwrap();
         }
         let certificates = Certificates::new();
-        let port = certificates.terminate(false, move |client| relay(client, broker)).await;
+        let port = certificates
+            .terminate(false, move |client| relay(client, broker))
+            .await;
         let endpoint = Endpoint::start().await;
         let keys = |trust: &str| {
             format!(
@@ -301,7 +339,9 @@ mod kafka {
         };
         let refusal = health_when_down(certificates.sidecar(&keys(""), &[]).await).await;
         assert!(endpoint.bodies().is_empty());
-        let trusting = certificates.sidecar(&keys("ssl.ca.location: ca.pem"), &[]).await;
+        let trusting = certificates
+            .sidecar(&keys("ssl.ca.location: ca.pem"), &[])
+            .await;
         assert_consumes(&trusting, &endpoint).await;
         assert!(refusal.contains("certificate verify failed"), "{refusal}");
     }
@@ -317,12 +357,16 @@ async fn check_endpoint(
     let certificates = Certificates::new();
     let (_server, source) = nats(&certificates).await;
     let endpoint = Endpoint::start().await;
-    let url = certificates.https(endpoint.address, needs_client_certificate).await;
+    let url = certificates
+        .https(endpoint.address, needs_client_certificate)
+        .await;
     let other_ca = Certificates::new();
     fs::copy(other_ca.path("ca.pem"), certificates.path("other.pem")).unwrap();
     let start = async |tls: &str| {
         let keys = format!("source: {source}, deliverTo: '{url}', tls: {{{tls}}}");
-        certificates.sidecar(&keys, &[("SSL_CERT_FILE", "ca.pem")]).await
+        certificates
+            .sidecar(&keys, &[("SSL_CERT_FILE", "ca.pem")])
+            .await
     };
 
     let mut sidecar = start(refused).await;
@@ -338,13 +382,22 @@ async fn check_endpoint(
         assert_eq!(request.headers["fusebox-delivery-count"], "2");
     }
     for message in [&held[0], &held[1]] {
-        assert!(message["reason"].as_str().unwrap().contains(cause), "{message}");
+        assert!(
+            message["reason"].as_str().unwrap().contains(cause),
+            "{message}"
+        );
     }
 }
 
 #[tokio::test]
 async fn messages_are_held_until_the_ca_file_vouches_for_the_endpoint() {
-    check_endpoint(false, "caFile: other.pem", "invalid peer certificate", "caFile: ca.pem").await;
+    check_endpoint(
+        false,
+        "caFile: other.pem",
+        "invalid peer certificate",
+        "caFile: ca.pem",
+    )
+    .await;
 }
 
 #[tokio::test]

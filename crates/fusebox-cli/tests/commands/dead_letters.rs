@@ -45,11 +45,23 @@ impl Shop {
         });
         let folder = folder_with(&[("app.yml", &config.concat())]);
         let sidecar = Sidecar::start_with(folder.path(), &["app.yml"], variables).await;
-        Self { sidecar, endpoint, context, folder, _server: server }
+        Self {
+            sidecar,
+            endpoint,
+            context,
+            folder,
+            _server: server,
+        }
     }
 
     async fn stored(&self) -> u64 {
-        self.context.get_stream(DEAD).await.unwrap().cached_info().state.messages
+        self.context
+            .get_stream(DEAD)
+            .await
+            .unwrap()
+            .cached_info()
+            .state
+            .messages
     }
 
     /// Publishes a message that the endpoint rejects, and waits for its dead letter.
@@ -62,12 +74,16 @@ impl Shop {
     /// Makes dead letters of `orders`, whose bodies are their ids.
     async fn reject_orders(&self, count: usize) {
         for number in 1..=count {
-            self.reject("orders.paid", &[], number.to_string().as_bytes()).await;
+            self.reject("orders.paid", &[], number.to_string().as_bytes())
+                .await;
         }
     }
 
     async fn ids(&self, consumer: &str) -> Vec<Value> {
-        let letters = self.sidecar.dead_letters_json(&format!("list {consumer}")).await;
+        let letters = self
+            .sidecar
+            .dead_letters_json(&format!("list {consumer}"))
+            .await;
         letters.iter().map(|letter| letter["id"].clone()).collect()
     }
 
@@ -78,7 +94,12 @@ impl Shop {
 
 #[track_caller]
 fn assert_says(run: &Finished, code: i32, text: &str) {
-    assert!(run.code == code && run.stderr.contains(text), "{}: {}", run.code, run.stderr);
+    assert!(
+        run.code == code && run.stderr.contains(text),
+        "{}: {}",
+        run.code,
+        run.stderr
+    );
 }
 
 #[tokio::test]
@@ -86,7 +107,13 @@ async fn a_letter_keeps_what_its_delivery_had_and_why_it_failed() {
     let shop = Shop::start().await;
     let start = Timestamp::now() - SignedDuration::from_millis(1);
     shop.endpoint.set_status(500);
-    publish(&shop.context, "orders.paid", &[("Tenant", "a")], &[b'x'; 2000]).await;
+    publish(
+        &shop.context,
+        "orders.paid",
+        &[("Tenant", "a")],
+        &[b'x'; 2000],
+    )
+    .await;
     shop.sidecar.has_counted("orders", "held", 1).await;
     shop.endpoint.set_status(422);
     shop.sidecar.has_counted("orders", "dead_lettered", 1).await;
@@ -97,7 +124,12 @@ async fn a_letter_keeps_what_its_delivery_had_and_why_it_failed() {
     let letter = &shop.sidecar.dead_letters_json("list orders").await[0];
     let [first, last, reason] =
         ["firstFailed", "lastFailed", "reason"].map(|key| letter[key].as_str().unwrap());
-    let times = [start, first.parse().unwrap(), last.parse().unwrap(), Timestamp::now()];
+    let times = [
+        start,
+        first.parse().unwrap(),
+        last.parse().unwrap(),
+        Timestamp::now(),
+    ];
     assert!(times.is_sorted() && first != last, "{times:?}");
     assert!(
         reason.contains("422 Unprocessable Entity: cannot take xxx") && reason.len() < 400,
@@ -105,7 +137,10 @@ async fn a_letter_keeps_what_its_delivery_had_and_why_it_failed() {
     );
     let table = shop.run("list orders").await.stdout;
     let row = Vec::from_iter(table.lines().nth(1).unwrap().split_whitespace()).join(" ");
-    assert_eq!(row, format!("1 orders orders.paid 2000 {first} {last} {reason}"));
+    assert_eq!(
+        row,
+        format!("1 orders orders.paid 2000 {first} {last} {reason}")
+    );
 
     let shown = shop.run("show orders 1").await.stdout;
     let (head, body) = shown.split_once("\n\n").unwrap();
@@ -118,7 +153,10 @@ async fn a_letter_keeps_what_its_delivery_had_and_why_it_failed() {
         &format!("Fusebox-Last-Failed: {last}"),
         &format!("Fusebox-Reason: {reason}"),
         "Fusebox-Subject: orders.paid",
-        &format!("Idempotency-Key: {}", delivered["idempotency-key"].to_str().unwrap()),
+        &format!(
+            "Idempotency-Key: {}",
+            delivered["idempotency-key"].to_str().unwrap()
+        ),
         "Tenant: a",
     ];
     assert_eq!(Vec::from_iter(head.lines()), expected);
@@ -127,8 +165,10 @@ async fn a_letter_keeps_what_its_delivery_had_and_why_it_failed() {
 #[tokio::test]
 async fn a_replay_repeats_the_first_delivery_and_removes_a_letter_only_after_a_2xx() {
     let shop = Shop::start().await;
-    shop.reject("orders.paid", &[("Nats-Msg-Id", "m")], b"one").await;
-    shop.reject("orders.cancelled", &[("Idempotency-Key", "own")], b"two").await;
+    shop.reject("orders.paid", &[("Nats-Msg-Id", "m")], b"one")
+        .await;
+    shop.reject("orders.cancelled", &[("Idempotency-Key", "own")], b"two")
+        .await;
     for status in [422, 500, 302] {
         shop.endpoint.set_status(status);
         let run = shop.run("replay orders 2").await;
@@ -139,11 +179,21 @@ async fn a_replay_repeats_the_first_delivery_and_removes_a_letter_only_after_a_2
 
     shop.endpoint.set_status(204);
     let removed = ["1", "2"].map(|id| json!({"event": "removed", "id": id}));
-    assert_eq!(shop.sidecar.dead_letters_json("replay orders --all").await, removed);
-    assert_says(&shop.run("replay orders --all").await, 0, "Replayed 0 dead letters.");
+    assert_eq!(
+        shop.sidecar.dead_letters_json("replay orders --all").await,
+        removed
+    );
+    assert_says(
+        &shop.run("replay orders --all").await,
+        0,
+        "Replayed 0 dead letters.",
+    );
     assert_eq!(shop.stored().await, 0);
     let requests = shop.endpoint.requests();
-    assert_eq!(shop.endpoint.bodies(), ["one", "two", "two", "two", "two", "one", "two"]);
+    assert_eq!(
+        shop.endpoint.bodies(),
+        ["one", "two", "two", "two", "two", "one", "two"]
+    );
     assert_eq!(requests[5].headers, requests[0].headers);
     assert_eq!(requests[6].headers, requests[1].headers);
     assert_eq!(requests[6].headers["idempotency-key"], "own");
@@ -153,12 +203,18 @@ async fn a_replay_repeats_the_first_delivery_and_removes_a_letter_only_after_a_2
 async fn a_replay_stops_when_the_endpoint_is_down() {
     let mut shop = Shop::start().await;
     shop.reject_orders(5).await;
-    assert_eq!(shop.run("replay orders --all").await.stdout.lines().count(), 5);
+    assert_eq!(
+        shop.run("replay orders --all").await.stdout.lines().count(),
+        5
+    );
     let assert_stops = async |shop: &Shop, cause: &str| {
         let run = shop.run("replay orders --all").await;
         assert_says(&run, 1, "stopped, since the endpoint was unavailable");
         assert_eq!(
-            run.stdout.lines().filter(|line| line.contains(cause)).count(),
+            run.stdout
+                .lines()
+                .filter(|line| line.contains(cause))
+                .count(),
             3,
             "{}",
             run.stdout
@@ -172,7 +228,10 @@ async fn a_replay_stops_when_the_endpoint_is_down() {
 
     let path = shop.folder.path().join("app.yml");
     let config = std::fs::read_to_string(&path).unwrap();
-    let config = config.replace(&shop.endpoint.address.to_string(), &free_address().to_string());
+    let config = config.replace(
+        &shop.endpoint.address.to_string(),
+        &free_address().to_string(),
+    );
     std::fs::write(path, config).unwrap();
     shop.sidecar.logged("reloaded").await;
     assert_stops(&shop, "HTTP:CONNECTIVITY").await;
@@ -187,7 +246,11 @@ async fn letters_that_always_get_a_503_do_not_block_those_behind_them() {
         publish(&shop.context, DEAD, &headers, body.as_bytes()).await;
     }
     shop.endpoint.set_status(503);
-    assert_says(&shop.run("replay orders --all").await, 1, "Replayed 1 dead letter.");
+    assert_says(
+        &shop.run("replay orders --all").await,
+        1,
+        "Replayed 1 dead letter.",
+    );
     assert_eq!(shop.ids("orders").await, ["1", "2", "3"]);
 }
 
@@ -204,13 +267,20 @@ async fn ctrl_c_ends_a_replay_after_the_letter_in_flight_and_the_next_repeats_no
     kill_process(pid, Signal::INT).unwrap();
     let output = soon(child.wait_with_output()).await.unwrap();
     let stderr = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.code() == Some(130) && stderr.contains("Interrupted"), "{stderr}");
+    assert!(
+        output.status.code() == Some(130) && stderr.contains("Interrupted"),
+        "{stderr}"
+    );
 
     // The sidecar has seen the command leave by the time that it answers a later request.
     shop.sidecar.admin_get("/actuator/health").await;
     shop.endpoint.allow(10);
     assert_eq!(shop.ids("orders").await, ["4", "5"]);
-    assert_says(&shop.run("replay orders --all").await, 0, "Replayed 2 dead letters.");
+    assert_says(
+        &shop.run("replay orders --all").await,
+        0,
+        "Replayed 2 dead letters.",
+    );
     assert_eq!(shop.endpoint.bodies()[5..], ["1", "2", "3", "4", "5"]);
 }
 
@@ -218,12 +288,23 @@ async fn ctrl_c_ends_a_replay_after_the_letter_in_flight_and_the_next_repeats_no
 async fn a_letter_that_is_delivered_and_cannot_be_removed_is_named() {
     let shop = Shop::start().await;
     shop.reject_orders(1).await;
-    let mut config = shop.context.get_stream(DEAD).await.unwrap().cached_info().config.clone();
+    let mut config = shop
+        .context
+        .get_stream(DEAD)
+        .await
+        .unwrap()
+        .cached_info()
+        .config
+        .clone();
     config.deny_delete = true;
     shop.context.update_stream(config).await.unwrap();
     shop.endpoint.set_status(200);
     let run = shop.run("replay orders --all").await;
-    assert_says(&run, 1, "the endpoint took 1, but another replay may deliver it again: could not");
+    assert_says(
+        &run,
+        1,
+        "the endpoint took 1, but another replay may deliver it again: could not",
+    );
     assert_eq!(shop.ids("orders").await, ["1"]);
 }
 
@@ -234,10 +315,17 @@ async fn a_replay_whose_output_is_closed_goes_on_and_keeps_its_exit_code() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let mut command = shop.sidecar.dead_letters_command("replay orders --all");
-    let child = command.stdout(writer).stderr(Stdio::piped()).spawn().unwrap();
+    let child = command
+        .stdout(writer)
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let output = soon(child.wait_with_output()).await.unwrap();
     let stderr = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.code() == Some(1) && stderr.contains("not take 2"), "{stderr}");
+    assert!(
+        output.status.code() == Some(1) && stderr.contains("not take 2"),
+        "{stderr}"
+    );
 }
 
 #[tokio::test]
@@ -250,14 +338,30 @@ async fn consumers_that_share_a_subject_touch_only_their_own_letters() {
     shop.endpoint.set_status(200);
     for action in ["show", "replay", "drop"] {
         let run = shop.run(&format!("{action} orders 2")).await;
-        assert_says(&run, 1, "consumer `orders` has no dead letter with the id 2;");
+        assert_says(
+            &run,
+            1,
+            "consumer `orders` has no dead letter with the id 2;",
+        );
         assert_eq!(run.stdout, "");
     }
     let run = shop.run("replay orders --all").await;
-    assert_says(&run, 0, "Replayed 2 dead letters.\nLeft out 2 dead letters of other consumers.");
-    assert_says(&shop.run("drop orders --all").await, 0, "Dropped 0 dead letters.");
+    assert_says(
+        &run,
+        0,
+        "Replayed 2 dead letters.\nLeft out 2 dead letters of other consumers.",
+    );
+    assert_says(
+        &shop.run("drop orders --all").await,
+        0,
+        "Dropped 0 dead letters.",
+    );
     assert_eq!(shop.ids("refunds").await, ["2", "4"]);
-    assert_says(&shop.run("drop refunds 4").await, 0, "Dropped 1 dead letter.");
+    assert_says(
+        &shop.run("drop refunds 4").await,
+        0,
+        "Dropped 1 dead letter.",
+    );
     assert_eq!(shop.ids("refunds").await, ["2"]);
     assert_eq!(shop.endpoint.bodies()[4..], ["orders.a", "orders.c"]);
 }
@@ -271,15 +375,30 @@ async fn a_letter_of_the_first_format_is_listed_and_replayed_only_by_id() {
     let row = Vec::from_iter(table.lines().nth(1).unwrap().split_whitespace());
     assert_eq!(row, ["1", "-", "-", "3", "-", "-", "HTTP:BAD_REQUEST"]);
     for args in ["replay orders --all", "drop orders --all"] {
-        assert_says(&shop.run(args).await, 0, "Left out 1 dead letter with no consumer's name");
+        assert_says(
+            &shop.run(args).await,
+            0,
+            "Left out 1 dead letter with no consumer's name",
+        );
     }
-    assert_says(&shop.run("replay orders 1").await, 1, "did not take 1 dead letter");
+    assert_says(
+        &shop.run("replay orders 1").await,
+        1,
+        "did not take 1 dead letter",
+    );
     shop.endpoint.set_status(200);
-    assert_says(&shop.run("replay orders 1").await, 0, "Replayed 1 dead letter.");
+    assert_says(
+        &shop.run("replay orders 1").await,
+        0,
+        "Replayed 1 dead letter.",
+    );
     assert_eq!(shop.stored().await, 0);
     assert_eq!(shop.endpoint.bodies(), ["old", "old"]);
     let requests = shop.endpoint.requests();
-    assert_eq!(requests[0].headers["idempotency-key"], requests[1].headers["idempotency-key"]);
+    assert_eq!(
+        requests[0].headers["idempotency-key"],
+        requests[1].headers["idempotency-key"]
+    );
     assert_eq!(requests[1].headers["tenant"], "a");
     assert!(!requests[1].headers.contains_key("fusebox-reason"));
 }
@@ -287,20 +406,39 @@ async fn a_letter_of_the_first_format_is_listed_and_replayed_only_by_id() {
 #[tokio::test]
 async fn a_held_message_is_listed_and_never_dropped() {
     let shop = Shop::start().await;
-    assert_says(&shop.run("list orders --held").await, 0, "No message is held.");
+    assert_says(
+        &shop.run("list orders --held").await,
+        0,
+        "No message is held.",
+    );
     shop.reject_orders(1).await;
     publish(&shop.context, "orders.stuck", &[], b"held").await;
     shop.sidecar.has_counted("orders", "held", 1).await;
     let held = &shop.sidecar.dead_letters_json("list orders --held").await[0];
     assert_eq!(held["subject"], "orders.stuck");
     assert!(
-        held["reason"].as_str().unwrap().ends_with("500 Internal Server Error: cannot take held")
+        held["reason"]
+            .as_str()
+            .unwrap()
+            .ends_with("500 Internal Server Error: cannot take held")
     );
     let id = held["id"].as_str().unwrap();
 
-    assert_says(&shop.run(&format!("drop orders {id}")).await, 1, "a held message is not one");
-    assert_says(&shop.run("drop orders --held --all").await, 1, "`--held` goes only with `list`");
-    assert_says(&shop.run("drop orders --all").await, 0, "Dropped 1 dead letter.");
+    assert_says(
+        &shop.run(&format!("drop orders {id}")).await,
+        1,
+        "a held message is not one",
+    );
+    assert_says(
+        &shop.run("drop orders --held --all").await,
+        1,
+        "`--held` goes only with `list`",
+    );
+    assert_says(
+        &shop.run("drop orders --all").await,
+        0,
+        "Dropped 1 dead letter.",
+    );
     assert!(shop.run("list orders --held").await.stdout.contains(id));
     let stream = shop.context.get_stream("orders").await.unwrap();
     eventually(async || stream.consumer_info("c").await.unwrap().num_ack_pending == 1).await;
@@ -311,20 +449,30 @@ async fn control_characters_stay_text_and_a_binary_body_stays_whole() {
     let shop = Shop::start().await;
     let text = "a\x1b[2J\rb\x07\u{9b}31m\x7f\nสวัสดี";
     let binary = b"\xff\x00\x1b";
-    shop.reject("orders.\u{9b}", &[("Note", "\x1b[31mred")], text.as_bytes()).await;
+    shop.reject("orders.\u{9b}", &[("Note", "\x1b[31mred")], text.as_bytes())
+        .await;
     shop.reject("orders.paid", &[], binary).await;
     for args in ["list orders", "show orders --all", "replay orders --all"] {
         for args in [args, &format!("{args} --json")] {
             let stdout = shop.run(args).await.stdout;
             assert!(stdout.lines().count() >= 2, "{args}: {stdout:?}");
-            assert!(!stdout.replace('\n', "").contains(char::is_control), "{args}: {stdout:?}");
+            assert!(
+                !stdout.replace('\n', "").contains(char::is_control),
+                "{args}: {stdout:?}"
+            );
         }
     }
     let shown = shop.run("show orders --all").await.stdout;
-    for line in
-        [r"Note: \u{1b}[31mred", r"a\u{1b}[2J\rb\u{7}\u{9b}31m\u{7f}", "สวัสดี", "(in base64) /wAb"]
-    {
-        assert!(shown.lines().any(|shown_line| shown_line == line), "{line}: {shown}");
+    for line in [
+        r"Note: \u{1b}[31mred",
+        r"a\u{1b}[2J\rb\u{7}\u{9b}31m\u{7f}",
+        "สวัสดี",
+        "(in base64) /wAb",
+    ] {
+        assert!(
+            shown.lines().any(|shown_line| shown_line == line),
+            "{line}: {shown}"
+        );
     }
     let letters = shop.sidecar.dead_letters_json("show orders --all").await;
     assert_eq!(letters[0]["body"], text);
@@ -341,15 +489,23 @@ async fn every_action_needs_the_admin_token() {
         command.envs(token.map(|token| ("FUSEBOX_ADMIN_TOKEN", token)));
         finish(command).await
     };
-    for args in
-        ["list orders", "list orders --held", "show orders 1", "replay orders 1", "drop orders 1"]
-    {
+    for args in [
+        "list orders",
+        "list orders --held",
+        "show orders 1",
+        "replay orders 1",
+        "drop orders 1",
+    ] {
         for token in [None, Some("wrong")] {
             assert_says(&run(args, token).await, 1, "set FUSEBOX_ADMIN_TOKEN");
         }
     }
     assert_eq!(shop.endpoint.bodies(), ["1"]);
-    assert_says(&run("drop orders 1", Some("s3cret")).await, 0, "Dropped 1 dead letter.");
+    assert_says(
+        &run("drop orders 1", Some("s3cret")).await,
+        0,
+        "Dropped 1 dead letter.",
+    );
 }
 
 #[tokio::test]
@@ -360,14 +516,34 @@ async fn mistakes_are_explained() {
     for (args, code, text) in [
         ("list order", 1, unknown),
         ("list order --held", 1, unknown),
-        ("show orders 7 x", 1, "has no dead letter with the id 7, x; `list` shows"),
-        ("show orders", 1, "give the ids that `list` shows, or `--all`"),
-        ("replay orders", 1, "give the ids that `list` shows, or `--all`"),
-        ("drop orders", 1, "give the ids that `list` shows, or `--all`"),
+        (
+            "show orders 7 x",
+            1,
+            "has no dead letter with the id 7, x; `list` shows",
+        ),
+        (
+            "show orders",
+            1,
+            "give the ids that `list` shows, or `--all`",
+        ),
+        (
+            "replay orders",
+            1,
+            "give the ids that `list` shows, or `--all`",
+        ),
+        (
+            "drop orders",
+            1,
+            "give the ids that `list` shows, or `--all`",
+        ),
         ("drop orders 1 --all", 2, "cannot be used with"),
         ("list refunds", 0, "Found no dead letters."),
         ("show refunds --all", 0, "Found no dead letters."),
-        ("drop orders 2 7", 1, "Dropped 1 dead letter.\nerror: consumer `orders` has no"),
+        (
+            "drop orders 2 7",
+            1,
+            "Dropped 1 dead letter.\nerror: consumer `orders` has no",
+        ),
     ] {
         assert_says(&shop.run(args).await, code, text);
     }
@@ -375,5 +551,8 @@ async fn mistakes_are_explained() {
 
     shop.context.delete_stream(DEAD).await.unwrap();
     let stderr = shop.run("list orders").await.stderr;
-    assert_eq!(stderr, "error: could not read the dead letters in NATS: no stream stores `dead`\n");
+    assert_eq!(
+        stderr,
+        "error: could not read the dead letters in NATS: no stream stores `dead`\n"
+    );
 }

@@ -29,9 +29,17 @@ async fn the_queue_story_loses_no_order_and_buries_the_bad_one() {
     let folder = folder_with(&[]);
     let demo = finish(fusebox(folder.path(), &["demo", "queue", "--once"])).await;
     assert_eq!(demo.code, 0, "{}", demo.stderr);
-    for expected in
-        ["CLOSED -> OPEN", "HALF_OPEN -> OPEN", "HALF_OPEN -> CLOSED", "HTTP:422", "delivered once"]
-    {
-        assert!(demo.stdout.contains(expected), "no {expected:?} in {}", demo.stdout);
+    for expected in [
+        "CLOSED -> OPEN",
+        "HALF_OPEN -> OPEN",
+        "HALF_OPEN -> CLOSED",
+        "HTTP:422",
+        "delivered once",
+    ] {
+        assert!(
+            demo.stdout.contains(expected),
+            "no {expected:?} in {}",
+            demo.stdout
+        );
     }
 }

@@ -58,7 +58,10 @@ impl Replica {
     }
 
     async fn state(&self) -> String {
-        self.sidecar.breaker("stock").await["state"].as_str().unwrap().into()
+        self.sidecar.breaker("stock").await["state"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 
     async fn becomes(&self, state: &str) {
@@ -66,8 +69,15 @@ impl Replica {
     }
 
     async fn steer(&self, order: &str) {
-        let url = format!("http://{}/actuator/circuitbreakers/stock", self.sidecar.admin);
-        let sent = client().post(url).json(&json!({"updateState": order})).send().await;
+        let url = format!(
+            "http://{}/actuator/circuitbreakers/stock",
+            self.sidecar.admin
+        );
+        let sent = client()
+            .post(url)
+            .json(&json!({"updateState": order}))
+            .send()
+            .await;
         sent.unwrap().error_for_status().unwrap();
     }
 
@@ -81,9 +91,12 @@ impl Replica {
     }
 
     async fn run(&self, args: &[&str]) -> String {
-        finish(fusebox(".".as_ref(), &[args, &["--admin", &self.sidecar.admin]].concat()))
-            .await
-            .stdout
+        finish(fusebox(
+            ".".as_ref(),
+            &[args, &["--admin", &self.sidecar.admin]].concat(),
+        ))
+        .await
+        .stdout
     }
 }
 
@@ -99,10 +112,14 @@ async fn one_trip_stays_local_two_open_the_third_and_a_late_fourth_is_open_from_
     third.becomes("OPEN").await;
     let fourth = Replica::new(&redis, LONG).await;
     for replica in [&fourth, &third] {
-        assert_eq!((replica.call().await, replica.upstream.requests()), (503, 0));
+        assert_eq!(
+            (replica.call().await, replica.upstream.requests()),
+            (503, 0)
+        );
     }
     third.reports("fusebox_fleet_replicas", 4).await;
-    let (own, adopted) = (first.run(&["status"]).await, third.run(&["status"]).await);
+    let own = first.run(&["status"]).await;
+    let adopted = third.run(&["status"]).await;
     assert!(own.contains("OPEN (local)"), "{own}");
     assert!(
         adopted.contains("OPEN (adopted)") && adopted.contains("Fleet shop: 4 replicas: "),
@@ -115,7 +132,8 @@ async fn one_trip_stays_local_two_open_the_third_and_a_late_fourth_is_open_from_
 async fn trips_and_overrides_spread_promptly() {
     let redis = Redis::start();
     let all = Replica::three(&redis, LONG).await;
-    let (mut trips, mut overrides) = (Vec::new(), Vec::new());
+    let mut trips = Vec::new();
+    let mut overrides = Vec::new();
     for _ in 0..9 {
         tokio::join!(all[0].trip(), all[1].trip());
         let tripped = Instant::now();
@@ -142,7 +160,10 @@ async fn an_override_outlives_every_replica_until_it_is_lifted() {
     join_all(all.iter().map(|it| it.becomes("FORCED_OPEN"))).await;
     drop(all);
 
-    let [one, other] = [Replica::new(&redis, LONG).await, Replica::new(&redis, LONG).await];
+    let [one, other] = [
+        Replica::new(&redis, LONG).await,
+        Replica::new(&redis, LONG).await,
+    ];
     assert_eq!([other.call().await, one.call().await], [503; 2]);
     one.run(&["breaker", "stock", "reset"]).await;
     other.becomes("CLOSED").await;
@@ -157,7 +178,8 @@ async fn no_request_waits_for_a_frozen_or_dead_redis_and_sharing_resumes() {
     );
     let all = Replica::three(&redis, &policy).await;
     let median_under_load = async || {
-        let (started, mut times) = (Instant::now(), Vec::new());
+        let started = Instant::now();
+        let mut times = Vec::new();
         while started.elapsed() < Duration::from_secs(2) {
             let sent = Instant::now();
             assert_eq!(join_all(all.iter().map(Replica::call)).await, [200; 3]);
@@ -171,11 +193,26 @@ async fn no_request_waits_for_a_frozen_or_dead_redis_and_sharing_resumes() {
     let frozen = median_under_load().await;
     redis.kill();
     let dead = median_under_load().await;
-    assert!(frozen.max(dead) < usual + Duration::from_millis(50), "{usual:?} {frozen:?} {dead:?}");
+    assert!(
+        frozen.max(dead) < usual + Duration::from_millis(50),
+        "{usual:?} {frozen:?} {dead:?}"
+    );
 
     all[0].reports("fusebox_fleet_up", 0).await;
-    assert!(all[0].admin_text("/actuator/health").await.contains("on its own"));
-    assert_eq!(all[0].sidecar.admin_get("/actuator/health/readiness").await.status(), 200);
+    assert!(
+        all[0]
+            .admin_text("/actuator/health")
+            .await
+            .contains("on its own")
+    );
+    assert_eq!(
+        all[0]
+            .sidecar
+            .admin_get("/actuator/health/readiness")
+            .await
+            .status(),
+        200
+    );
     redis.restart(&[]);
     join_all(all.iter().map(|it| it.reports("fusebox_fleet_up", 1))).await;
     all[0].steer("FORCE_OPEN").await;
@@ -188,7 +225,8 @@ async fn the_fleet_recovers_when_its_prober_is_killed() {
     let [prober, voter, other] = Replica::three(&redis, SHORT).await;
     tokio::join!(prober.trip(), voter.trip());
     other.becomes("OPEN").await;
-    let (_hang, before) = (prober.upstream.gate.write().await, prober.upstream.requests());
+    let _hang = prober.upstream.gate.write().await;
+    let before = prober.upstream.requests();
     let url = format!("http://{}/", prober.sidecar.address);
     tokio::select! {
         () = eventually(async || client().get(&url).send().await.is_err()) => panic!("it did not hang"),
@@ -208,7 +246,8 @@ async fn a_shared_limit_holds_for_three_unevenly_loaded_replicas() {
     let since_epoch = || std::time::UNIX_EPOCH.elapsed().unwrap();
     let first = since_epoch().as_secs() + 2;
     let offer = async |replica: &Replica, calls_a_second: u32| {
-        let (mut ticks, mut admitted) = (interval(Duration::from_secs(1) * 10 / calls_a_second), 0);
+        let mut ticks = interval(Duration::from_secs(1) * 10 / calls_a_second);
+        let mut admitted = 0;
         while since_epoch().as_secs() < first + 5 {
             ticks.tick().await;
             let counts = (first..first + 5).contains(&since_epoch().as_secs());
@@ -217,10 +256,16 @@ async fn a_shared_limit_holds_for_three_unevenly_loaded_replicas() {
         }
         admitted
     };
-    let (busy, middling, quiet) =
-        tokio::join!(offer(&all[0], 1000), offer(&all[1], 300), offer(&all[2], 50));
+    let (busy, middling, quiet) = tokio::join!(
+        offer(&all[0], 1000),
+        offer(&all[1], 300),
+        offer(&all[2], 50)
+    );
     // A batch that is sent as a second ends may be admitted in the next.
-    assert!((4500..=5030).contains(&(busy + middling + quiet)), "{busy} {middling} {quiet}");
+    assert!(
+        (4500..=5030).contains(&(busy + middling + quiet)),
+        "{busy} {middling} {quiet}"
+    );
 }
 
 #[tokio::test]
@@ -228,6 +273,12 @@ async fn a_value_that_cannot_be_read_is_logged_and_skipped() {
     let redis = Redis::start();
     let mut replica = Replica::new(&redis, LONG).await;
     redis.cli(&["HSET", "fusebox:v1:{shop}:trips", "stock", "{not json"]);
-    assert!(replica.sidecar.logged("cannot be read").await.contains("the trip of stock"));
+    assert!(
+        replica
+            .sidecar
+            .logged("cannot be read")
+            .await
+            .contains("the trip of stock")
+    );
     assert_eq!(replica.call().await, 200);
 }

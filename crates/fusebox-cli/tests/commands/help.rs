@@ -8,9 +8,21 @@ async fn printed(args: &[&str]) -> String {
 
 #[tokio::test]
 async fn every_command_has_an_example_and_is_completed_in_every_shell() {
-    let commands = ["demo", "run", "check", "status", "breaker", "dead-letters", "completions"];
+    let commands = [
+        "demo",
+        "run",
+        "check",
+        "status",
+        "breaker",
+        "dead-letters",
+        "completions",
+    ];
     for command in commands {
-        assert!(printed(&[command, "--help"]).await.contains(&format!("\n  fusebox {command}")));
+        assert!(
+            printed(&[command, "--help"])
+                .await
+                .contains(&format!("\n  fusebox {command}"))
+        );
     }
     for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
         let script = printed(&["completions", shell]).await;
@@ -19,5 +31,8 @@ async fn every_command_has_an_example_and_is_completed_in_every_shell() {
             "{shell}"
         );
     }
-    assert_eq!(printed(&["--version"]).await, concat!("fusebox ", env!("CARGO_PKG_VERSION"), "\n"));
+    assert_eq!(
+        printed(&["--version"]).await,
+        concat!("fusebox ", env!("CARGO_PKG_VERSION"), "\n")
+    );
 }

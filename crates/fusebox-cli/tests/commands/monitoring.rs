@@ -37,7 +37,9 @@ fusebox:
 #[tokio::test]
 async fn the_alert_rules_pass_their_tests() {
     let mut promtool = Command::new("promtool");
-    promtool.current_dir(MONITORING).args(["test", "rules", "alerts.test.yml"]);
+    promtool
+        .current_dir(MONITORING)
+        .args(["test", "rules", "alerts.test.yml"]);
     let tested = finish(promtool).await;
     assert_eq!(tested.code, 0, "{}{}", tested.stdout, tested.stderr);
 }
@@ -45,7 +47,8 @@ async fn the_alert_rules_pass_their_tests() {
 #[tokio::test]
 async fn a_real_prometheus_answers_every_query_that_is_shipped() {
     let folder = folder_with(&[("app.yml", CONFIG)]);
-    let (sidecar, address) = (Sidecar::start(folder.path(), &["app.yml"]).await, free_address());
+    let sidecar = Sidecar::start(folder.path(), &["app.yml"]).await;
+    let address = free_address();
     for _ in 0..12 {
         sidecar.get("/").await;
     }
@@ -53,21 +56,31 @@ async fn a_real_prometheus_answers_every_query_that_is_shipped() {
         "{{job_name: j, scrape_interval: 200ms, static_configs: [targets: ['{}']]}}",
         sidecar.admin
     );
-    std::fs::write(folder.path().join("prometheus.yml"), format!("scrape_configs: [{target}]"))
-        .unwrap();
+    std::fs::write(
+        folder.path().join("prometheus.yml"),
+        format!("scrape_configs: [{target}]"),
+    )
+    .unwrap();
     let mut prometheus = Command::new("prometheus");
     prometheus.args([
         "--config.file=prometheus.yml",
         "--storage.tsdb.path=db",
         &format!("--web.listen-address={address}"),
     ]);
-    let _prometheus =
-        prometheus.current_dir(&folder).stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
+    let _prometheus = prometheus
+        .current_dir(&folder)
+        .stderr(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
     let first_result = async |query: &str| {
         let ask = async || {
-            let request =
-                client().get(format!("http://{address}/api/v1/query")).query(&[("query", query)]);
-            request.send().await.ok()?.json::<Value>().await.ok()?["data"]["result"].get(0).cloned()
+            let request = client()
+                .get(format!("http://{address}/api/v1/query"))
+                .query(&[("query", query)]);
+            request.send().await.ok()?.json::<Value>().await.ok()?["data"]["result"]
+                .get(0)
+                .cloned()
         };
         for _ in 0..400 {
             match ask().await {
@@ -98,7 +111,10 @@ async fn a_real_prometheus_answers_every_query_that_is_shipped() {
         .iter()
         .flat_map(|it| it["targets"].as_array().unwrap());
     for target in targets {
-        let query = target["expr"].as_str().unwrap().replace("$__rate_interval", "1m");
+        let query = target["expr"]
+            .as_str()
+            .unwrap()
+            .replace("$__rate_interval", "1m");
         first_result(
             &["$job", "$instance", "$breaker"]
                 .iter()
@@ -116,23 +132,35 @@ async fn a_real_prometheus_answers_every_query_that_is_shipped() {
 async fn receiver() -> (String, mpsc::UnboundedReceiver<(Parts, Bytes)>) {
     let (pushes, received) = mpsc::unbounded_channel();
     let take = async move |head: Parts, body: Bytes| _ = pushes.send((head, body));
-    (format!("http://{}", serve(Router::new().fallback(take)).await), received)
+    (
+        format!("http://{}", serve(Router::new().fallback(take)).await),
+        received,
+    )
 }
 
 fn latency(request: &ExportMetricsServiceRequest) -> &Histogram {
     let metrics = &request.resource_metrics[0].scope_metrics[0].metrics;
-    let calls = metrics.iter().find(|it| it.name == "resilience4j_circuitbreaker_calls_seconds");
-    let Some(Data::Histogram(histogram)) = &calls.unwrap().data else { panic!("no histogram") };
+    let calls = metrics
+        .iter()
+        .find(|it| it.name == "resilience4j_circuitbreaker_calls_seconds");
+    let Some(Data::Histogram(histogram)) = &calls.unwrap().data else {
+        panic!("no histogram")
+    };
     histogram
 }
 
 fn calls(histogram: &Histogram) -> u64 {
-    histogram.data_points.iter().flat_map(|point| &point.bucket_counts).sum()
+    histogram
+        .data_points
+        .iter()
+        .flat_map(|point| &point.bucket_counts)
+        .sum()
 }
 
 #[tokio::test]
 async fn otlp_follows_the_standard_variables_and_pushes_once_more_at_the_end() {
-    let (folder, (url, mut pushes)) = (folder_with(&[("app.yml", CONFIG)]), receiver().await);
+    let folder = folder_with(&[("app.yml", CONFIG)]);
+    let (url, mut pushes) = receiver().await;
     let variables = [
         ("OTEL_EXPORTER_OTLP_ENDPOINT", &*format!("{url}/otlp/")),
         ("OTEL_EXPORTER_OTLP_HEADERS", "api-key=a%20b, x=y"),
@@ -151,7 +179,9 @@ async fn otlp_follows_the_standard_variables_and_pushes_once_more_at_the_end() {
     let request = ExportMetricsServiceRequest::decode(body).unwrap();
     let resource = format!("{:?}", request.resource_metrics[0].resource);
     assert!(
-        ["checkout", "payments", "service.instance.id"].iter().all(|it| resource.contains(it)),
+        ["checkout", "payments", "service.instance.id"]
+            .iter()
+            .all(|it| resource.contains(it)),
         "{resource}"
     );
     let histogram = latency(&request);
@@ -167,9 +197,13 @@ async fn otlp_follows_the_standard_variables_and_pushes_once_more_at_the_end() {
 
 #[tokio::test]
 async fn otlp_can_be_json_and_deltas() {
-    let (folder, (url, mut pushes)) = (folder_with(&[("app.yml", CONFIG)]), receiver().await);
+    let folder = folder_with(&[("app.yml", CONFIG)]);
+    let (url, mut pushes) = receiver().await;
     let variables = [
-        ("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", &*format!("{url}/as/is")),
+        (
+            "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT",
+            &*format!("{url}/as/is"),
+        ),
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
         ("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "Delta"),
         ("OTEL_METRIC_EXPORT_INTERVAL", "20"),
@@ -180,7 +214,10 @@ async fn otlp_can_be_json_and_deltas() {
         let (head, body) = soon(pushes.recv()).await.unwrap();
         assert_eq!(head.uri.path(), "/as/is");
         let request = serde_json::from_slice(&body).unwrap();
-        assert_eq!(latency(&request).aggregation_temporality(), AggregationTemporality::Delta);
+        assert_eq!(
+            latency(&request).aggregation_temporality(),
+            AggregationTemporality::Delta
+        );
         calls(latency(&request))
     };
     while next().await == 0 {}
@@ -195,8 +232,10 @@ async fn sinks_come_from_the_file_and_a_platforms_variables_cannot_stop_it() {
          applicationInsights.connectionString: InstrumentationKey=k;IngestionEndpoint={url}\n"
     );
     let folder = folder_with(&[("app.yml", CONFIG), ("sinks.yml", &sinks)]);
-    let variables =
-        [("OTEL_EXPORTER_OTLP_ENDPOINT", &*url), ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")];
+    let variables = [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &*url),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+    ];
     let _sidecar = Sidecar::start_with(folder.path(), &["app.yml", "sinks.yml"], &variables).await;
     let mut paths = std::collections::BTreeSet::new();
     while paths.len() < 2 {

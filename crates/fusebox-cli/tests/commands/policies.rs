@@ -22,9 +22,10 @@ async fn a_stale_answer_outlasts_a_reload_but_not_a_change_of_credentials() {
     let mut sidecar = Sidecar::start(folder.path(), &["app.yml"]).await;
     sidecar.get("/").await.text().await.unwrap();
     upstream.status.store(500, SeqCst);
-    for (new, status) in
-        [(config("one", ", deadline: 5s"), 200), (config("two", ", deadline: 9s"), 500)]
-    {
+    for (new, status) in [
+        (config("one", ", deadline: 5s"), 200),
+        (config("two", ", deadline: 9s"), 500),
+    ] {
         std::fs::write(folder.path().join("app.yml"), new).unwrap();
         sidecar.logged("reloaded").await;
         assert_eq!(sidecar.get("/").await.status(), status);
@@ -39,22 +40,30 @@ async fn retries_have_a_budget_by_default() {
         upstream.url()
     );
     let folder = folder_with(&[("app.yml", &config)]);
-    let (sidecar, started) =
-        (Sidecar::start(folder.path(), &["app.yml"]).await, std::time::Instant::now());
+    let sidecar = Sidecar::start(folder.path(), &["app.yml"]).await;
+    let started = std::time::Instant::now();
     for _ in 0..500 {
         sidecar.get("/").await;
     }
     let floor = 10 * (2 + started.elapsed().as_secs() as usize);
-    assert!((550..=600 + floor).contains(&upstream.requests()), "{}", upstream.requests());
+    assert!(
+        (550..=600 + floor).contains(&upstream.requests()),
+        "{}",
+        upstream.requests()
+    );
 }
 
 #[tokio::test]
 async fn keys_lists_hosts_and_the_cache_come_from_the_file() {
     let cached = serve(Router::new().fallback(async |headers: HeaderMap| {
-        ([("cache-control", "max-age=60")], headers["x-key"].to_str().unwrap().to_owned())
+        (
+            [("cache-control", "max-age=60")],
+            headers["x-key"].to_str().unwrap().to_owned(),
+        )
     }))
     .await;
-    let (bad, good) = (Upstream::answering(500).await, Upstream::answering(200).await);
+    let bad = Upstream::answering(500).await;
+    let good = Upstream::answering(200).await;
     let config = format!(
         "fusebox.routes:
   cached: {{host: cached.example, upstream: 'http://{cached}', cache: true, requestHeaders.X-Key: s3cret}}
@@ -75,13 +84,28 @@ async fn keys_lists_hosts_and_the_cache_come_from_the_file() {
             .unwrap()
     };
 
-    assert_eq!(get("/", ("host", "cached.example")).await.text().await.unwrap(), "s3cret");
-    assert!(get("/", ("host", "cached.example")).await.headers().contains_key("age"));
+    assert_eq!(
+        get("/", ("host", "cached.example"))
+            .await
+            .text()
+            .await
+            .unwrap(),
+        "s3cret"
+    );
+    assert!(
+        get("/", ("host", "cached.example"))
+            .await
+            .headers()
+            .contains_key("age")
+    );
     assert_eq!(sidecar.get("/").await.status(), 404);
     for _ in 0..40 {
         assert_eq!(sidecar.get("/pair").await.status(), 200);
     }
-    assert_eq!(sidecar.breaker(&format!("pair/{}", bad.address)).await["state"], "OPEN");
+    assert_eq!(
+        sidecar.breaker(&format!("pair/{}", bad.address)).await["state"],
+        "OPEN"
+    );
     for (tenant, status) in [("a", 200), ("a", 429), ("b", 200)] {
         assert_eq!(get("/each", ("x-tenant", tenant)).await.status(), status);
     }
@@ -113,7 +137,13 @@ async fn sigterm_keeps_serving_for_the_delay_and_then_drains_up_to_the_deadline(
     let mut sidecar = Sidecar::start(folder.path(), &["app.yml"]).await;
     sidecar.signal(Signal::TERM);
     sidecar.logged("stopping").await;
-    assert_eq!(sidecar.admin_get("/actuator/health/readiness").await.status(), 503);
+    assert_eq!(
+        sidecar
+            .admin_get("/actuator/health/readiness")
+            .await
+            .status(),
+        503
+    );
     assert_eq!(sidecar.get("/").await.status(), 200);
 
     let _hanging = upstream.gate.write().await;

@@ -63,7 +63,10 @@ impl Endpoint {
     }
 
     pub(crate) fn bodies(&self) -> Vec<Bytes> {
-        self.requests().into_iter().map(|request| request.body).collect()
+        self.requests()
+            .into_iter()
+            .map(|request| request.body)
+            .collect()
     }
 }
 
@@ -72,7 +75,10 @@ async fn respond(
     headers: HeaderMap,
     body: Bytes,
 ) -> (StatusCode, String) {
-    state.requests.lock().push(Request { headers, body: body.clone() });
+    state.requests.lock().push(Request {
+        headers,
+        body: body.clone(),
+    });
     state.permits.acquire().await.unwrap().forget();
     let status = match &*body {
         b"good" => 200,
@@ -91,9 +97,16 @@ pub(crate) async fn create_streams(client: async_nats::Client, names: &[&str]) -
     context.create_stream(DEAD).await.unwrap();
     for &name in names {
         let subjects = vec![format!("{name}.*")];
-        let config = stream::Config { name: name.into(), subjects, ..Default::default() };
+        let config = stream::Config {
+            name: name.into(),
+            subjects,
+            ..Default::default()
+        };
         let stream = context.create_stream(config).await.unwrap();
-        let config = pull::Config { durable_name: Some("c".into()), ..Default::default() };
+        let config = pull::Config {
+            durable_name: Some("c".into()),
+            ..Default::default()
+        };
         stream.create_consumer(config).await.unwrap();
     }
     context
@@ -117,7 +130,12 @@ impl Sidecar {
     /// Waits until a consumer's figure, such as `handled`, has this value.
     pub(crate) async fn has_counted(&self, consumer: &str, figure: &str, count: usize) {
         eventually(async || {
-            let status: Value = self.admin_get("/fusebox/status").await.json().await.unwrap();
+            let status: Value = self
+                .admin_get("/fusebox/status")
+                .await
+                .json()
+                .await
+                .unwrap();
             let mut components = status["components"].as_array().unwrap().iter();
             components.any(|component| {
                 component["name"] == consumer && component["figures"][figure] == count
@@ -141,6 +159,9 @@ impl Sidecar {
     pub(crate) async fn dead_letters_json(&self, args: &str) -> Vec<Value> {
         let run = self.dead_letters(&format!("{args} --json")).await;
         assert_eq!(run.code, 0, "{}", run.stderr);
-        run.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        run.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }

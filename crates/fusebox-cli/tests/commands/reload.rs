@@ -25,11 +25,18 @@ async fn start(status: u16) -> (Sidecar, Arc<Upstream>, TempDir) {
     // As Kubernetes mounts a ConfigMap.
     symlink("v1", folder.path().join("..data")).unwrap();
     symlink("..data/app.yml", folder.path().join("app.yml")).unwrap();
-    (Sidecar::start(folder.path(), &["app.yml"]).await, upstream, folder)
+    (
+        Sidecar::start(folder.path(), &["app.yml"]).await,
+        upstream,
+        folder,
+    )
 }
 
 async fn threshold(sidecar: &Sidecar) -> String {
-    sidecar.breaker("a").await["failureRateThreshold"].as_str().unwrap().into()
+    sidecar.breaker("a").await["failureRateThreshold"]
+        .as_str()
+        .unwrap()
+        .into()
 }
 
 #[tokio::test]
@@ -54,7 +61,13 @@ async fn a_change_applies_however_the_file_is_replaced_and_an_open_breaker_stays
         sidecar.logged(RELOADED).await;
         assert_eq!(threshold(&sidecar).await, format!("{expected}.0%"));
     }
-    assert_eq!((sidecar.get("/").await.status().as_u16(), upstream.requests()), (503, 3));
+    assert_eq!(
+        (
+            sidecar.get("/").await.status().as_u16(),
+            upstream.requests()
+        ),
+        (503, 3)
+    );
 }
 
 #[tokio::test]
@@ -78,7 +91,8 @@ async fn a_request_in_flight_finishes_although_its_route_is_gone_and_the_window_
 #[tokio::test]
 async fn a_bad_file_keeps_the_old_settings_and_says_why() {
     let (mut sidecar, upstream, folder) = start(200).await;
-    let (path, good) = (folder.path().join("v1/app.yml"), config(&upstream, 35));
+    let path = folder.path().join("v1/app.yml");
+    let good = config(&upstream, 35);
     for (text, why) in [
         (Some(config(&upstream, 500)), "app.yml:4: error"),
         (Some(good[..good.len() - 2].into()), "looks half-written"),
@@ -86,10 +100,14 @@ async fn a_bad_file_keeps_the_old_settings_and_says_why() {
         (Some("other: 1\n".into()), "nothing to run"),
         (None, "cannot read this file"),
     ] {
-        text.map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text)).unwrap();
+        text.map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text))
+            .unwrap();
         sidecar.logged(why).await;
         assert_eq!(
-            (threshold(&sidecar).await.as_str(), sidecar.get("/").await.status().as_u16()),
+            (
+                threshold(&sidecar).await.as_str(),
+                sidecar.get("/").await.status().as_u16()
+            ),
             ("50.0%", 200)
         );
     }
@@ -106,7 +124,11 @@ async fn a_file_is_not_read_while_its_writer_has_it_open() {
     let (first_line, rest) = text.split_at(text.find('\n').unwrap() + 1);
     let mut file = File::create(folder.path().join("app.yml")).unwrap();
     file.write_all(first_line.as_bytes()).unwrap();
-    assert!(timeout(Duration::from_secs(2), sidecar.logged(RELOADED)).await.is_err());
+    assert!(
+        timeout(Duration::from_secs(2), sidecar.logged(RELOADED))
+            .await
+            .is_err()
+    );
     file.write_all(rest.as_bytes()).unwrap();
     drop(file);
     sidecar.logged(RELOADED).await;

@@ -32,8 +32,10 @@ async fn status_puts_open_breakers_first_and_breaker_steers_them() {
         sidecar.get("/").await;
     }
     let table = ask(&sidecar, None, &["status"]).await.stdout;
-    let lines: Vec<_> =
-        table.lines().map(|it| it.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let lines: Vec<_> = table
+        .lines()
+        .map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect();
     assert!(
         lines[1].starts_with("shop OPEN in ")
             && lines[1].contains("s 100%/50% 0 10 1 failure rate 100%"),
@@ -42,16 +44,25 @@ async fn status_puts_open_breakers_first_and_breaker_steers_them() {
     assert!(lines[2].starts_with(r"a\u{1b}c\nb/c CLOSED"), "{table}");
     assert!(lines[6].starts_with("orders 0 0 0 0"), "{table}");
 
-    for (order, state) in
-        [("open", "FORCED_OPEN"), ("close", "CLOSED"), ("disable", "DISABLED"), ("reset", "CLOSED")]
-    {
+    for (order, state) in [
+        ("open", "FORCED_OPEN"),
+        ("close", "CLOSED"),
+        ("disable", "DISABLED"),
+        ("reset", "CLOSED"),
+    ] {
         let said = ask(&sidecar, None, &["breaker", ODD, order]).await.stdout;
         assert_eq!(said, format!("a\\u{{1b}}c\\nb/c is now {state}\n"));
         let line: Value = serde_json::from_str(&sidecar.logged("set by hand").await).unwrap();
-        assert_eq!((line["breaker"].as_str(), line["state"].as_str()), (Some(ODD), Some(state)));
+        assert_eq!(
+            (line["breaker"].as_str(), line["state"].as_str()),
+            (Some(ODD), Some(state))
+        );
     }
     let unknown = ask(&sidecar, None, &["breaker", "typo", "open"]).await;
-    assert_eq!((unknown.code, &*unknown.stderr), (1, "error: no breaker is named \"typo\"\n"));
+    assert_eq!(
+        (unknown.code, &*unknown.stderr),
+        (1, "error: no breaker is named \"typo\"\n")
+    );
 }
 
 #[tokio::test]
@@ -59,15 +70,22 @@ async fn a_name_cannot_forge_a_line_of_the_text_log() {
     let folder = folder_with(&[("app.yml", CONFIG)]);
     let mut sidecar = Sidecar::start(folder.path(), &["app.yml"]).await;
     ask(&sidecar, None, &["breaker", ODD, "open"]).await;
-    assert!(sidecar.logged("set by hand").await.contains(r#"breaker="a\u{1b}c\nb/c""#));
+    assert!(
+        sidecar
+            .logged("set by hand")
+            .await
+            .contains(r#"breaker="a\u{1b}c\nb/c""#)
+    );
 }
 
 #[tokio::test]
 async fn watch_outlasts_the_sidecar() {
     let folder = folder_with(&[("app.yml", CONFIG)]);
     let sidecar = Sidecar::start(folder.path(), &["app.yml"]).await;
-    let mut watch =
-        fusebox(folder.path(), &["status", "--watch", "--json", "--admin", &sidecar.admin]);
+    let mut watch = fusebox(
+        folder.path(),
+        &["status", "--watch", "--json", "--admin", &sidecar.admin],
+    );
     let mut watch = watch.stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
     let mut next = async || {
@@ -75,33 +93,73 @@ async fn watch_outlasts_the_sidecar() {
     };
     assert_eq!(next().await["breakers"][2]["name"], "shop");
     drop(sidecar);
-    while !next().await["error"].as_str().is_some_and(|it| it.contains("cannot reach")) {}
+    while !next().await["error"]
+        .as_str()
+        .is_some_and(|it| it.contains("cannot reach"))
+    {}
 }
 
 #[tokio::test]
 async fn off_loopback_it_does_not_start_without_a_token() {
     let folder = folder_with(&[("app.yml", CONFIG)]);
-    let run = finish(fusebox(folder.path(), &["run", "app.yml", "--admin", "0.0.0.0:0"])).await;
-    assert!(run.code == 1 && run.stderr.contains("FUSEBOX_ADMIN_TOKEN"), "{}", run.stderr);
+    let run = finish(fusebox(
+        folder.path(),
+        &["run", "app.yml", "--admin", "0.0.0.0:0"],
+    ))
+    .await;
+    assert!(
+        run.code == 1 && run.stderr.contains("FUSEBOX_ADMIN_TOKEN"),
+        "{}",
+        run.stderr
+    );
 
     let variables = [("FUSEBOX_ADMIN_TOKEN", "s3cret\n")];
     let sidecar = Sidecar::start_with(folder.path(), &["app.yml"], &variables).await;
     for wrong in [None, Some("guess")] {
-        assert!(ask(&sidecar, wrong, &["status"]).await.stderr.contains("set FUSEBOX_ADMIN_TOKEN"));
+        assert!(
+            ask(&sidecar, wrong, &["status"])
+                .await
+                .stderr
+                .contains("set FUSEBOX_ADMIN_TOKEN")
+        );
     }
-    assert_eq!(ask(&sidecar, Some("s3cret"), &["breaker", "shop", "open"]).await.code, 0);
+    assert_eq!(
+        ask(&sidecar, Some("s3cret"), &["breaker", "shop", "open"])
+            .await
+            .code,
+        0
+    );
 }
 
 #[tokio::test]
 async fn readiness_fails_while_it_drains() {
-    let (upstream, folder) = (Upstream::answering(200).await, folder_with(&[]));
+    let upstream = Upstream::answering(200).await;
+    let folder = folder_with(&[]);
     let mut sidecar = Sidecar::start(folder.path(), &["--upstream", &upstream.url()]).await;
-    assert_eq!(sidecar.admin_get("/actuator/health/readiness").await.status(), 200);
+    assert_eq!(
+        sidecar
+            .admin_get("/actuator/health/readiness")
+            .await
+            .status(),
+        200
+    );
     let _gate = upstream.gate.write().await;
     let _in_flight = tokio::spawn(sidecar.get("/"));
     upstream.has_had(1).await;
     sidecar.signal(Signal::TERM);
     sidecar.logged("stopping").await;
-    assert_eq!(sidecar.admin_get("/actuator/health/readiness").await.status(), 503);
-    assert_eq!(sidecar.admin_get("/actuator/health/liveness").await.status(), 200);
+    assert_eq!(
+        sidecar
+            .admin_get("/actuator/health/readiness")
+            .await
+            .status(),
+        503
+    );
+    assert_eq!(
+        sidecar
+            .admin_get("/actuator/health/liveness")
+            .await
+            .status(),
+        200
+    );
 }

@@ -19,7 +19,13 @@ async fn a_spring_block_opens_probes_and_closes_as_it_says() {
         let response = sidecar.get("/api/home").await;
         assert_eq!(response.headers()["fusebox-fallback"], "static");
         assert!(
-            response.error_for_status().unwrap().text().await.unwrap().contains("Harbour of Glass")
+            response
+                .error_for_status()
+                .unwrap()
+                .text()
+                .await
+                .unwrap()
+                .contains("Harbour of Glass")
         );
     }
     assert_eq!(upstream.requests(), 5);
@@ -34,7 +40,10 @@ async fn a_spring_block_opens_probes_and_closes_as_it_says() {
 
     for (status, verdict, requests) in [(500, "OPEN", 8), (200, "CLOSED", 11)] {
         sidecar.logged("OPEN -> HALF_OPEN").await;
-        assert_eq!(sidecar.breaker("recommendation").await["failureRate"], "-1.0%");
+        assert_eq!(
+            sidecar.breaker("recommendation").await["failureRate"],
+            "-1.0%"
+        );
         upstream.status.store(status, SeqCst);
         let gate = upstream.gate.write().await;
         let mut clients: JoinSet<_> = (0..100).map(|_| sidecar.get("/api/home")).collect();
@@ -59,7 +68,8 @@ async fn a_spring_block_opens_probes_and_closes_as_it_says() {
 
 #[tokio::test]
 async fn one_upstream_needs_no_file() {
-    let (upstream, folder) = (Upstream::answering(500).await, folder_with(&[]));
+    let upstream = Upstream::answering(500).await;
+    let folder = folder_with(&[]);
     let sidecar = Sidecar::start(folder.path(), &["--upstream", &upstream.url()]).await;
     for _ in 0..10 {
         assert_eq!(sidecar.get("/any/path").await.status(), 500);
@@ -67,13 +77,20 @@ async fn one_upstream_needs_no_file() {
     let refused = sidecar.get("/any/path").await;
     assert_eq!(refused.status(), 503);
     assert!(
-        (1..=10).contains(&refused.headers()["retry-after"].to_str().unwrap().parse().unwrap())
+        (1..=10).contains(
+            &refused.headers()["retry-after"]
+                .to_str()
+                .unwrap()
+                .parse()
+                .unwrap()
+        )
     );
 }
 
 #[tokio::test]
 async fn sigterm_lets_a_request_in_flight_finish() {
-    let (upstream, folder) = (Upstream::answering(200).await, folder_with(&[]));
+    let upstream = Upstream::answering(200).await;
+    let folder = folder_with(&[]);
     let mut sidecar = Sidecar::start(folder.path(), &["--upstream", &upstream.url()]).await;
     let gate = upstream.gate.write().await;
     let in_flight = tokio::spawn(sidecar.get("/"));
@@ -87,16 +104,28 @@ async fn sigterm_lets_a_request_in_flight_finish() {
 
 #[tokio::test]
 async fn a_port_that_another_fusebox_has_is_refused() {
-    let (upstream, folder) = (Upstream::answering(200).await.url(), folder_with(&[]));
+    let upstream = Upstream::answering(200).await.url();
+    let folder = folder_with(&[]);
     let first = Sidecar::start(folder.path(), &["--upstream", &upstream]).await;
-    for (taken, address, free) in
-        [("--listen", &first.address, "--admin"), ("--admin", &first.admin, "--listen")]
-    {
-        let args = ["run", "--upstream", &upstream, taken, address, free, "127.0.0.1:0"];
+    for (taken, address, free) in [
+        ("--listen", &first.address, "--admin"),
+        ("--admin", &first.admin, "--listen"),
+    ] {
+        let args = [
+            "run",
+            "--upstream",
+            &upstream,
+            taken,
+            address,
+            free,
+            "127.0.0.1:0",
+        ];
         let second = finish(fusebox(folder.path(), &args)).await;
         assert_eq!(second.code, 1);
         assert!(
-            second.stderr.contains(&format!("cannot listen on {address}")),
+            second
+                .stderr
+                .contains(&format!("cannot listen on {address}")),
             "{}",
             second.stderr
         );
@@ -109,11 +138,17 @@ async fn bad_configuration_is_explained_and_exits_1() {
     let route = "fusebox.routes.a:\n  upstream: http://127.0.0.1:1\n";
     let folder = folder_with(&[
         ("broken.yml", "fusebox:\n  routes: [\n"),
-        ("conf/no-fallback.yml", &format!("{route}  fallback: {{file: gone.json}}")),
+        (
+            "conf/no-fallback.yml",
+            &format!("{route}  fallback: {{file: gone.json}}"),
+        ),
         ("empty.yml", ""),
     ]);
     for (file, expected) in [
-        ("absent.yml", "absent.yml: error: cannot read this file: No such file"),
+        (
+            "absent.yml",
+            "absent.yml: error: cannot read this file: No such file",
+        ),
         ("broken.yml", "broken.yml:2: error: invalid YAML"),
         (
             "conf/no-fallback.yml",
@@ -121,7 +156,11 @@ async fn bad_configuration_is_explained_and_exits_1() {
         ),
         ("empty.yml", "there is nothing to run"),
     ] {
-        let run = finish(fusebox(folder.path(), &[&["run", file][..], &ANY_PORTS].concat())).await;
+        let run = finish(fusebox(
+            folder.path(),
+            &[&["run", file][..], &ANY_PORTS].concat(),
+        ))
+        .await;
         assert_eq!((run.code, &*run.stdout), (1, ""));
         assert!(run.stderr.contains(expected), "{}", run.stderr);
     }
@@ -130,7 +169,15 @@ async fn bad_configuration_is_explained_and_exits_1() {
 #[tokio::test]
 async fn wrong_usage_exits_2() {
     let folder = folder_with(&[]);
-    for args in [&[][..], &["run"], &["run", "app.yml", "--upstream", "http://127.0.0.1:1"]] {
-        assert_eq!(finish(fusebox(folder.path(), args)).await.code, 2, "{args:?}");
+    for args in [
+        &[][..],
+        &["run"],
+        &["run", "app.yml", "--upstream", "http://127.0.0.1:1"],
+    ] {
+        assert_eq!(
+            finish(fusebox(folder.path(), args)).await.code,
+            2,
+            "{args:?}"
+        );
     }
 }

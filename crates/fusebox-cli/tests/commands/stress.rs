@@ -21,7 +21,9 @@ static BLOCK: [u8; 1 << 16] = [b'x'; 1 << 16];
 
 impl Sidecar {
     fn descriptors(&self) -> usize {
-        fs::read_dir(format!("/proc/{}/fd", self.child.id().unwrap())).unwrap().count()
+        fs::read_dir(format!("/proc/{}/fd", self.child.id().unwrap()))
+            .unwrap()
+            .count()
     }
 
     /// `field` is `VmRSS` for now, or `VmHWM` for the peak.
@@ -29,7 +31,12 @@ impl Sidecar {
         let status =
             fs::read_to_string(format!("/proc/{}/status", self.child.id().unwrap())).unwrap();
         let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() / 1000
+        line.split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse::<usize>()
+            .unwrap()
+            / 1000
     }
 
     async fn client_asking(&self, path: &str) -> TcpStream {
@@ -59,10 +66,8 @@ fn allow_many_files() {
 #[tokio::test]
 async fn a_route_that_hangs_under_1000_clients_costs_another_nothing_and_leaves_nothing_behind() {
     allow_many_files();
-    let (healthy, hanging) = (
-        Upstream::answering(200).await,
-        serve(Router::new().fallback(std::future::pending::<()>)).await,
-    );
+    let healthy = Upstream::answering(200).await;
+    let hanging = serve(Router::new().fallback(std::future::pending::<()>)).await;
     let config = format!(
         "fusebox: {{workers: 2, routes: {{well.upstream: '{}', sick: {{path: /sick, upstream: 'http://{hanging}', \
          timeLimiter.timeoutDuration: 2s, circuitBreaker.initialState: METRICS_ONLY}}}}}}",
@@ -70,7 +75,8 @@ async fn a_route_that_hangs_under_1000_clients_costs_another_nothing_and_leaves_
     );
     let folder = folder_with(&[("app.yml", &config)]);
     let sidecar = Sidecar::start(folder.path(), &["app.yml"]).await;
-    let (descriptors, mut memory) = (sidecar.descriptors(), Vec::new());
+    let descriptors = sidecar.descriptors();
+    let mut memory = Vec::new();
     for _ in 0..3 {
         let mut stuck = Vec::new();
         for _ in 0..1000 {
@@ -111,7 +117,8 @@ async fn a_gigabyte_passes_each_way_in_flat_memory() {
     let sidecar = Sidecar::start(folder.path(), &["app.yml"]).await;
     let before = sidecar.megabytes("VmRSS");
 
-    let (mut answer, mut received) = (sidecar.get("/").await, 0);
+    let mut answer = sidecar.get("/").await;
+    let mut received = 0;
     while let Some(data) = soon(answer.chunk()).await.unwrap() {
         received += data.len();
     }
@@ -125,21 +132,36 @@ async fn a_gigabyte_passes_each_way_in_flat_memory() {
     }
     let mut said = String::new();
     soon(client.read_to_string(&mut said)).await.unwrap();
-    assert!(received == GIGABYTE && said.ends_with(&GIGABYTE.to_string()), "{received}, {said}");
-    assert!(sidecar.megabytes("VmHWM") < before + 30, "{before} to {}", sidecar.megabytes("VmHWM"));
+    assert!(
+        received == GIGABYTE && said.ends_with(&GIGABYTE.to_string()),
+        "{received}, {said}"
+    );
+    assert!(
+        sidecar.megabytes("VmHWM") < before + 30,
+        "{before} to {}",
+        sidecar.megabytes("VmHWM")
+    );
 }
 
 #[tokio::test]
 async fn ten_thousand_idle_connections_fit_in_200_megabytes() {
     allow_many_files();
-    let (upstream, folder) = (Upstream::answering(200).await, folder_with(&[]));
+    let upstream = Upstream::answering(200).await;
+    let folder = folder_with(&[]);
     let sidecar = Sidecar::start(folder.path(), &["--upstream", &upstream.url()]).await;
     let mut idle = Vec::new();
     for _ in 0..10_000 {
-        assert_eq!(status(idle.push_mut(sidecar.client_asking("/").await)).await, 200);
+        assert_eq!(
+            status(idle.push_mut(sidecar.client_asking("/").await)).await,
+            200
+        );
     }
     assert!(sidecar.descriptors() > 10_000);
-    assert!(sidecar.megabytes("VmRSS") < 200, "{}", sidecar.megabytes("VmRSS"));
+    assert!(
+        sidecar.megabytes("VmRSS") < 200,
+        "{}",
+        sidecar.megabytes("VmRSS")
+    );
 }
 
 #[tokio::test]
@@ -155,7 +177,10 @@ async fn running_out_of_descriptors_is_a_503_that_no_breaker_counts_and_it_passe
         "--upstream",
         &upstream.url().replace("127.0.0.1", "localhost"),
     ]);
-    limited.args(ANY_PORTS).env("FUSEBOX_WORKERS", "1").kill_on_drop(true);
+    limited
+        .args(ANY_PORTS)
+        .env("FUSEBOX_WORKERS", "1")
+        .kill_on_drop(true);
     let mut sidecar = Sidecar::spawn(limited).await;
     let mut clients = Vec::new();
     for _ in 0..100 {
@@ -165,10 +190,20 @@ async fn running_out_of_descriptors_is_a_503_that_no_breaker_counts_and_it_passe
     // A descriptor may come free for a moment. A request that gets it is kept waiting.
     let gate = upstream.gate.write().await;
     let answers = stream::iter(&mut clients[..20]).map(async |client| {
-        client.write_all(b"GET / HTTP/1.1\r\nHost: shop\r\n\r\n").await.unwrap();
+        client
+            .write_all(b"GET / HTTP/1.1\r\nHost: shop\r\n\r\n")
+            .await
+            .unwrap();
         status(client).await
     });
-    assert_eq!(answers.buffer_unordered(4).take(17).collect::<Vec<_>>().await, [503; 17]);
+    assert_eq!(
+        answers
+            .buffer_unordered(4)
+            .take(17)
+            .collect::<Vec<_>>()
+            .await,
+        [503; 17]
+    );
     drop(gate);
     drop(clients);
     eventually(async || sidecar.get("/").await.status() == 200).await;
@@ -177,11 +212,16 @@ async fn running_out_of_descriptors_is_a_503_that_no_breaker_counts_and_it_passe
 
 #[tokio::test]
 async fn reloads_under_load_fail_no_request() {
-    let upstreams = [Upstream::answering(200).await, Upstream::answering(200).await];
+    let upstreams = [
+        Upstream::answering(200).await,
+        Upstream::answering(200).await,
+    ];
     let config = |round: usize| {
-        let extra =
-            ["retry: {}, cache: true", "circuitBreaker.keyBy: clientAddress", "fallback.stale: 1m"]
-                [round % 3];
+        let extra = [
+            "retry: {}, cache: true",
+            "circuitBreaker.keyBy: clientAddress",
+            "fallback.stale: 1m",
+        ][round % 3];
         format!(
             "fusebox.routes.r{}: {{upstream: '{}', {extra}}}\n",
             round / 4,

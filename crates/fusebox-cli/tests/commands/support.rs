@@ -26,11 +26,18 @@ pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
 }
 
 pub(crate) fn client() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+    reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()
+        .unwrap()
 }
 
 pub(crate) fn free_address() -> SocketAddr {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
 }
 
 pub(crate) async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
@@ -44,7 +51,10 @@ pub(crate) async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
 
 pub(crate) async fn serve(app: Router) -> SocketAddr {
     let listener = TcpSocket::new_v4()
-        .and_then(|it| it.bind(([127, 0, 0, 1], 0).into()).and_then(|()| it.listen(2048)))
+        .and_then(|it| {
+            it.bind(([127, 0, 0, 1], 0).into())
+                .and_then(|()| it.listen(2048))
+        })
         .unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(axum::serve(listener, app).into_future());
@@ -76,7 +86,11 @@ pub(crate) struct Finished {
 pub(crate) async fn finish(mut command: Command) -> Finished {
     let output = soon(command.output()).await.unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
-    Finished { code: output.status.code().unwrap(), stdout, stderr }
+    Finished {
+        code: output.status.code().unwrap(),
+        stdout,
+        stderr,
+    }
 }
 
 /// A `fusebox run` on free ports.
@@ -107,10 +121,18 @@ impl Sidecar {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let log = BufReader::new(child.stderr.take().unwrap()).lines();
         let client = client();
-        let mut sidecar = Self { address: String::new(), admin: String::new(), child, log, client };
+        let mut sidecar = Self {
+            address: String::new(),
+            admin: String::new(),
+            child,
+            log,
+            client,
+        };
         let line = sidecar.logged("listening on").await;
-        let mut addresses =
-            line.split("://").skip(1).map(|it| it.split([',', '"']).next().unwrap());
+        let mut addresses = line
+            .split("://")
+            .skip(1)
+            .map(|it| it.split([',', '"']).next().unwrap());
         [sidecar.address, sidecar.admin] = [(); 2].map(|()| addresses.next().unwrap().into());
         sidecar
     }
@@ -129,17 +151,30 @@ impl Sidecar {
     }
 
     pub(crate) fn get(&self, path: &str) -> impl Future<Output = reqwest::Response> + use<> {
-        let request = self.client.get(format!("http://{}{path}", self.address)).send();
+        let request = self
+            .client
+            .get(format!("http://{}{path}", self.address))
+            .send();
         async { soon(request).await.unwrap() }
     }
 
     pub(crate) async fn admin_get(&self, path: &str) -> reqwest::Response {
-        soon(self.client.get(format!("http://{}{path}", self.admin)).send()).await.unwrap()
+        soon(
+            self.client
+                .get(format!("http://{}{path}", self.admin))
+                .send(),
+        )
+        .await
+        .unwrap()
     }
 
     pub(crate) async fn breaker(&self, name: &str) -> Value {
-        let mut all: Value =
-            self.admin_get("/actuator/circuitbreakers").await.json().await.unwrap();
+        let mut all: Value = self
+            .admin_get("/actuator/circuitbreakers")
+            .await
+            .json()
+            .await
+            .unwrap();
         all["circuitBreakers"][name].take()
     }
 
@@ -172,7 +207,10 @@ impl Upstream {
         let answer = move || async move {
             served.requests.fetch_add(1, SeqCst);
             drop(served.gate.read().await);
-            (StatusCode::from_u16(served.status.load(SeqCst)).unwrap(), "real")
+            (
+                StatusCode::from_u16(served.status.load(SeqCst)).unwrap(),
+                "real",
+            )
         };
         tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
         upstream

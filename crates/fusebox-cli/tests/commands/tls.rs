@@ -17,14 +17,20 @@ use crate::support::{
 pub(crate) fn issue(folder: &Path) {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
+    authority
+        .distinguished_name
+        .push(rcgen::DnType::CommonName, "test authority");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
-    let leaf =
-        CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &authority).unwrap();
-    for (name, pem) in
-        [("ca.pem", authority.pem()), ("cert.pem", leaf.pem()), ("key.pem", key.serialize_pem())]
-    {
+    let leaf = CertificateParams::new(["localhost".into()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
+    for (name, pem) in [
+        ("ca.pem", authority.pem()),
+        ("cert.pem", leaf.pem()),
+        ("key.pem", key.serialize_pem()),
+    ] {
         fs::write(folder.join(name), pem).unwrap();
     }
 }
@@ -61,14 +67,31 @@ async fn curl_and_h2load_speak_both_versions_and_a_new_certificate_needs_no_rest
         run(
             &folder,
             "curl",
-            &["-sS", "--cacert", "ca.pem", version, "-w", " %{http_version}", &url],
+            &[
+                "-sS",
+                "--cacert",
+                "ca.pem",
+                version,
+                "-w",
+                " %{http_version}",
+                &url,
+            ],
         )
         .await
     };
     assert_eq!(curl("--http1.1").await.stdout, format!("https {host} 1.1"));
     assert_eq!(curl("--http2").await.stdout, format!("https {host} 2"));
-    let load = run(&folder, "h2load", &["-n", "2000", "-c", "4", "-m", "50", &url]).await.stdout;
-    assert!(load.contains("Application protocol: h2") && load.contains("2000 2xx"), "{load}");
+    let load = run(
+        &folder,
+        "h2load",
+        &["-n", "2000", "-c", "4", "-m", "50", &url],
+    )
+    .await
+    .stdout;
+    assert!(
+        load.contains("Application protocol: h2") && load.contains("2000 2xx"),
+        "{load}"
+    );
 
     issue(folder.path());
     sidecar.logged("reloaded").await;
@@ -90,52 +113,97 @@ async fn an_upstream_is_verified_against_the_given_authority_or_the_systems_and_
     fs::write(folder.path().join("front.yml"), config).unwrap();
     let front = Sidecar::start(folder.path(), &["front.yml"]).await;
     for path in ["/h2", "/h1"] {
-        assert_eq!(front.get(path).await.text().await.unwrap(), format!("https {host}"));
+        assert_eq!(
+            front.get(path).await.text().await.unwrap(),
+            format!("https {host}")
+        );
     }
-    for (path, why) in [("/system", "UnknownIssuer"), ("/misnamed", "not valid for name")] {
+    for (path, why) in [
+        ("/system", "UnknownIssuer"),
+        ("/misnamed", "not valid for name"),
+    ] {
         let refused = front.get(path).await;
         assert_eq!(
-            (refused.status().as_u16(), refused.headers()["proxy-status"].as_bytes()),
+            (
+                refused.status().as_u16(),
+                refused.headers()["proxy-status"].as_bytes()
+            ),
             (502, &b"fusebox; error=tls_protocol_error"[..])
         );
         assert!(refused.text().await.unwrap().contains(why));
     }
-    let trusting =
-        Sidecar::start_with(folder.path(), &["front.yml"], &[("SSL_CERT_FILE", "ca.pem")]).await;
+    let trusting = Sidecar::start_with(
+        folder.path(),
+        &["front.yml"],
+        &[("SSL_CERT_FILE", "ca.pem")],
+    )
+    .await;
     assert_eq!(trusting.get("/system").await.status(), 200);
     let load = run(
         &folder,
         "h2load",
-        &["-n", "2000", "-c", "4", "-m", "100", &format!("http://{}/h2", front.address)],
+        &[
+            "-n",
+            "2000",
+            "-c",
+            "4",
+            "-m",
+            "100",
+            &format!("http://{}/h2", front.address),
+        ],
     )
     .await
     .stdout;
-    assert!(load.contains("Application protocol: h2c") && load.contains("2000 2xx"), "{load}");
+    assert!(
+        load.contains("Application protocol: h2c") && load.contains("2000 2xx"),
+        "{load}"
+    );
 }
 
 #[tokio::test]
 async fn a_key_of_another_certificate_is_explained() {
     let (folder, _sidecar, _) = secure_sidecar().await;
-    fs::write(folder.path().join("key.pem"), KeyPair::generate().unwrap().serialize_pem()).unwrap();
-    let run =
-        finish(fusebox(folder.path(), &[&["run", "secure.yml"][..], &ANY_PORTS].concat())).await;
-    assert!(run.code == 1 && run.stderr.contains("do not belong together"), "{}", run.stderr);
+    fs::write(
+        folder.path().join("key.pem"),
+        KeyPair::generate().unwrap().serialize_pem(),
+    )
+    .unwrap();
+    let run = finish(fusebox(
+        folder.path(),
+        &[&["run", "secure.yml"][..], &ANY_PORTS].concat(),
+    ))
+    .await;
+    assert!(
+        run.code == 1 && run.stderr.contains("do not belong together"),
+        "{}",
+        run.stderr
+    );
 }
 
 #[tokio::test]
 async fn an_upstream_that_demands_a_certificate_gets_the_routes() {
-    let (folder, address) = (folder_with(&[]), free_address());
+    let folder = folder_with(&[]);
+    let address = free_address();
     issue(folder.path());
     let _upstream = Command::new("openssl")
         .args("s_server -quiet -www -cert cert.pem -key key.pem -CAfile ca.pem".split(' '))
-        .args(["-Verify", "1", "-verify_return_error", "-accept", &address.to_string()])
+        .args([
+            "-Verify",
+            "1",
+            "-verify_return_error",
+            "-accept",
+            &address.to_string(),
+        ])
         .current_dir(&folder)
         .stderr(std::process::Stdio::null())
         .kill_on_drop(true)
         .spawn()
         .unwrap();
     eventually(async || tokio::net::TcpStream::connect(address).await.is_ok()).await;
-    let route = format!("upstream: 'https://localhost:{}', tls.caFile: ca.pem", address.port());
+    let route = format!(
+        "upstream: 'https://localhost:{}', tls.caFile: ca.pem",
+        address.port()
+    );
     let config = format!(
         "fusebox.routes:
   known: {{path: /known, {route}, tls.certFile: cert.pem, tls.keyFile: key.pem}}

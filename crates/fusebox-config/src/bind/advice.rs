@@ -13,7 +13,10 @@ pub(super) struct Step {
 }
 
 pub(super) fn dotted(path: &[Step]) -> String {
-    path.iter().map(|step| &*step.name).collect::<Vec<_>>().join(".")
+    path.iter()
+        .map(|step| &*step.name)
+        .collect::<Vec<_>>()
+        .join(".")
 }
 
 pub(super) fn key_for(name: &str, keys: &[&'static [Key]]) -> Option<&'static Key> {
@@ -32,8 +35,9 @@ pub(super) fn for_unknown(node: &Node, path: &[Step]) -> Option<String> {
 }
 
 fn doubled(node: &Node, path: &[Step]) -> Option<String> {
-    let is_doubled =
-        path.iter().any(|step| !step.keys.is_empty() && is_same_name(&step.name, &node.name));
+    let is_doubled = path
+        .iter()
+        .any(|step| !step.keys.is_empty() && is_same_name(&step.name, &node.name));
     is_doubled.then(|| {
         format!(
             "`{}` is in the path twice; remove this one and move its keys out a level",
@@ -43,42 +47,61 @@ fn doubled(node: &Node, path: &[Step]) -> Option<String> {
 }
 
 pub(super) fn belongs_further_up(name: &str, above: &[Step]) -> Option<String> {
-    let depth = above.iter().rposition(|step| key_for(name, step.keys).is_some())?;
-    Some(format!("it is indented too far, and belongs at `{}.{name}`", dotted(&above[..=depth])))
+    let depth = above
+        .iter()
+        .rposition(|step| key_for(name, step.keys).is_some())?;
+    Some(format!(
+        "it is indented too far, and belongs at `{}.{name}`",
+        dotted(&above[..=depth])
+    ))
 }
 
 /// A policy's own key, or its name, written where `instances` or the like should have come first.
 fn belongs_further_down(node: &Node, path: &[Step], keys: Keys) -> Option<String> {
-    let (path, name) = (dotted(path), &node.name);
+    let path = dotted(path);
+    let name = &node.name;
     // From the end, since a route lists its breaker first, which has keys like every other policy's.
-    schema::each(keys).rev().filter(|key| key.name != "configs").find_map(|key| match key.kind {
-        Kind::Named(&Kind::Block(inner)) if key_for(name, inner).is_some() => {
-            let or_default =
-                key_for("configs", keys).map(|_| format!(" or `{path}.configs.default.{name}`"));
-            Some(format!(
-                "it belongs at `{path}.{}.NAME.{name}`{}",
-                key.name,
-                or_default.unwrap_or_default()
-            ))
-        }
-        Kind::Named(&Kind::Block(inner))
-            if node.children.iter().any(|it| key_for(&it.name, inner).is_some()) =>
-        {
-            Some(format!("the `{0}` level is missing; write `{path}.{0}.{name}`", key.name))
-        }
-        Kind::Block(inner) | Kind::Group(inner) | Kind::Policy(inner)
-            if node.text.is_some() && key_for(name, inner).is_some() =>
-        {
-            Some(format!("it belongs at `{path}.{}.{name}`", key.name))
-        }
-        _ => None,
-    })
+    schema::each(keys)
+        .rev()
+        .filter(|key| key.name != "configs")
+        .find_map(|key| match key.kind {
+            Kind::Named(&Kind::Block(inner)) if key_for(name, inner).is_some() => {
+                let or_default = key_for("configs", keys)
+                    .map(|_| format!(" or `{path}.configs.default.{name}`"));
+                Some(format!(
+                    "it belongs at `{path}.{}.NAME.{name}`{}",
+                    key.name,
+                    or_default.unwrap_or_default()
+                ))
+            }
+            Kind::Named(&Kind::Block(inner))
+                if node
+                    .children
+                    .iter()
+                    .any(|it| key_for(&it.name, inner).is_some()) =>
+            {
+                Some(format!(
+                    "the `{0}` level is missing; write `{path}.{0}.{name}`",
+                    key.name
+                ))
+            }
+            Kind::Block(inner) | Kind::Group(inner) | Kind::Policy(inner)
+                if node.text.is_some() && key_for(name, inner).is_some() =>
+            {
+                Some(format!("it belongs at `{path}.{}.{name}`", key.name))
+            }
+            _ => None,
+        })
 }
 
 fn belongs_to_another_module(node: &Node, keys: Keys) -> Option<String> {
     key_for("baseConfig", keys)?;
-    let owners = MODULES.iter().filter(|module| key_for(&node.name, module.block).is_some());
-    let owners: Vec<_> = owners.map(|module| format!("`{}`", module.key.name)).collect();
+    let owners = MODULES
+        .iter()
+        .filter(|module| key_for(&node.name, module.block).is_some());
+    let owners: Vec<_> = owners
+        .map(|module| format!("`{}`", module.key.name))
+        .collect();
     (!owners.is_empty()).then(|| format!("it is a key only of {}", owners.join(" and ")))
 }
 
@@ -102,9 +125,15 @@ pub(super) fn nearest(name: &str, keys: &[&'static [Key]]) -> Option<&'static st
 
 fn ends_a_dotted_name(node: &Node, path: &[Step]) -> Option<String> {
     let here = path.last()?;
-    let has_keys = node.children.iter().any(|child| key_for(&child.name, here.keys).is_some());
+    let has_keys = node
+        .children
+        .iter()
+        .any(|child| key_for(&child.name, here.keys).is_some());
     has_keys.then(|| {
-        format!("a name with a dot needs brackets, as in `\"[{}.{}]\"`", here.name, node.name)
+        format!(
+            "a name with a dot needs brackets, as in `\"[{}.{}]\"`",
+            here.name, node.name
+        )
     })
 }
 
@@ -119,7 +148,9 @@ pub(super) fn duration_from_parts(node: &Node) -> Option<String> {
         ("milliseconds", "ms"),
     ];
     let part = |child: &Node| {
-        let (_, unit) = UNITS.iter().find(|(name, _)| is_same_name(name, &child.name))?;
+        let (_, unit) = UNITS
+            .iter()
+            .find(|(name, _)| is_same_name(name, &child.name))?;
         Some(format!("{}{unit}", child.word()?.parse::<u32>().ok()?))
     };
     node.children.iter().map(part).collect()
@@ -130,8 +161,12 @@ pub(super) fn for_stray(root: &Node) -> Option<(&Node, String)> {
     let holds =
         |node: &Node, is_sought: &dyn Fn(&Node) -> bool| node.children.iter().any(is_sought);
     let is_module = |node: &Node| {
-        MODULES.iter().any(|module| is_same_name(module.key.name, &node.name))
-            && holds(node, &|child| ["instances", "configs", "backends"].contains(&&*child.name))
+        MODULES
+            .iter()
+            .any(|module| is_same_name(module.key.name, &node.name))
+            && holds(node, &|child| {
+                ["instances", "configs", "backends"].contains(&&*child.name)
+            })
     };
     if is_module(root) {
         return Some((root, format!("it belongs at `resilience4j.{}`", root.name)));
@@ -145,5 +180,8 @@ pub(super) fn for_stray(root: &Node) -> Option<(&Node, String)> {
         .children
         .iter()
         .find(|it| key_for(&it.name, &[schema::ROOTS]).is_some() && holds(it, &is_module))?;
-    Some((indented, "it is indented too far, and belongs at the top level".into()))
+    Some((
+        indented,
+        "it is indented too far, and belongs at the top level".into(),
+    ))
 }

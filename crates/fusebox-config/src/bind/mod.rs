@@ -32,9 +32,15 @@ pub(crate) struct Bound {
 }
 
 pub(crate) fn bind(roots: &[Node], variables: &Variables, findings: &mut Findings) -> Bound {
-    for root in roots.iter().filter(|root| key_for(&root.name, &[schema::ROOTS]).is_none()) {
+    for root in roots
+        .iter()
+        .filter(|root| key_for(&root.name, &[schema::ROOTS]).is_none())
+    {
         if let Some((stray, advice)) = advice::for_stray(root) {
-            findings.warning(&stray.origin, format!("`{}` is not applied: {advice}", stray.name));
+            findings.warning(
+                &stray.origin,
+                format!("`{}` is not applied: {advice}", stray.name),
+            );
         }
     }
     let mut binder = Binder {
@@ -46,27 +52,48 @@ pub(crate) fn bind(roots: &[Node], variables: &Variables, findings: &mut Finding
     let mut bind = |key: &Key, nodes: &[&Node], unknown| {
         binder.unknown = unknown;
         match binder.child(key.name, nodes, key) {
-            Some(Setting { value: Value::Block(block), .. }) => block,
+            Some(Setting {
+                value: Value::Block(block),
+                ..
+            }) => block,
             _ => Block::default(),
         }
     };
     // Spring skips unknown keys, and applications keep their own among them.
-    let [mut root, hystrix_commands, hystrix_thread_pools] =
-        [schema::RESILIENCE4J, hystrix::COMMANDS, hystrix::THREAD_POOLS]
-            .map(|key| bind(&key, &find(roots, key.name), Some(Level::Warning)));
-    root.merge(bind(&schema::FUSEBOX, &find(roots, schema::FUSEBOX.name), Some(Level::Error)));
+    let [mut root, hystrix_commands, hystrix_thread_pools] = [
+        schema::RESILIENCE4J,
+        hystrix::COMMANDS,
+        hystrix::THREAD_POOLS,
+    ]
+    .map(|key| bind(&key, &find(roots, key.name), Some(Level::Warning)));
+    root.merge(bind(
+        &schema::FUSEBOX,
+        &find(roots, schema::FUSEBOX.name),
+        Some(Level::Error),
+    ));
     // Sentinel's dashboard adds fields of its own.
-    let list = key("rules", Kind::Named(&Kind::Block(breaker::DEGRADE_RULE)), "");
+    let list = key(
+        "rules",
+        Kind::Named(&Kind::Block(breaker::DEGRADE_RULE)),
+        "",
+    );
     let lists = roots.iter().filter(|root| root.name == SENTINEL_ROOT);
     let sentinel_rules = lists.map(|rules| bind(&list, &[rules], None)).collect();
-    Bound { root, hystrix_commands, hystrix_thread_pools, sentinel_rules }
+    Bound {
+        root,
+        hystrix_commands,
+        hystrix_thread_pools,
+        sentinel_rules,
+    }
 }
 
 /// The built-in values of `keys`.
 pub(crate) fn defaults(keys: &[&'static [Key]]) -> Block {
     built_in(
         keys,
-        &schema::each(keys).filter_map(|key| Some((key.name, key.default?))).collect::<Vec<_>>(),
+        &schema::each(keys)
+            .filter_map(|key| Some((key.name, key.default?)))
+            .collect::<Vec<_>>(),
     )
 }
 
@@ -84,7 +111,10 @@ pub(crate) fn built_in(keys: &[&'static [Key]], values: &[(&'static str, &str)])
             Kind::List(_) => Value::List([].into()),
             kind => scalar::parse(text, &kind).ok()?,
         };
-        Some((SmolStr::new_static(name), Setting::new(value, Origin::default())))
+        Some((
+            SmolStr::new_static(name),
+            Setting::new(value, Origin::default()),
+        ))
     };
     Block(values.iter().filter_map(setting).collect())
 }
@@ -105,13 +135,20 @@ impl Binder<'_> {
         } else {
             &[]
         };
-        self.path.push(Step { name: name.into(), keys });
+        self.path.push(Step {
+            name: name.into(),
+            keys,
+        });
         for duplicate in nodes.iter().filter(|node| node.is_duplicate) {
-            let message =
-                format!("duplicate key: `{}` is already in this block; merge the two", self.path());
+            let message = format!(
+                "duplicate key: `{}` is already in this block; merge the two",
+                self.path()
+            );
             self.findings.error(&duplicate.origin, message);
         }
-        let setting = nodes.last().and_then(|latest| self.setting(nodes, latest, key));
+        let setting = nodes
+            .last()
+            .and_then(|latest| self.setting(nodes, latest, key));
         self.path.pop();
         setting
     }
@@ -119,27 +156,46 @@ impl Binder<'_> {
     fn setting(&mut self, nodes: &[&Node], latest: &Node, key: &Key) -> Option<Setting> {
         let block = match key.kind {
             Kind::Unused(why) => {
-                self.findings
-                    .note(&nodes[0].origin, format!("`{}` is not applied: {why}", self.path()));
+                self.findings.note(
+                    &nodes[0].origin,
+                    format!("`{}` is not applied: {why}", self.path()),
+                );
                 return None;
             }
             Kind::Policy(_) if latest.word().is_some() => {
-                return self.scalar(nodes, &Key { kind: Kind::Word, ..*key });
+                return self.scalar(
+                    nodes,
+                    &Key {
+                        kind: Kind::Word,
+                        ..*key
+                    },
+                );
             }
             Kind::Block(keys) | Kind::Group(keys) | Kind::Policy(keys) => self.block(nodes, keys),
             Kind::Named(kind) => self.named(nodes, kind),
             Kind::Dotted(kind) => self.dotted(nodes, kind),
             Kind::List(kind) => {
-                return Some(self.list(nodes, latest, &Key { kind: *kind, ..*key }));
+                return Some(self.list(
+                    nodes,
+                    latest,
+                    &Key {
+                        kind: *kind,
+                        ..*key
+                    },
+                ));
             }
             _ => return self.scalar(nodes, key),
         };
-        if let Some(valued) =
-            nodes.iter().find(|node| node.word().is_some() && !matches!(key.kind, Kind::Policy(_)))
+        if let Some(valued) = nodes
+            .iter()
+            .find(|node| node.word().is_some() && !matches!(key.kind, Kind::Policy(_)))
         {
             self.not_applied(
                 valued,
-                &format!("`{}` is not applied: it takes a block of keys, not a value", self.path()),
+                &format!(
+                    "`{}` is not applied: it takes a block of keys, not a value",
+                    self.path()
+                ),
             );
             if block.0.is_empty() {
                 return None;
@@ -152,7 +208,11 @@ impl Binder<'_> {
         let mut groups: BTreeMap<_, (&Key, Vec<_>)> = BTreeMap::new();
         for node in nodes.iter().flat_map(|node| &node.children) {
             match key_for(&node.name, keys) {
-                Some(key) => groups.entry(key.name).or_insert((key, Vec::new())).1.push(node),
+                Some(key) => groups
+                    .entry(key.name)
+                    .or_insert((key, Vec::new()))
+                    .1
+                    .push(node),
                 None => self.unknown_key(node),
             }
         }
@@ -160,12 +220,16 @@ impl Binder<'_> {
         for (key, mut nodes) in groups.into_values() {
             self.prefer_todays_name(key, &mut nodes);
             match (self.child(key.name, &nodes, key), key.kind) {
-                (Some(Setting { value: Value::Block(inner), .. }), Kind::Group(_)) => {
-                    block.merge(inner)
-                }
-                (setting, _) => {
-                    block.0.extend(setting.map(|it| (SmolStr::new_static(key.name), it)))
-                }
+                (
+                    Some(Setting {
+                        value: Value::Block(inner),
+                        ..
+                    }),
+                    Kind::Group(_),
+                ) => block.merge(inner),
+                (setting, _) => block
+                    .0
+                    .extend(setting.map(|it| (SmolStr::new_static(key.name), it))),
             }
         }
         block
@@ -181,7 +245,11 @@ impl Binder<'_> {
                 .or_insert(&node.name);
             if !self.is_misplaced(node, kind) {
                 groups
-                    .entry(if node.origin.is_environment() { written } else { &node.name })
+                    .entry(if node.origin.is_environment() {
+                        written
+                    } else {
+                        &node.name
+                    })
                     .or_default()
                     .push(node);
             }
@@ -192,10 +260,16 @@ impl Binder<'_> {
     fn dotted(&mut self, nodes: &[&Node], kind: &Kind) -> Block {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let children = nodes.iter().flat_map(|node| &node.children);
-        let mut pending: Vec<_> =
-            children.rev().map(|node| (node.name.to_string(), node)).collect();
+        let mut pending: Vec<_> = children
+            .rev()
+            .map(|node| (node.name.to_string(), node))
+            .collect();
         while let Some((name, node)) = pending.pop() {
-            if node.children.iter().all(|child| child.name.parse::<usize>().is_ok()) {
+            if node
+                .children
+                .iter()
+                .all(|child| child.name.parse::<usize>().is_ok())
+            {
                 groups.entry(name).or_default().push(node);
             } else if name.len() < 1024 {
                 pending.extend(
@@ -220,10 +294,16 @@ impl Binder<'_> {
 
     /// Reports what is where a name should be, but is surely no name.
     fn is_misplaced(&mut self, node: &Node, kind: &Kind) -> bool {
-        let Kind::Block(keys) = *kind else { return false };
-        let (path, name) = (self.path(), &node.name);
+        let Kind::Block(keys) = *kind else {
+            return false;
+        };
+        let path = self.path();
+        let name = &node.name;
         let advice = if name.contains(char::REPLACEMENT_CHARACTER) || name.len() > 1024 {
-            self.findings.error(&node.origin, "a name must be UTF-8 text of at most 1,024 bytes");
+            self.findings.error(
+                &node.origin,
+                "a name must be UTF-8 text of at most 1,024 bytes",
+            );
             return true;
         } else if node.word().is_some() && key_for(name, keys).is_some() {
             Some(format!(
@@ -253,20 +333,28 @@ impl Binder<'_> {
             let level = self.unknown.unwrap_or(Level::Warning);
             return self.findings.add(level, &node.origin.hidden(), &message);
         }
-        let advice =
-            (!self.findings.is_full()).then(|| advice::for_unknown(node, &self.path)).flatten();
+        let advice = (!self.findings.is_full())
+            .then(|| advice::for_unknown(node, &self.path))
+            .flatten();
         let Some(level) = self.unknown.or(advice.as_ref().and(Some(Level::Warning))) else {
             return;
         };
-        let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
-        let message =
-            format!("unknown key `{}` under `{}` is not applied{advice}", node.name, self.path());
-        self.findings.add(level, &values::showing_if_harmless(node), &message);
+        let advice = advice
+            .map(|advice| format!("; {advice}"))
+            .unwrap_or_default();
+        let message = format!(
+            "unknown key `{}` under `{}` is not applied{advice}",
+            node.name,
+            self.path()
+        );
+        self.findings
+            .add(level, &values::showing_if_harmless(node), &message);
     }
 
     fn not_applied(&mut self, node: &Node, message: &str) {
         if let Some(level) = self.unknown {
-            self.findings.add(level, &values::showing_if_harmless(node), message);
+            self.findings
+                .add(level, &values::showing_if_harmless(node), message);
         }
     }
 

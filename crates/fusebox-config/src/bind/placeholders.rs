@@ -39,7 +39,12 @@ impl<'a> Keys<'a> {
 
 impl<'a> Placeholders<'a> {
     pub(crate) fn new(documents: Vec<&'a [Node]>, variables: &'a Variables) -> Self {
-        Self { documents, variables, keys: OnceCell::new(), fuel: FUEL }
+        Self {
+            documents,
+            variables,
+            keys: OnceCell::new(),
+            fuel: FUEL,
+        }
     }
 
     /// The error says what is wrong, and holds no value.
@@ -97,23 +102,34 @@ impl<'a> Placeholders<'a> {
 
     fn look_up(&self, name: &str) -> Option<&'a str> {
         let upper = name.to_ascii_uppercase().replace('.', "_");
-        let spellings = [name.to_owned(), upper.replace('-', ""), upper.replace('-', "_")];
-        spellings.iter().find_map(|it| self.variables.get(it)).map(String::as_str).or_else(|| {
-            let keys = self.keys.get_or_init(|| {
-                let mut keys = Keys::default();
-                self.documents.iter().for_each(|roots| keys.add(roots));
-                keys
-            });
-            segments(name)
-                .try_fold(keys, |keys, name| keys.below.get(&relaxed(name).collect::<String>()))?
-                .text
-        })
+        let spellings = [
+            name.to_owned(),
+            upper.replace('-', ""),
+            upper.replace('-', "_"),
+        ];
+        spellings
+            .iter()
+            .find_map(|it| self.variables.get(it))
+            .map(String::as_str)
+            .or_else(|| {
+                let keys = self.keys.get_or_init(|| {
+                    let mut keys = Keys::default();
+                    self.documents.iter().for_each(|roots| keys.add(roots));
+                    keys
+                });
+                segments(name)
+                    .try_fold(keys, |keys, name| {
+                        keys.below.get(&relaxed(name).collect::<String>())
+                    })?
+                    .text
+            })
     }
 }
 
 /// What follows a `${`, as the name, the default, and the text after the `}`.
 fn split(text: &str) -> Option<(&str, Option<&str>, &str)> {
-    let (mut depth, mut colon) = (0_usize, None);
+    let mut depth = 0_usize;
+    let mut colon = None;
     for (index, byte) in text.bytes().enumerate() {
         match byte {
             b'{' => depth += 1,
@@ -132,8 +148,9 @@ fn split(text: &str) -> Option<(&str, Option<&str>, &str)> {
 /// Text with placeholders, shown by the first one's name alone.
 pub(super) fn mask(text: &str) -> String {
     let (before, after) = text.split_once("${").unwrap_or((text, ""));
-    let end =
-        after.find(|c: char| !c.is_alphanumeric() && !"._-".contains(c)).unwrap_or(after.len());
+    let end = after
+        .find(|c: char| !c.is_alphanumeric() && !"._-".contains(c))
+        .unwrap_or(after.len());
     let (name, rest) = after.split_at(end);
     format!(
         "{}${{{name}{}}}",

@@ -18,7 +18,9 @@ pub(super) fn parse(text: &str, kind: &Kind) -> Result<Value, String> {
         return Err("UTF-8 text; save the file as UTF-8".into());
     }
     match *kind {
-        Kind::Flag => flag(word).map(Value::Flag).ok_or_else(|| "true or false".into()),
+        Kind::Flag => flag(word)
+            .map(Value::Flag)
+            .ok_or_else(|| "true or false".into()),
         Kind::Whole(min, max) => number(word)
             .filter(|n| n.fract() == 0.0 && (min as f64..=max as f64).contains(n))
             .map(Value::Number)
@@ -33,7 +35,11 @@ pub(super) fn parse(text: &str, kind: &Kind) -> Result<Value, String> {
             None => Err("a duration that is not negative, such as `500ms`, `5s` or `PT1M`".into()),
         },
         Kind::Amount => (number(word).filter(|n| *n > 0.0).map(Value::Number))
-            .or_else(|| duration(word).filter(|it| !it.is_zero()).map(Value::Duration))
+            .or_else(|| {
+                duration(word)
+                    .filter(|it| !it.is_zero())
+                    .map(Value::Duration)
+            })
             .ok_or_else(|| "a number above 0, or a duration such as `30s`".into()),
         Kind::Choice(choices) => choices
             .iter()
@@ -59,7 +65,10 @@ pub(crate) fn flag(word: &str) -> Option<bool> {
 
 /// YAML 1.1, which Spring reads, allows `10_000`.
 fn number(word: &str) -> Option<f64> {
-    word.replace('_', "").parse().ok().filter(|number: &f64| number.is_finite())
+    word.replace('_', "")
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())
 }
 
 /// A bare number is milliseconds.
@@ -68,9 +77,15 @@ pub(super) fn duration(word: &str) -> Option<Duration> {
         return Some(Duration::from_millis(millis));
     }
     // The library would read `1,500s` as a second and a half.
-    let span: Span =
-        Some(word).filter(|it| !it.contains([',', ':']))?.to_ascii_lowercase().parse().ok()?;
-    span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+    let span: Span = Some(word)
+        .filter(|it| !it.contains([',', ':']))?
+        .to_ascii_lowercase()
+        .parse()
+        .ok()?;
+    span.to_duration(SpanRelativeTo::days_are_24_hours())
+        .ok()?
+        .try_into()
+        .ok()
 }
 
 fn address(word: &str) -> Option<SocketAddr> {

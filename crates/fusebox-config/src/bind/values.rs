@@ -57,7 +57,10 @@ impl Binder<'_> {
 
     /// The last value of the last source. If that source disagrees with itself, the last valid one.
     fn winner<'n>(&mut self, nodes: &[&'n Node], key: &Key) -> Option<&'n Node> {
-        let mut values = nodes.iter().rev().filter_map(|node| Some((*node, node.text.as_deref()?)));
+        let mut values = nodes
+            .iter()
+            .rev()
+            .filter_map(|node| Some((*node, node.text.as_deref()?)));
         let last = values.next()?;
         let mut rivals = values.filter(|(node, _)| {
             node.origin.rank() == last.0.origin.rank() && node.word() != last.0.word()
@@ -84,16 +87,31 @@ impl Binder<'_> {
 
     /// A later source's list replaces an earlier one's.
     pub(super) fn list(&mut self, nodes: &[&Node], latest: &Node, item_key: &Key) -> Setting {
-        let nodes: Vec<_> =
-            nodes.iter().copied().filter(|it| it.origin.rank() == latest.origin.rank()).collect();
+        let nodes: Vec<_> = nodes
+            .iter()
+            .copied()
+            .filter(|it| it.origin.rank() == latest.origin.rank())
+            .collect();
         let mut values = Vec::new();
         for item in self.items(&nodes, latest) {
             let Some(written) = item.word() else { continue };
-            let text = self.expand(written, &shown(item, written, item_key)).unwrap_or_default();
+            let text = self
+                .expand(written, &shown(item, written, item_key))
+                .unwrap_or_default();
             let is_url = matches!(item_key.kind, Kind::Url | Kind::Verbatim);
-            for word in words(&text, is_url).filter(|word| !word.is_empty()).take(MAX_ITEMS + 1) {
-                let origin =
-                    shown(item, if written.contains("${") { written } else { word }, item_key);
+            for word in words(&text, is_url)
+                .filter(|word| !word.is_empty())
+                .take(MAX_ITEMS + 1)
+            {
+                let origin = shown(
+                    item,
+                    if written.contains("${") {
+                        written
+                    } else {
+                        word
+                    },
+                    item_key,
+                );
                 if !is_url && word.contains(['=', ' ']) {
                     let message = format!("`{}` takes names with commas between them", self.path());
                     self.findings.error(&origin, message);
@@ -114,7 +132,8 @@ impl Binder<'_> {
 
     /// A list's comma-separated text and its indexed items, from one source.
     fn items<'n>(&mut self, lists: &[&'n Node], latest: &Node) -> Vec<&'n Node> {
-        let (mut items, mut overridden) = (BTreeMap::new(), None);
+        let mut items = BTreeMap::new();
+        let mut overridden = None;
         for &list in lists {
             let mut add =
                 |index, item| overridden = items.insert(index, (list, item)).or(overridden);
@@ -122,11 +141,19 @@ impl Binder<'_> {
                 add(None, list);
             }
             for item in &list.children {
-                match item.name.parse::<usize>().ok().filter(|_| item.text.is_some()) {
+                match item
+                    .name
+                    .parse::<usize>()
+                    .ok()
+                    .filter(|_| item.text.is_some())
+                {
                     Some(index) => add(Some(index), item),
                     None => self.not_applied(
                         item,
-                        &format!("this is not applied: `{}` takes a list of names", self.path()),
+                        &format!(
+                            "this is not applied: `{}` takes a list of names",
+                            self.path()
+                        ),
                     ),
                 }
             }
@@ -146,7 +173,10 @@ impl Binder<'_> {
     fn expand(&mut self, written: &str, origin: &Origin) -> Option<String> {
         let expanded = self.placeholders.expand(written);
         expanded
-            .map_err(|why| self.findings.error(origin, format!("`{}`: {why}", self.path())))
+            .map_err(|why| {
+                self.findings
+                    .error(origin, format!("`{}`: {why}", self.path()))
+            })
             .ok()
             .map(String::from)
     }
@@ -160,7 +190,10 @@ impl Binder<'_> {
             } else {
                 ""
             };
-            self.findings.error(&origin, format!("`{}` must be {expected}{hint}", self.path()));
+            self.findings.error(
+                &origin,
+                format!("`{}` must be {expected}{hint}", self.path()),
+            );
             Value::Invalid
         });
         if let Value::Url(url) = &mut value {
@@ -214,6 +247,7 @@ pub(super) fn showing_if_harmless(node: &Node) -> Origin {
         is_setting && !SECRETIVE.iter().any(|it| name.contains(it))
     };
     node.word().map_or(node.origin.clone(), |word| {
-        node.origin.showing(Some(word).filter(is_harmless).unwrap_or("…"))
+        node.origin
+            .showing(Some(word).filter(is_harmless).unwrap_or("…"))
     })
 }

@@ -16,16 +16,28 @@ const MAX_WORDS: usize = 24;
 /// The variables that name a key. Others are ignored: a file may use them in placeholders, and
 /// Kubernetes makes up names such as `FUSEBOX_PORT`. They take `rank` and the rank after it.
 pub(crate) fn read(variables: &Variables, rank: usize, findings: &mut Findings) -> Vec<Node> {
-    let (mut nodes, mut whole) = (Vec::new(), Vec::new());
+    let mut nodes = Vec::new();
+    let mut whole = Vec::new();
     for (name, value) in variables {
         let lower = name.to_ascii_lowercase();
-        let words: Vec<_> =
-            lower.split('_').filter(|word| !word.is_empty()).take(MAX_WORDS).collect();
-        let source =
-            Source { is_environment: true, ..Source::new(format!("${name}").as_ref(), rank) };
+        let words: Vec<_> = lower
+            .split('_')
+            .filter(|word| !word.is_empty())
+            .take(MAX_WORDS)
+            .collect();
+        let source = Source {
+            is_environment: true,
+            ..Source::new(format!("${name}").as_ref(), rank)
+        };
         if name == "SPRING_APPLICATION_JSON" {
             // It outranks the other variables.
-            match json::read(value, &Source { rank: (rank + 1, 0), ..source }) {
+            match json::read(
+                value,
+                &Source {
+                    rank: (rank + 1, 0),
+                    ..source
+                },
+            ) {
                 Ok(documents) => whole.extend(documents.into_iter().flatten()),
                 Err((origin, why)) => findings.error(&origin, why),
             }
@@ -33,11 +45,16 @@ pub(crate) fn read(variables: &Variables, rank: usize, findings: &mut Findings) 
             nodes.push(Node::leaf(value, Origin::of(&source)).at(segments(name)));
         } else if let Some(path) = path(&words, &Kind::Block(&[schema::ROOTS, &[hystrix::ROOT]])) {
             nodes.push(Node::leaf(value, Origin::of(&source)).at(path.iter().map(String::as_str)));
-        } else if let ["resilience4j" | "fusebox", .., "configs" | "instances" | "backends"] =
-            &words[..words.len().min(3)]
+        } else if let [
+            "resilience4j" | "fusebox",
+            ..,
+            "configs" | "instances" | "backends",
+        ] = &words[..words.len().min(3)]
         {
-            findings
-                .warning(&Origin::of(&source), "this variable names no key, and is not applied");
+            findings.warning(
+                &Origin::of(&source),
+                "this variable names no key, and is not applied",
+            );
         }
     }
     nodes.append(&mut whole);

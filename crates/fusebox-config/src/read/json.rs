@@ -24,9 +24,15 @@ pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
             )
         },
     )?;
-    let Some(value) = parsed.value else { return Ok(Vec::new()) };
+    let Some(value) = parsed.value else {
+        return Ok(Vec::new());
+    };
     let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
-    let mut reader = Reader { source: file.document(0), line_ends, census: Census::default() };
+    let mut reader = Reader {
+        source: file.document(0),
+        line_ends,
+        census: Census::default(),
+    };
     let root = reader.node(&value, Origin::of(file), 0)?;
     match value {
         Value::Array(_) => Ok(vec![vec![root.at([SENTINEL_ROOT])]]),
@@ -63,10 +69,13 @@ impl Reader {
             Value::Object(object) => {
                 let mut seen = HashSet::new();
                 for property in &object.properties {
-                    let (key, lead) =
-                        (property.name.as_str(), format!("{:?}: ", property.name.as_str()));
+                    let key = property.name.as_str();
+                    let lead = format!("{:?}: ", property.name.as_str());
                     let child = self.child(key, &lead, property.start(), &property.value, depth)?;
-                    children.push(Node { is_duplicate: !seen.insert(key), ..child });
+                    children.push(Node {
+                        is_duplicate: !seen.insert(key),
+                        ..child
+                    });
                 }
             }
         }
@@ -86,7 +95,9 @@ impl Reader {
             self.line_ends.partition_point(|end| *end < offset) + 1,
             lead,
         );
-        self.census.count(key).map_err(|why| (origin.clone(), why))?;
+        self.census
+            .count(key)
+            .map_err(|why| (origin.clone(), why))?;
         Ok(self.node(value, origin, depth + 1)?.at(segments(key)))
     }
 }

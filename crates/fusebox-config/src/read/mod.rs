@@ -29,7 +29,9 @@ type Stop = (Origin, String);
 /// A whole file, if it is not too large. A device or a pipe has no size to ask for beforehand.
 pub(crate) fn bounded(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    File::open(path)?
+        .take(MAX_FILE_BYTES + 1)
+        .read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(io::Error::other("it is larger than the limit of 16 MB"));
     }
@@ -43,26 +45,30 @@ pub(crate) fn documents(
     findings: &mut Findings,
 ) -> Vec<Document> {
     let whole = |why| (Origin::of(source), why);
-    let read = content.map_err(|error| whole(format!("cannot read this file: {error}"))).and_then(
-        |bytes| {
+    let read = content
+        .map_err(|error| whole(format!("cannot read this file: {error}")))
+        .and_then(|bytes| {
             let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
             if text.contains('\0') {
-                return Err(whole("this file is not UTF-8 text; save it as UTF-8".into()));
+                return Err(whole(
+                    "this file is not UTF-8 text; save it as UTF-8".into(),
+                ));
             }
             if text.trim_start().starts_with("```") {
                 return Err(whole(
                     "this file starts with a Markdown code fence; remove the fences".into(),
                 ));
             }
-            let extension =
-                Path::new(&source.name).extension().unwrap_or_default().to_ascii_lowercase();
+            let extension = Path::new(&source.name)
+                .extension()
+                .unwrap_or_default()
+                .to_ascii_lowercase();
             match extension.to_str() {
                 Some("properties") => properties::read(&text, source),
                 Some("json") => json::read(&text, source),
                 _ => yaml::read(&text, source),
             }
-        },
-    );
+        });
     read.unwrap_or_else(|(origin, why)| {
         findings.error(&origin, why);
         Vec::new()
@@ -72,8 +78,14 @@ pub(crate) fn documents(
 /// A line that could not be read, shown only as far as its key.
 fn broken_line(text: &str, separator: char, source: &Source, line: usize) -> Origin {
     let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-    let is_key = |key: &&str| key.chars().all(|c| c.is_alphanumeric() || " \t.-_\"".contains(c));
-    let lead = written.split_once(separator).map(|(key, _)| key).filter(is_key);
+    let is_key = |key: &&str| {
+        key.chars()
+            .all(|c| c.is_alphanumeric() || " \t.-_\"".contains(c))
+    };
+    let lead = written
+        .split_once(separator)
+        .map(|(key, _)| key)
+        .filter(is_key);
     let lead = lead.map_or(String::new(), |key| format!("{} …", &written[..=key.len()]));
     Origin::new(&source.document(0), line, lead)
 }

@@ -23,29 +23,47 @@ pub(crate) struct Node {
 
 impl Node {
     pub(crate) fn leaf(text: &str, origin: Origin) -> Self {
-        Self { text: Some(text.into()), ..Self::branch(Vec::new(), origin) }
+        Self {
+            text: Some(text.into()),
+            ..Self::branch(Vec::new(), origin)
+        }
     }
 
     /// With no children, it is a key whose value is empty.
     pub(crate) fn branch(children: Vec<Self>, origin: Origin) -> Self {
         let text = children.is_empty().then(SmolStr::default);
-        Self { name: SmolStr::default(), origin, text, children, is_duplicate: false }
+        Self {
+            name: SmolStr::default(),
+            origin,
+            text,
+            children,
+            is_duplicate: false,
+        }
     }
 
     /// Puts it at the end of a chain of nodes with these names. A chain that is too long is cut
     /// short, and is then an unknown key like any other.
     pub(crate) fn at<'a>(self, names: impl IntoIterator<Item = &'a str>) -> Self {
         let mut names: Vec<_> = names.into_iter().take(MAX_DEPTH).collect();
-        let last = Self { name: names.pop().unwrap_or_default().into(), ..self };
+        let last = Self {
+            name: names.pop().unwrap_or_default().into(),
+            ..self
+        };
         names.into_iter().rfold(last, |child, name| {
             let origin = child.origin.clone();
-            Self { name: name.into(), ..Self::branch(vec![child], origin) }
+            Self {
+                name: name.into(),
+                ..Self::branch(vec![child], origin)
+            }
         })
     }
 
     /// Its value, unless that is empty.
     pub(crate) fn word(&self) -> Option<&str> {
-        self.text.as_deref().map(str::trim).filter(|word| !word.is_empty())
+        self.text
+            .as_deref()
+            .map(str::trim)
+            .filter(|word| !word.is_empty())
     }
 }
 
@@ -57,7 +75,9 @@ impl Census {
     pub(super) fn count(&mut self, key: &str) -> Result<(), String> {
         self.0 += segments(key).take(MAX_DEPTH).count();
         if self.0 > MAX_NODES {
-            return Err(format!("this file has more than {MAX_NODES} keys and parts of keys"));
+            return Err(format!(
+                "this file has more than {MAX_NODES} keys and parts of keys"
+            ));
         }
         Ok(())
     }
@@ -79,7 +99,9 @@ pub(crate) fn segments(mut key: &str) -> impl Iterator<Item = &str> {
 
 /// A name as Spring compares it: without case, dashes or underscores.
 pub(crate) fn relaxed(name: &str) -> impl Iterator<Item = char> {
-    name.chars().filter(|c| !matches!(c, '-' | '_')).map(|c| c.to_ascii_lowercase())
+    name.chars()
+        .filter(|c| !matches!(c, '-' | '_'))
+        .map(|c| c.to_ascii_lowercase())
 }
 
 pub(crate) fn is_same_name(one: &str, other: &str) -> bool {
@@ -91,8 +113,11 @@ pub(crate) fn find<'a>(roots: &'a [Node], key: &str) -> Vec<&'a Node> {
     let mut levels = vec![roots];
     let mut found = Vec::new();
     for name in segments(key) {
-        found =
-            levels.into_iter().flatten().filter(|node| is_same_name(&node.name, name)).collect();
+        found = levels
+            .into_iter()
+            .flatten()
+            .filter(|node| is_same_name(&node.name, name))
+            .collect();
         levels = found.iter().map(|node| &*node.children).collect();
     }
     found

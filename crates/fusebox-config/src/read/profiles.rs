@@ -23,7 +23,9 @@ pub(crate) fn select(
     let mut mentioned = Profiles::new();
     let active = active(&documents, chosen, variables, &mut mentioned, findings);
     for origin in documents.iter().filter_map(|it| Some(&it.first()?.origin)) {
-        let Some(profile) = origin.file().and_then(profile_of_file) else { continue };
+        let Some(profile) = origin.file().and_then(profile_of_file) else {
+            continue;
+        };
         if mentioned.insert(profile.into()) && !chosen.is_empty() && !active.contains(profile) {
             let message = format!(
                 "this file is applied, though its profile `{profile}` is not active; leave it out"
@@ -34,23 +36,37 @@ pub(crate) fn select(
     let mut applies = |document: &Document| {
         let conditions = conditions(document);
         let mut holds = |(condition, origin): &(&str, &Origin)| {
-            let mut reader =
-                Expression { rest: condition, active: &active, mentioned: &mut mentioned };
+            let mut reader = Expression {
+                rest: condition,
+                active: &active,
+                mentioned: &mut mentioned,
+            };
             let verdict = reader.any(0).filter(|_| reader.rest.trim().is_empty());
             verdict.unwrap_or_else(|| {
-                findings.error(origin, "expected a profile, or an expression such as `prod & !eu`");
+                findings.error(
+                    origin,
+                    "expected a profile, or an expression such as `prod & !eu`",
+                );
                 false
             })
         };
-        let is_on_its_platform =
-            find(document, "spring.config.activate.on-cloud-platform").iter().all(|it| {
+        let is_on_its_platform = find(document, "spring.config.activate.on-cloud-platform")
+            .iter()
+            .all(|it| {
                 it.word() == Some("kubernetes") && variables.contains_key("KUBERNETES_SERVICE_HOST")
             });
         (conditions.is_empty() || conditions.iter().filter(|it| holds(it)).count() > 0)
             && is_on_its_platform
     };
-    let nodes = documents.into_iter().filter(&mut applies).flatten().collect();
-    for profile in chosen.iter().filter(|it| !mentioned.contains(*it) && *it != "default") {
+    let nodes = documents
+        .into_iter()
+        .filter(&mut applies)
+        .flatten()
+        .collect();
+    for profile in chosen
+        .iter()
+        .filter(|it| !mentioned.contains(*it) && *it != "default")
+    {
         let message = format!(
             "no document is for the profile `{profile}`; if it has a file of its own, give that file too"
         );
@@ -62,10 +78,15 @@ pub(crate) fn select(
 /// The words of a value, or of the items of a list.
 fn words<'a>(nodes: &[&'a Node]) -> Vec<(&'a str, &'a Origin)> {
     let is_item = |node: &&Node| node.name.parse::<usize>().is_ok();
-    let values = nodes.iter().flat_map(|node| node.children.iter().filter(is_item).chain([*node]));
+    let values = nodes
+        .iter()
+        .flat_map(|node| node.children.iter().filter(is_item).chain([*node]));
     values
         .flat_map(|node| {
-            node.word().into_iter().flat_map(|it| it.split(',')).map(|it| (it.trim(), &node.origin))
+            node.word()
+                .into_iter()
+                .flat_map(|it| it.split(','))
+                .map(|it| (it.trim(), &node.origin))
         })
         .collect()
 }
@@ -73,13 +94,19 @@ fn words<'a>(nodes: &[&'a Node]) -> Vec<(&'a str, &'a Origin)> {
 /// Before Spring Boot 2.4, the key was `spring.profiles`.
 fn conditions(document: &Document) -> Vec<(&str, &Origin)> {
     words(
-        &[find(document, "spring.config.activate.on-profile"), find(document, "spring.profiles")]
-            .concat(),
+        &[
+            find(document, "spring.config.activate.on-profile"),
+            find(document, "spring.profiles"),
+        ]
+        .concat(),
     )
 }
 
 fn profile_of_file(name: &str) -> Option<&str> {
-    Path::new(name).file_stem()?.to_str()?.strip_prefix("application-")
+    Path::new(name)
+        .file_stem()?
+        .to_str()?
+        .strip_prefix("application-")
 }
 
 /// Adds the active profiles that are groups to `mentioned`.
@@ -90,8 +117,11 @@ fn active(
     mentioned: &mut Profiles,
     findings: &mut Findings,
 ) -> Profiles {
-    let unconditional: Vec<_> =
-        documents.iter().filter(|it| conditions(it).is_empty()).map(Vec::as_slice).collect();
+    let unconditional: Vec<_> = documents
+        .iter()
+        .filter(|it| conditions(it).is_empty())
+        .map(Vec::as_slice)
+        .collect();
     let mut placeholders = Placeholders::new(unconditional.clone(), variables);
     let split = |text: &str| {
         text.split(',')
@@ -100,8 +130,15 @@ fn active(
             .collect::<Vec<_>>()
     };
     let mut written = |key: &str| {
-        let nodes = unconditional.iter().map(|it| find(it, key)).rfind(|it| !it.is_empty())?;
-        let text = words(&nodes).iter().map(|(word, _)| *word).collect::<Vec<_>>().join(",");
+        let nodes = unconditional
+            .iter()
+            .map(|it| find(it, key))
+            .rfind(|it| !it.is_empty())?;
+        let text = words(&nodes)
+            .iter()
+            .map(|(word, _)| *word)
+            .collect::<Vec<_>>()
+            .join(",");
         match placeholders.expand(&text) {
             Ok(text) => return Some(split(&text)),
             Err(_) if unconditional.len() == documents.len() => {}
@@ -113,7 +150,9 @@ fn active(
     };
     let named = (!chosen.is_empty()).then(|| chosen.to_vec());
     let named = named.or_else(|| variables.get("SPRING_PROFILES_ACTIVE").map(|it| split(it)));
-    let mut pending = named.or_else(|| written("spring.profiles.active")).unwrap_or_default();
+    let mut pending = named
+        .or_else(|| written("spring.profiles.active"))
+        .unwrap_or_default();
     pending.extend(written("spring.profiles.include").unwrap_or_default());
     if pending.is_empty() {
         pending = written("spring.profiles.default").unwrap_or_else(|| vec!["default".into()]);
@@ -165,9 +204,11 @@ impl Expression<'_> {
         if self.eat('(') {
             return self.any(depth + 1).filter(|_| self.eat(')'));
         }
-        let (name, rest) = self
-            .rest
-            .split_at(self.rest.find(['&', '|', '(', ')', '!']).unwrap_or(self.rest.len()));
+        let (name, rest) = self.rest.split_at(
+            self.rest
+                .find(['&', '|', '(', ')', '!'])
+                .unwrap_or(self.rest.len()),
+        );
         let name = Some(name.trim()).filter(|name| !name.is_empty())?;
         self.rest = rest;
         self.mentioned.insert(name.into());

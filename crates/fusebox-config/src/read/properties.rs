@@ -6,15 +6,20 @@ use crate::Origin;
 use crate::origin::Source;
 
 pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
-    let (mut documents, mut current) = (Vec::new(), Vec::new());
-    let (mut source, mut census) = (file.document(0), Census::default());
+    let mut documents = Vec::new();
+    let mut current = Vec::new();
+    let mut source = file.document(0);
+    let mut census = Census::default();
     let prepared = as_spring_reads(text);
     for line in PropertiesIter::new_with_encoding(prepared.as_bytes(), encoding_rs::UTF_8) {
         // The library's own message can quote the value.
         let malformed =
             "this line has a `\\u` without four hexadecimal digits; write a backslash as `\\\\`";
         let line = line.map_err(|error| {
-            (broken_line(text, '=', file, error.line_number().unwrap_or(1)), malformed.into())
+            (
+                broken_line(text, '=', file, error.line_number().unwrap_or(1)),
+                malformed.into(),
+            )
         })?;
         match line.content() {
             LineContent::Comment(_) => {
@@ -38,7 +43,8 @@ fn as_spring_reads(text: &str) -> String {
     let is_comment = |line: &str| line.trim_start().starts_with(['#', '!']);
     let mut prepared = String::with_capacity(text.len());
     let mut lines = text.lines().peekable();
-    let (mut is_continued, mut follows_comment) = (false, false);
+    let mut is_continued = false;
+    let mut follows_comment = false;
     while let Some(line) = lines.next() {
         let is_content = is_continued || !is_comment(line);
         if is_content {

@@ -41,10 +41,14 @@ type Halt = (Marker, String);
 
 pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
     let masked = text.replace('@', MASKED_AT);
-    let mut reader =
-        Reader { events: Parser::new_from_str(&masked), anchors: HashMap::new(), weight: 0 };
-    let documents =
-        reader.documents().map_err(|(at, why)| (broken_line(text, ':', file, at.line()), why))?;
+    let mut reader = Reader {
+        events: Parser::new_from_str(&masked),
+        anchors: HashMap::new(),
+        weight: 0,
+    };
+    let documents = reader
+        .documents()
+        .map_err(|(at, why)| (broken_line(text, ':', file, at.line()), why))?;
     let mut census = Census::default();
     let nodes = |(index, document): (usize, &Rc<Yaml>)| {
         children(document, &file.document(index), &mut census)
@@ -70,9 +74,10 @@ impl Reader<'_> {
             .iter()
             .find(|it| matches!(&it.shape, Shape::Scalar(text) if !text.is_empty()))
         {
-            Some(text) => {
-                Err((text.start, "expected `key: value` lines, but found plain text".into()))
-            }
+            Some(text) => Err((
+                text.start,
+                "expected `key: value` lines, but found plain text".into(),
+            )),
             None => Ok(documents),
         }
     }
@@ -83,7 +88,12 @@ impl Reader<'_> {
         while let Some(next) = self.events.next() {
             let (event, span) =
                 next.map_err(|error| (*error.marker(), format!("invalid YAML: {}", error.info())))?;
-            let too_deep = || (span.start, format!("values nest more than {MAX_DEPTH} deep"));
+            let too_deep = || {
+                (
+                    span.start,
+                    format!("values nest more than {MAX_DEPTH} deep"),
+                )
+            };
             let (shape, anchor) = match event {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
                 Event::Alias { anchor_id, .. } => {
@@ -97,7 +107,12 @@ impl Reader<'_> {
                     continue;
                 }
                 _ if depth > MAX_DEPTH => return Err(too_deep()),
-                Event::Scalar { value, style, anchor_id, .. } => {
+                Event::Scalar {
+                    value,
+                    style,
+                    anchor_id,
+                    ..
+                } => {
                     let text = match (style, &*value) {
                         (ScalarStyle::Plain { .. }, "~" | "null" | "Null" | "NULL") => "".into(),
                         (_, text) if text.is_ascii() => text.into(),
@@ -110,7 +125,11 @@ impl Reader<'_> {
                 }
                 Event::MappingStart { anchor_id, .. } => {
                     let values = self.values(depth + 1)?;
-                    let pairs = values.as_chunks().0.iter().map(|[k, v]| (as_key(k), v.clone()));
+                    let pairs = values
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .map(|[k, v]| (as_key(k), v.clone()));
                     (Shape::Mapping(pairs.collect()), anchor_id)
                 }
                 _ => continue,
@@ -128,7 +147,10 @@ impl Reader<'_> {
     fn weigh(&mut self, weight: usize, at: Marker) -> Result<(), Halt> {
         self.weight += weight;
         if self.weight > MAX_WEIGHT {
-            return Err((at, "with its aliases expanded, this file is too large to read".into()));
+            return Err((
+                at,
+                "with its aliases expanded, this file is too large to read".into(),
+            ));
         }
         Ok(())
     }
@@ -136,7 +158,12 @@ impl Reader<'_> {
 
 impl Shape {
     fn own_weight(&self) -> usize {
-        NODE_WEIGHT + if let Self::Scalar(text) = self { text.len() } else { 0 }
+        NODE_WEIGHT
+            + if let Self::Scalar(text) = self {
+                text.len()
+            } else {
+                0
+            }
     }
 }
 
@@ -149,11 +176,20 @@ impl Yaml {
         };
         let weight = shape.own_weight() + parts.iter().map(|part| part.weight).sum::<usize>();
         let height = parts.iter().map(|part| part.height + 1).max().unwrap_or(0);
-        Self { shape, start, weight, height }
+        Self {
+            shape,
+            start,
+            weight,
+            height,
+        }
     }
 
     fn as_text(&self) -> Option<&SmolStr> {
-        if let Shape::Scalar(text) = &self.shape { Some(text) } else { None }
+        if let Shape::Scalar(text) = &self.shape {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// A mapping's own entries, then those that its merge keys bring and that it lacks.
@@ -185,7 +221,10 @@ fn as_key(key: &Rc<Yaml>) -> Rc<Yaml> {
 
 fn merge<'a>(mut own: Vec<&'a Entry>, from: impl Iterator<Item = &'a Rc<Yaml>>) -> Vec<&'a Entry> {
     let mut present: HashSet<_> = own.iter().map(|(key, _)| key.as_text()).collect();
-    own.extend(from.flat_map(|it| it.entries()).filter(|(key, _)| present.insert(key.as_text())));
+    own.extend(
+        from.flat_map(|it| it.entries())
+            .filter(|(key, _)| present.insert(key.as_text())),
+    );
     own
 }
 
@@ -197,7 +236,11 @@ fn children(parent: &Yaml, source: &Arc<Source>, census: &mut Census) -> Result<
             Some(text) => Node::leaf(text, origin),
             None => Node::branch(children(value, source, census)?, origin),
         };
-        Ok(Node { is_duplicate, ..node }.at(segments(key)))
+        Ok(Node {
+            is_duplicate,
+            ..node
+        }
+        .at(segments(key)))
     };
     if let Shape::Sequence(items) = &parent.shape {
         let items = items.iter().enumerate();

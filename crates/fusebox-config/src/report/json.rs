@@ -21,9 +21,10 @@ impl Serialize for Report {
             map.serialize_entry(policies.module.key.name, policies)?;
         }
         map.serialize_entry("server", &self.effective.server)?;
-        for (key, owners) in
-            [("routes", &self.effective.routes), ("consumers", &self.effective.consumers)]
-        {
+        for (key, owners) in [
+            ("routes", &self.effective.routes),
+            ("consumers", &self.effective.consumers),
+        ] {
             let owners: BTreeMap<_, _> = owners.blocks().map(|it| (it.0, it.1)).collect();
             map.serialize_entry(key, &owners)?;
         }

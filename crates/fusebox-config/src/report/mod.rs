@@ -23,8 +23,11 @@ pub struct Report {
 impl Report {
     pub(crate) fn new(config: Config, mut effective: Effective) -> Self {
         // A variable that holds no name that we know may hold anything, a secret too.
-        let doubtful =
-            config.diagnostics.iter().map(|it| &it.origin).filter(|origin| origin.is_indirect());
+        let doubtful = config
+            .diagnostics
+            .iter()
+            .map(|it| &it.origin)
+            .filter(|origin| origin.is_indirect());
         let doubtful: HashSet<_> = doubtful.map(Origin::to_string).collect();
         if !doubtful.is_empty() {
             let policies = effective
@@ -56,13 +59,18 @@ impl Report {
 
     /// How many findings are of this level.
     pub fn count(&self, level: Level) -> usize {
-        self.diagnostics().iter().filter(|diagnostic| diagnostic.level == level).count()
+        self.diagnostics()
+            .iter()
+            .filter(|diagnostic| diagnostic.level == level)
+            .count()
     }
 
     /// The configuration, unless it has errors.
     pub fn into_config(self) -> Result<Config, InvalidConfig> {
         if self.count(Level::Error) > 0 {
-            return Err(InvalidConfig { diagnostics: self.config.diagnostics });
+            return Err(InvalidConfig {
+                diagnostics: self.config.diagnostics,
+            });
         }
         Ok(self.config)
     }
@@ -73,8 +81,13 @@ fn hide(Setting { value, origin, .. }: &mut Setting, doubtful: &HashSet<String>)
         Value::Text(text) if origin.is_indirect() && doubtful.contains(&origin.to_string()) => {
             *text = origin.shown().into()
         }
-        Value::List(items) => Arc::make_mut(items).iter_mut().for_each(|item| hide(item, doubtful)),
-        Value::Block(block) => block.0.values_mut().for_each(|setting| hide(setting, doubtful)),
+        Value::List(items) => Arc::make_mut(items)
+            .iter_mut()
+            .for_each(|item| hide(item, doubtful)),
+        Value::Block(block) => block
+            .0
+            .values_mut()
+            .for_each(|setting| hide(setting, doubtful)),
         _ => {}
     }
 }

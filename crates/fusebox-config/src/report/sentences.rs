@@ -15,12 +15,20 @@ pub(super) fn breaker(settings: &breaker::Settings) -> String {
                 count(rate.probes, "probe")
             ),
         ),
-        RuleSettings::Consecutive(rule) => {
-            (format!("{} in a row", count(rule.failures, "failure")), one_probe())
-        }
+        RuleSettings::Consecutive(rule) => (
+            format!("{} in a row", count(rule.failures, "failure")),
+            one_probe(),
+        ),
         RuleSettings::Count(rule) => (
-            format!("{} within {:?}", count(rule.failures, "failure"), rule.period),
-            format!("closes after {} in a row", count(rule.successes, "good probe")),
+            format!(
+                "{} within {:?}",
+                count(rule.failures, "failure"),
+                rule.period
+            ),
+            format!(
+                "closes after {} in a row",
+                count(rule.successes, "good probe")
+            ),
         ),
         RuleSettings::Hystrix(rule) => (
             format!(
@@ -29,11 +37,20 @@ pub(super) fn breaker(settings: &breaker::Settings) -> String {
             ),
             one_probe(),
         ),
-        RuleSettings::Sentinel(rules) => {
-            (rules.iter().map(sentinel_trips).collect::<Vec<_>>().join(", or "), one_probe())
-        }
+        RuleSettings::Sentinel(rules) => (
+            rules
+                .iter()
+                .map(sentinel_trips)
+                .collect::<Vec<_>>()
+                .join(", or "),
+            one_probe(),
+        ),
         RuleSettings::SpringRetry(rule) => (
-            format!("{} in a window of {:?}", count(rule.failures, "failure"), rule.window),
+            format!(
+                "{} in a window of {:?}",
+                count(rule.failures, "failure"),
+                rule.window
+            ),
             "closes with no probe".into(),
         ),
         _ => ("its own rule".into(), "probes".into()),
@@ -83,7 +100,10 @@ fn sentinel_trips(rule: &Sentinel) -> String {
 
 pub(super) fn retry(settings: &retry::Settings) -> String {
     let budget = settings.budget.map(|it| {
-        format!(", within {}% of the calls plus {} a second", it.percent, it.floor_per_second)
+        format!(
+            ", within {}% of the calls plus {} a second",
+            it.percent, it.floor_per_second
+        )
     });
     match settings.waits {
         Waits::Backoff(backoff) if settings.max_attempts > 1 => {
@@ -99,10 +119,17 @@ pub(super) fn retry(settings: &retry::Settings) -> String {
 }
 
 fn waits(backoff: Backoff) -> String {
-    let exact = Backoff { jitter: 0.0, ..backoff };
+    let exact = Backoff {
+        jitter: 0.0,
+        ..backoff
+    };
     let mut notes = Vec::new();
     if exact.wait(2) != exact.wait(1) {
-        notes.push(format!("then {:?}, {:?} and so on", exact.wait(2), exact.wait(3)));
+        notes.push(format!(
+            "then {:?}, {:?} and so on",
+            exact.wait(2),
+            exact.wait(3)
+        ));
     }
     notes.extend(backoff.max.map(|max| format!("at most {max:?}")));
     if backoff.jitter > 0.0 {
@@ -116,7 +143,11 @@ fn waits(backoff: Backoff) -> String {
 }
 
 pub(super) fn rate_limiter(settings: &rate_limiter::Settings) -> String {
-    let spacing = if settings.mode == Mode::Smooth { ", evenly spaced" } else { "" };
+    let spacing = if settings.mode == Mode::Smooth {
+        ", evenly spaced"
+    } else {
+        ""
+    };
     format!(
         "Lets {} start every {:?}{spacing}; {}.",
         count(settings.limit, "call"),
@@ -142,7 +173,8 @@ fn further_calls(max_wait: std::time::Duration) -> String {
 }
 
 pub(super) fn thread_pool(settings: &thread_pool::Settings) -> String {
-    let (core, max) = (count(settings.core_threads, "thread"), settings.max_threads);
+    let core = count(settings.core_threads, "thread");
+    let max = settings.max_threads;
     format!(
         "Runs calls on {core}, queues {}, then grows to {max}; any more are refused at once.",
         settings.queue

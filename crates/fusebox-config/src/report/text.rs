@@ -12,13 +12,26 @@ impl Display for Report {
         for policies in &self.effective.modules.0 {
             let module = policies.module;
             // A config that instances use shows through their values.
-            for (name, config) in policies.configs.iter().filter(|_| policies.instances.is_empty())
+            for (name, config) in policies
+                .configs
+                .iter()
+                .filter(|_| policies.instances.is_empty())
             {
-                section(f, &format!("{} config {name}", module.key.name), None, &config.block)?;
+                section(
+                    f,
+                    &format!("{} config {name}", module.key.name),
+                    None,
+                    &config.block,
+                )?;
             }
             for (name, instance) in &policies.instances {
                 let sentence = sentence(&self.config, module.pattern, name);
-                section(f, &format!("{} {name}", module.key.name), sentence, &instance.block)?;
+                section(
+                    f,
+                    &format!("{} {name}", module.key.name),
+                    sentence,
+                    &instance.block,
+                )?;
             }
         }
         for (name, route, _) in self.effective.routes.blocks() {
@@ -39,8 +52,10 @@ fn sentence(config: &Config, pattern: PatternKind, name: &str) -> Option<String>
     match pattern {
         PatternKind::Breaker => {
             let first_copy = || {
-                let route =
-                    config.routes.iter().find(|it| it.policies.breaker.as_deref() == Some(name))?;
+                let route = config
+                    .routes
+                    .iter()
+                    .find(|it| it.policies.breaker.as_deref() == Some(name))?;
                 route.upstreams.first()?.policies.breaker.as_deref()
             };
             let settings = |name| {
@@ -49,7 +64,9 @@ fn sentence(config: &Config, pattern: PatternKind, name: &str) -> Option<String>
                     .get(name)
                     .or_else(|| Some(&config.keyed_breakers.get(name)?.settings.each))
             };
-            settings(name).or_else(|| settings(first_copy()?)).map(sentences::breaker)
+            settings(name)
+                .or_else(|| settings(first_copy()?))
+                .map(sentences::breaker)
         }
         PatternKind::Retry => config.retries.get(name).map(sentences::retry),
         PatternKind::RateLimiter => config
@@ -81,7 +98,11 @@ fn section(
 fn rows(f: &mut Formatter<'_>, prefix: &str, block: &Block) -> fmt::Result {
     let mut settings: Vec<_> = block.shown().collect();
     settings.sort_by_key(|(_, setting)| {
-        (setting.origin.is_default(), setting.origin.rank(), setting.origin.line())
+        (
+            setting.origin.is_default(),
+            setting.origin.rank(),
+            setting.origin.line(),
+        )
     });
     for (key, Setting { value, origin, .. }) in settings {
         let key = [prefix, key].concat();
@@ -121,7 +142,11 @@ impl Display for Value {
             Self::List(items) => write!(
                 f,
                 "[{}]",
-                items.iter().map(|it| it.value.to_string()).collect::<Vec<_>>().join(", ")
+                items
+                    .iter()
+                    .map(|it| it.value.to_string())
+                    .collect::<Vec<_>>()
+                    .join(", ")
             ),
             Self::Block(_) | Self::Invalid => f.write_str("…"),
         }

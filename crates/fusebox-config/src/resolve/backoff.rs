@@ -63,7 +63,9 @@ impl Schedule {
 
     /// Resilience4j builds the schedule only in a block that sets the wait, and inherits it whole.
     fn report_what_resilience4j_drops(self, block: &Block, findings: &mut Findings) {
-        let (grows, jitters, wait) = (block.flag(GROWS), block.flag(JITTERS), self.wait);
+        let grows = block.flag(GROWS);
+        let jitters = block.flag(JITTERS);
+        let wait = self.wait;
         let in_effect = [
             (GROWS, grows),
             (MULTIPLIER, grows),
@@ -71,7 +73,9 @@ impl Schedule {
             (JITTERS, jitters),
             (FACTOR, jitters),
         ];
-        for (key, _) in in_effect.into_iter().filter(|(key, is_on)| *is_on && block.is_written(key))
+        for (key, _) in in_effect
+            .into_iter()
+            .filter(|(key, is_on)| *is_on && block.is_written(key))
         {
             let is_kept_from_above = self.keeps_parents && key != FACTOR;
             let needs = match key {

@@ -16,8 +16,11 @@ use crate::value::{Block, Value};
 
 pub(super) const WAIT: &str = "waitDurationInOpenState";
 
-const SCHEDULE: Schedule =
-    Schedule { wait: WAIT, cap: "exponentialMaxWaitDurationInOpenState", keeps_parents: false };
+const SCHEDULE: Schedule = Schedule {
+    wait: WAIT,
+    cap: "exponentialMaxWaitDurationInOpenState",
+    keeps_parents: false,
+};
 
 const FILTER: FilterKeys = FilterKeys {
     record: &["recordExceptions", "onErrorTypes"],
@@ -65,8 +68,8 @@ pub(super) fn settings(
     context: &mut Context<'_>,
 ) -> Option<Settings> {
     let errors = context.error_types.filter(block, &FILTER, context.findings);
-    let (rule, open_wait) =
-        (rules::rule(block, origin, context.findings), SCHEDULE.backoff(block, context.findings));
+    let rule = rules::rule(block, origin, context.findings);
+    let open_wait = SCHEDULE.backoff(block, context.findings);
     let half_open_limit = HalfOpenLimit {
         after: block.duration("maxWaitDurationInHalfOpenState")?,
         then: state(block.text("transitionToStateAfterWaitDuration")?)?,

@@ -7,8 +7,16 @@ use crate::diagnostic::Findings;
 use crate::{Config, PolicyNames};
 
 fn owners(config: &Config) -> impl Iterator<Item = (&str, &String, &PolicyNames)> {
-    let routes = config.routes.iter().map(|it| ("route", &it.name, &it.policies));
-    routes.chain(config.consumers.iter().map(|it| ("consumer", &it.name, &it.policies)))
+    let routes = config
+        .routes
+        .iter()
+        .map(|it| ("route", &it.name, &it.policies));
+    routes.chain(
+        config
+            .consumers
+            .iter()
+            .map(|it| ("consumer", &it.name, &it.policies)),
+    )
 }
 
 /// A threshold for slow calls that the time limit lets no call reach.
@@ -17,8 +25,10 @@ pub(super) fn report_never_slow(config: &Config, breakers: &Policies, findings: 
         owners(config).filter_map(|(_, _, it)| it.breaker.as_ref().zip(it.time_limiter.as_ref()));
     // Spring's annotations on one method usually share a name.
     for (breaker, limiter) in of_owners.chain(config.breakers.keys().zip(config.breakers.keys())) {
-        let Some((breaker, limiter)) =
-            breakers.instances.get(&**breaker).zip(config.time_limiters.get(limiter))
+        let Some((breaker, limiter)) = breakers
+            .instances
+            .get(&**breaker)
+            .zip(config.time_limiters.get(limiter))
         else {
             continue;
         };
@@ -36,9 +46,13 @@ pub(super) fn report_never_slow(config: &Config, breakers: &Policies, findings: 
 /// A breaker that counts none of the errors that its route or consumer can raise.
 pub(super) fn report_never_tripping(config: &Config, breakers: &Policies, findings: &mut Findings) {
     for (kind, owner, policies) in owners(config) {
-        let Some(name) = &policies.breaker else { continue };
-        let Some((settings, policy)) =
-            config.breakers.get(name).zip(breakers.instances.get(&**name))
+        let Some(name) = &policies.breaker else {
+            continue;
+        };
+        let Some((settings, policy)) = config
+            .breakers
+            .get(name)
+            .zip(breakers.instances.get(&**name))
         else {
             continue;
         };
@@ -56,7 +70,11 @@ pub(super) fn report_never_tripping(config: &Config, breakers: &Policies, findin
             && settings.errors.record.contains(&ErrorType::RETRY_EXHAUSTED);
         // A consumer's endpoint can name a type of its own.
         let is_named = kind == "consumer"
-            && settings.errors.record.iter().any(|it| !it.to_string().starts_with("JAVA:"));
+            && settings
+                .errors
+                .record
+                .iter()
+                .any(|it| !it.to_string().starts_with("JAVA:"));
         if has_retry
             || is_named
             || raised.any(|error| settings.errors.is_failure(&Outcome::from(error)))

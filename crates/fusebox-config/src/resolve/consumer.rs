@@ -36,17 +36,25 @@ pub(super) fn consumers(
     files: &mut Vec<PathBuf>,
     findings: &mut Findings,
 ) -> Vec<Consumer> {
-    let (defaults, mut consumers) = (bind::defaults(consumer::KEYS), Vec::new());
+    let defaults = bind::defaults(consumer::KEYS);
+    let mut consumers = Vec::new();
     for (name, setting) in &mut written.0 {
-        let (Value::Block(block), origin) = (&mut setting.value, &setting.origin) else { continue };
+        let (Value::Block(block), origin) = (&mut setting.value, &setting.origin) else {
+            continue;
+        };
         block.inherit(&defaults);
         guards::follow_command(name, block, commands, modules);
         let policies = guards::assign(name, block, &DEFAULTS, modules, findings);
-        for key in ["source", "deliverTo", "deadLetter"].into_iter().filter(|key| !block.has(key)) {
+        for key in ["source", "deliverTo", "deadLetter"]
+            .into_iter()
+            .filter(|key| !block.has(key))
+        {
             findings.error(origin, format!("consumer `{name}` needs a `{key}`"));
         }
         check_dead_letter(block, findings);
-        let source = block.get("source").and_then(|it| source(it.block()?, &it.origin, findings));
+        let source = block
+            .get("source")
+            .and_then(|it| source(it.block()?, &it.origin, findings));
         let request_headers = headers(block.block("requestHeaders"), findings);
         let has_tls = block.url("deliverTo").is_none_or(|url| url.has_tls);
         let tls = client_tls(block, has_tls, files, findings);
@@ -76,7 +84,9 @@ pub(super) fn consumers(
 }
 
 fn check_dead_letter(block: &Block, findings: &mut Findings) {
-    let (Some(name), source) = (block.text("deadLetter"), block.block("source")) else { return };
+    let (Some(name), source) = (block.text("deadLetter"), block.block("source")) else {
+        return;
+    };
     let is_no_subject = source.text("type") == Some("nats") && name.contains(['*', '>', ' ']);
     let problem = if [source.text("queue"), source.text("topic")].contains(&Some(name)) {
         "`deadLetter` is the source itself, so a bad message would go round for ever"

@@ -11,20 +11,36 @@ use crate::value::Block;
 use crate::{Config, KeyBy, KeyedPolicy, PolicyNames};
 
 pub(super) fn make(config: &mut Config, modules: &mut Modules, findings: &mut Findings) {
-    config.keyed_breakers =
-        by_key(&mut config.breakers, modules.of(PatternKind::Breaker), findings);
-    config.keyed_rate_limiters =
-        by_key(&mut config.rate_limiters, modules.of(PatternKind::RateLimiter), findings);
+    config.keyed_breakers = by_key(
+        &mut config.breakers,
+        modules.of(PatternKind::Breaker),
+        findings,
+    );
+    config.keyed_rate_limiters = by_key(
+        &mut config.rate_limiters,
+        modules.of(PatternKind::RateLimiter),
+        findings,
+    );
     for consumer in &config.consumers {
-        let PolicyNames { breaker, rate_limiter, .. } = &consumer.policies;
-        for (pattern, name) in
-            [(PatternKind::Breaker, breaker), (PatternKind::RateLimiter, rate_limiter)]
-        {
-            let policy = name.as_deref().and_then(|name| modules.of(pattern).instances.get(name));
+        let PolicyNames {
+            breaker,
+            rate_limiter,
+            ..
+        } = &consumer.policies;
+        for (pattern, name) in [
+            (PatternKind::Breaker, breaker),
+            (PatternKind::RateLimiter, rate_limiter),
+        ] {
+            let policy = name
+                .as_deref()
+                .and_then(|name| modules.of(pattern).instances.get(name));
             if let Some(key) = policy.and_then(|it| it.block.get("keyBy")) {
                 findings.error(
                     &key.origin,
-                    format!("the consumer `{}` cannot use a keyed {pattern}", consumer.name),
+                    format!(
+                        "the consumer `{}` cannot use a keyed {pattern}",
+                        consumer.name
+                    ),
                 );
             }
         }
@@ -39,13 +55,17 @@ fn by_key<S>(
     findings: &mut Findings,
 ) -> BTreeMap<String, KeyedPolicy<S>> {
     let keyed = policies.instances.iter().filter_map(|(name, policy)| {
-        let (key_by, max_keys) = (key_by(&policy.block, findings)?, policy.block.count("maxKeys"));
+        let key_by = key_by(&policy.block, findings)?;
+        let max_keys = policy.block.count("maxKeys");
         let max_keys = max_keys.unwrap_or(keyed::Settings::<()>::default().max_keys);
         Some((
             name.to_string(),
             KeyedPolicy {
                 key_by,
-                settings: keyed::Settings { each: all.remove(&**name)?, max_keys },
+                settings: keyed::Settings {
+                    each: all.remove(&**name)?,
+                    max_keys,
+                },
             },
         ))
     });
@@ -55,11 +75,12 @@ fn by_key<S>(
 fn key_by(block: &Block, findings: &mut Findings) -> Option<KeyBy> {
     let text = block.text("keyBy")?;
     let key_by = match text.split_once(':') {
-        Some((kind, name)) if kind.eq_ignore_ascii_case("header") => name
-            .trim()
-            .parse()
-            .ok()
-            .map(|name| KeyBy::Header { name, is_shown: block.flag("showKeys") }),
+        Some((kind, name)) if kind.eq_ignore_ascii_case("header") => {
+            name.trim().parse().ok().map(|name| KeyBy::Header {
+                name,
+                is_shown: block.flag("showKeys"),
+            })
+        }
         _ => crate::read::is_same_name(text, "clientAddress").then_some(KeyBy::ClientAddress),
     };
     if key_by.is_none() {
@@ -73,7 +94,14 @@ fn key_by(block: &Block, findings: &mut Findings) -> Option<KeyBy> {
 
 /// A breaker that was only a pattern for others is dropped, since it would always look closed.
 fn for_each_upstream(config: &mut Config) {
-    let Config { routes, consumers, breakers, keyed_breakers, bulkheads, .. } = config;
+    let Config {
+        routes,
+        consumers,
+        breakers,
+        keyed_breakers,
+        bulkheads,
+        ..
+    } = config;
     let mut patterns = BTreeSet::new();
     for route in routes.iter_mut() {
         let mut copy_breaker = |policies: &mut PolicyNames, name: String| {
@@ -83,13 +111,19 @@ fn for_each_upstream(config: &mut Config) {
         };
         if let Some(upstream) = route.fallback.as_mut().and_then(|it| it.upstream.as_mut()) {
             // Its own bulkhead too, since the route's is full just when it is needed.
-            let (name, policies) = (format!("{}/fallback", route.name), &mut upstream.policies);
+            let name = format!("{}/fallback", route.name);
+            let policies = &mut upstream.policies;
             copy(bulkheads, policies.bulkhead.as_ref(), &name);
-            (policies.bulkhead, policies.retry, policies.rate_limiter) =
-                (Some(name.clone()), None, None);
+            policies.bulkhead = Some(name.clone());
+            policies.retry = None;
+            policies.rate_limiter = None;
             copy_breaker(policies, name);
         }
-        if let Some(pattern) = route.policies.breaker.as_ref().filter(|_| route.upstreams.len() > 1)
+        if let Some(pattern) = route
+            .policies
+            .breaker
+            .as_ref()
+            .filter(|_| route.upstreams.len() > 1)
         {
             patterns.insert(pattern.clone());
             for upstream in &mut route.upstreams {
@@ -100,7 +134,10 @@ fn for_each_upstream(config: &mut Config) {
             }
         }
     }
-    let of_routes = routes.iter().flat_map(|route| &route.upstreams).map(|it| &it.policies);
+    let of_routes = routes
+        .iter()
+        .flat_map(|route| &route.upstreams)
+        .map(|it| &it.policies);
     for name in of_routes
         .chain(consumers.iter().map(|it| &it.policies))
         .filter_map(|it| it.breaker.as_ref())

@@ -64,8 +64,13 @@ impl<'a> ErrorTypes<'a> {
         predicates: &'a Predicates,
         findings: &mut Findings,
     ) -> Self {
-        let mut types_of =
-            |class: &str| written.list(class).iter().filter_map(|it| parse(it, findings)).collect();
+        let mut types_of = |class: &str| {
+            written
+                .list(class)
+                .iter()
+                .filter_map(|it| parse(it, findings))
+                .collect()
+        };
         Self {
             mapped: written
                 .0
@@ -89,11 +94,16 @@ impl<'a> ErrorTypes<'a> {
                 .flat_map(|item| self.types_of(item, findings))
                 .collect::<Vec<_>>()
         };
-        let (record, ignore): (Vec<_>, _) =
-            (keys.record.iter().flat_map(&mut list).collect(), list(&"ignoreExceptions"));
-        let [ignores, records, also_records] =
-            ["ignoreExceptionPredicate", keys.record_predicate, keys.result_predicate]
-                .map(|key| self.predicate(block, key, findings));
+        let (record, ignore): (Vec<_>, _) = (
+            keys.record.iter().flat_map(&mut list).collect(),
+            list(&"ignoreExceptions"),
+        );
+        let [ignores, records, also_records] = [
+            "ignoreExceptionPredicate",
+            keys.record_predicate,
+            keys.result_predicate,
+        ]
+        .map(|key| self.predicate(block, key, findings));
         let has_no_list = record.is_empty();
         let judge = (ignores.is_some() || records.is_some() || also_records.is_some()).then(|| {
             TypeJudge::new(move |error| {
@@ -132,16 +142,23 @@ impl<'a> ErrorTypes<'a> {
 
     /// Reports the classes that have no mapping, in a block whose lists may never be used.
     pub(super) fn check_lists(&self, block: &Block, findings: &mut Findings) {
-        for item in ["recordExceptions", "onErrorTypes", "retryExceptions", "ignoreExceptions"]
-            .iter()
-            .flat_map(|key| block.list(key))
+        for item in [
+            "recordExceptions",
+            "onErrorTypes",
+            "retryExceptions",
+            "ignoreExceptions",
+        ]
+        .iter()
+        .flat_map(|key| block.list(key))
         {
             self.types_of(item, findings);
         }
     }
 
     fn types_of(&self, item: &Setting, findings: &mut Findings) -> Vec<ErrorType> {
-        let Some(text) = item.text() else { return Vec::new() };
+        let Some(text) = item.text() else {
+            return Vec::new();
+        };
         if text.contains(':') || text.eq_ignore_ascii_case("ANY") {
             return parse(item, findings).into_iter().collect();
         }
@@ -165,7 +182,11 @@ fn parse(item: &Setting, findings: &mut Findings) -> Option<ErrorType> {
 
 fn well_known(class: &str) -> Option<Vec<ErrorType>> {
     let (package, name) = class.rsplit_once('.').unwrap_or(("", class));
-    if !package.is_empty() && !WELL_KNOWN_PACKAGES.iter().any(|known| class.starts_with(known)) {
+    if !package.is_empty()
+        && !WELL_KNOWN_PACKAGES
+            .iter()
+            .any(|known| class.starts_with(known))
+    {
         return None;
     }
     if let Some((_, types)) = CLASSES.iter().find(|(names, _)| names.contains(&name)) {
@@ -173,9 +194,14 @@ fn well_known(class: &str) -> Option<Vec<ErrorType>> {
     }
     // Spring and Feign nest a class for each status, such as `HttpServerErrorException.BadGateway`.
     let is_named_so = |status: &StatusCode| {
-        status.canonical_reason().is_some_and(|it| is_same_name(&it.replace(' ', ""), name))
+        status
+            .canonical_reason()
+            .is_some_and(|it| is_same_name(&it.replace(' ', ""), name))
     };
-    let mut statuses =
-        (400..600).flat_map(StatusCode::from_u16).filter(|_| package.ends_with("Exception"));
-    statuses.find(is_named_so).map(|status| vec![ErrorType::http(status.as_u16())])
+    let mut statuses = (400..600)
+        .flat_map(StatusCode::from_u16)
+        .filter(|_| package.ends_with("Exception"));
+    statuses
+        .find(is_named_so)
+        .map(|status| vec![ErrorType::http(status.as_u16())])
 }

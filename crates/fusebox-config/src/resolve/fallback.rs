@@ -7,7 +7,7 @@ use super::requests::headers;
 use crate::diagnostic::Findings;
 use crate::schema::sidecar;
 use crate::value::{Block, Setting};
-use crate::{Fallback, FixedAnswer, PolicyNames, Upstream, bind};
+use crate::{Fallback, PolicyNames, StaticResponse, Upstream, bind};
 
 /// Its upstream starts with the route's `policies`.
 pub(super) fn fallback(
@@ -26,12 +26,15 @@ pub(super) fn fallback(
     }
     for (key, needs) in [("staleMaxBytes", "stale"), ("requestHeaders", "upstream")] {
         if block.is_written(key) && !block.has(needs) {
-            findings
-                .warning(&block.origin(key), format!("`{key}` has no effect without `{needs}`"));
+            findings.warning(
+                &block.origin(key),
+                format!("`{key}` has no effect without `{needs}`"),
+            );
         }
     }
-    let is_fixed =
-        ["file", "body", "status", "contentType"].iter().any(|key| block.is_written(key));
+    let is_fixed = ["file", "body", "status", "contentType"]
+        .iter()
+        .any(|key| block.is_written(key));
     let fixed = if is_fixed || !(block.has("stale") || block.has("upstream")) {
         Some(fixed(&block, written, files, findings)?)
     } else {
@@ -43,8 +46,15 @@ pub(super) fn fallback(
         request_headers,
         policies: policies.clone(),
     });
-    let stale = block.duration("stale").zip(block.count("staleMaxBytes").map(u64::from));
-    Some(Fallback { methods, stale, upstream, fixed })
+    let stale = block
+        .duration("stale")
+        .zip(block.count("staleMaxBytes").map(u64::from));
+    Some(Fallback {
+        methods,
+        stale,
+        upstream,
+        fixed,
+    })
 }
 
 fn fixed(
@@ -52,7 +62,7 @@ fn fixed(
     written: &Setting,
     files: &mut Vec<PathBuf>,
     findings: &mut Findings,
-) -> Option<FixedAnswer> {
+) -> Option<StaticResponse> {
     let (body, usual_type) = match (block.has("file"), block.has("body")) {
         (true, false) => {
             let usual_type = mime_guess::from_path(block.text("file")?).first_raw();
@@ -73,12 +83,15 @@ fn fixed(
     };
     let Ok(content_type) = HeaderValue::from_str(block.text("contentType").unwrap_or(usual_type))
     else {
-        findings.error(&block.origin("contentType"), "expected a media type, such as `text/html`");
+        findings.error(
+            &block.origin("contentType"),
+            "expected a media type, such as `text/html`",
+        );
         return None;
     };
-    Some(FixedAnswer {
+    Some(StaticResponse {
         status: StatusCode::from_u16(block.count("status")? as u16).ok()?,
         content_type,
-        body,
+        body: body.into(),
     })
 }

@@ -13,10 +13,14 @@ pub(super) fn read_file(
     files: &mut Vec<PathBuf>,
     findings: &mut Findings,
 ) -> Option<Vec<u8>> {
-    let (origin, path) = (&setting.origin, setting.origin.folder().join(setting.text()?));
+    let origin = &setting.origin;
+    let path = setting.origin.folder().join(setting.text()?);
     let shown = origin.folder().join(origin.shown());
     let report = |error| {
-        findings.error(origin, format!("cannot read the {what} {}: {error}", shown.display()))
+        findings.error(
+            origin,
+            format!("cannot read the {what} {}: {error}", shown.display()),
+        )
     };
     read::bounded(files.push_mut(path)).map_err(report).ok()
 }

@@ -14,13 +14,21 @@ pub(super) fn fleet(
     findings: &mut Findings,
 ) -> Option<Fleet> {
     let block = bind::with_defaults(written.block()?, sidecar::FLEET);
-    let urls =
-        Vec::from_iter(block.list("redis").iter().filter_map(|it| Some(Secret(it.text()?.into()))));
+    let urls = Vec::from_iter(
+        block
+            .list("redis")
+            .iter()
+            .filter_map(|it| Some(Secret(it.text()?.into()))),
+    );
     let all_are = |scheme| !urls.is_empty() && urls.iter().all(|it| it.0.starts_with(scheme));
-    let (has_tls, namespace) = (all_are("rediss://"), block.text("namespace").unwrap_or_default());
+    let has_tls = all_are("rediss://");
+    let namespace = block.text("namespace").unwrap_or_default();
     // `Fleet::join` checks this too, but only here can `check` point at the line.
-    let is_plain = namespace.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
-    let (has_sentinels, is_cluster) = (block.has("sentinelMaster"), block.flag("cluster"));
+    let is_plain = namespace
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
+    let has_sentinels = block.has("sentinelMaster");
+    let is_cluster = block.flag("cluster");
     for (is_wrong, key, message) in [
         (
             !has_tls && !all_are("redis://"),
@@ -42,10 +50,17 @@ pub(super) fn fleet(
             "cluster",
             "a fleet has `sentinelMaster` or `cluster`, and not both",
         ),
-        (block.has("tls") && !has_tls, "tls", "`tls` needs a `rediss://` URL"),
+        (
+            block.has("tls") && !has_tls,
+            "tls",
+            "`tls` needs a `rediss://` URL",
+        ),
     ] {
         if is_wrong {
-            findings.error(block.get(key).map_or(&written.origin, |it| &it.origin), message);
+            findings.error(
+                block.get(key).map_or(&written.origin, |it| &it.origin),
+                message,
+            );
         }
     }
     Some(Fleet {
@@ -63,7 +78,12 @@ pub(super) fn fleet(
 
 pub(super) fn check_shared(limiters: &Policies, root: &Block, findings: &mut Findings) {
     let is_sidecar = root.has("routes") || root.has("consumers");
-    for block in limiters.instances.values().map(|it| &it.block).filter(|it| it.flag("shared")) {
+    for block in limiters
+        .instances
+        .values()
+        .map(|it| &it.block)
+        .filter(|it| it.flag("shared"))
+    {
         if block.has("keyBy") {
             findings.error(
                 &block.origin("shared"),

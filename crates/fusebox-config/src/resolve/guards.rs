@@ -34,7 +34,14 @@ pub(super) fn share_all(
 ) {
     for (name, owner, _) in owners.blocks() {
         for (key, pattern) in POLICIES {
-            share(name, owner, commands.has(name), key, modules.of(pattern), findings);
+            share(
+                name,
+                owner,
+                commands.has(name),
+                key,
+                modules.of(pattern),
+                findings,
+            );
         }
     }
 }
@@ -56,7 +63,13 @@ pub(super) fn assign(
         };
         policy(name, owner, key, modules.of(pattern), built_in, findings)
     });
-    PolicyNames { retry, breaker, rate_limiter, time_limiter, bulkhead }
+    PolicyNames {
+        retry,
+        breaker,
+        rate_limiter,
+        time_limiter,
+        bulkhead,
+    }
 }
 
 /// Makes sure of the shared instance that an owner names, or that its own name implies.
@@ -73,7 +86,11 @@ fn share(
         Some(name) if !policies.find(name) => {
             findings.error(
                 &origin,
-                format!("no {} named `{}` is declared", policies.module.pattern, origin.shown()),
+                format!(
+                    "no {} named `{}` is declared",
+                    policies.module.pattern,
+                    origin.shown()
+                ),
             );
         }
         None if !block.has(key) && policies.module.pattern == PatternKind::Breaker => {
@@ -108,9 +125,10 @@ pub(super) fn follow_command(
     if !commands.has(&command) || breaker.and_then(|it| it.block.text("rule")) != Some("hystrix") {
         return;
     }
-    for (key, pattern) in
-        [("timeLimiter", PatternKind::TimeLimiter), ("bulkhead", PatternKind::Bulkhead)]
-    {
+    for (key, pattern) in [
+        ("timeLimiter", PatternKind::TimeLimiter),
+        ("bulkhead", PatternKind::Bulkhead),
+    ] {
         if let Some(limit) = modules.of(pattern).instances.get(&command)
             && !block.has(key)
             && (pattern == PatternKind::Bulkhead || limit.block.is_written("timeoutDuration"))
@@ -133,7 +151,8 @@ fn policy(
     built_in: Option<BuiltIn>,
     findings: &mut Findings,
 ) -> Option<String> {
-    let (origin, is_breaker) = (block.origin(key), policies.module.pattern == PatternKind::Breaker);
+    let origin = block.origin(key);
+    let is_breaker = policies.module.pattern == PatternKind::Breaker;
     let name = match block.value(key) {
         Some(Value::Text(name)) => name.clone(),
         Some(Value::Block(inline)) => policies.declare_private(owner, inline, &origin, findings),

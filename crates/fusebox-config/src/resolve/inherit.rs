@@ -13,8 +13,11 @@ use crate::{Origin, bind};
 const MAX_CHAIN: usize = 64;
 
 /// These come from `configs.default` whatever the parent is.
-const ALWAYS_INHERITED: [&str; 3] =
-    ["eventConsumerBufferSize", "registerHealthIndicator", "allowHealthIndicatorToFail"];
+const ALWAYS_INHERITED: [&str; 3] = [
+    "eventConsumerBufferSize",
+    "registerHealthIndicator",
+    "allowHealthIndicatorToFail",
+];
 
 /// A breaker that sets the list drops the predicate that it would inherit.
 const LISTS_AND_PREDICATES: [(&str, &str); 2] = [
@@ -45,11 +48,22 @@ impl Policies {
     pub(super) fn new(module: &'static Module, root: &Block, findings: &mut Findings) -> Self {
         let written = root.block(module.key.name);
         let (configs, instances, private) = Default::default();
-        let mut policies =
-            Self { module, written: written.block("configs").clone(), configs, instances, private };
+        let mut policies = Self {
+            module,
+            written: written.block("configs").clone(),
+            configs,
+            instances,
+            private,
+        };
         for (name, config, origin) in written.block("configs").blocks() {
             let block = policies.with_ancestors(config, Some(name), findings);
-            policies.configs.insert(name.into(), Policy { block, origin: origin.clone() });
+            policies.configs.insert(
+                name.into(),
+                Policy {
+                    block,
+                    origin: origin.clone(),
+                },
+            );
         }
         for (name, instance, origin) in written.block("instances").blocks() {
             policies.declare(name, instance, origin, findings);
@@ -64,7 +78,11 @@ impl Policies {
     /// Adds `configs.default`, unless there is one.
     pub(super) fn offer_default(&mut self, policy: &Policy) {
         if !self.written.has("default") {
-            self.written.set("default", Value::Block(policy.block.clone()), policy.origin.clone());
+            self.written.set(
+                "default",
+                Value::Block(policy.block.clone()),
+                policy.origin.clone(),
+            );
             self.configs.insert("default".into(), policy.clone());
         }
     }
@@ -88,7 +106,13 @@ impl Policies {
         {
             let mut block = Block::default();
             block.inherit(&config.block);
-            self.instances.insert(name.into(), Policy { block, origin: config.origin.clone() });
+            self.instances.insert(
+                name.into(),
+                Policy {
+                    block,
+                    origin: config.origin.clone(),
+                },
+            );
         }
         self.instances.contains_key(name) && !self.private.contains(name)
     }
@@ -115,7 +139,10 @@ impl Policies {
         let name = self.private_name(owner);
         self.instances.insert(
             name.clone(),
-            Policy { block: bind::built_in(self.module.block, values), origin: Origin::default() },
+            Policy {
+                block: bind::built_in(self.module.block, values),
+                origin: Origin::default(),
+            },
         );
         name
     }
@@ -127,7 +154,9 @@ impl Policies {
     /// Gives an instance these values where it has none.
     pub(super) fn default_to(&mut self, name: &str, values: &[(&'static str, &str)]) {
         if let Some(instance) = self.instances.get_mut(name) {
-            instance.block.inherit(&bind::built_in(self.module.block, values));
+            instance
+                .block
+                .inherit(&bind::built_in(self.module.block, values));
         }
     }
 
@@ -164,7 +193,13 @@ impl Policies {
             }
             None => self.with_ancestors(own, None, findings),
         };
-        self.instances.insert(name.into(), Policy { block, origin: origin.clone() });
+        self.instances.insert(
+            name.into(),
+            Policy {
+                block,
+                origin: origin.clone(),
+            },
+        );
     }
 
     /// For a config that has no `baseConfig`.
@@ -179,12 +214,14 @@ impl Policies {
         config: Option<&'a str>,
         findings: &mut Findings,
     ) -> Block {
-        let (mut chain, mut names) = (vec![own], Vec::from_iter(config));
+        let mut chain = vec![own];
+        let mut names = Vec::from_iter(config);
         let mut usual_parent = config.map_or(Some("default"), |name| self.parent_of_config(name));
         loop {
             let child = chain[chain.len() - 1];
-            let Some(name) =
-                child.text("baseConfig").or(usual_parent.filter(|it| !names.contains(it)))
+            let Some(name) = child
+                .text("baseConfig")
+                .or(usual_parent.filter(|it| !names.contains(it)))
             else {
                 break;
             };
@@ -224,7 +261,13 @@ impl Policies {
 
     /// The end of a message about a name that is not among them.
     fn declared_configs(&self) -> String {
-        let names: Vec<_> = self.written.0.keys().take(9).map(|name| format!("`{name}`")).collect();
+        let names: Vec<_> = self
+            .written
+            .0
+            .keys()
+            .take(9)
+            .map(|name| format!("`{name}`"))
+            .collect();
         if (1..9).contains(&names.len()) {
             format!("; there is {}", names.join(", "))
         } else {
@@ -239,7 +282,9 @@ impl Policies {
             let mut parent = std::mem::replace(&mut merged, (*own).clone());
             parent.0.remove("baseConfig");
             if self.is_breaker() {
-                for (_, predicate) in LISTS_AND_PREDICATES.iter().filter(|(list, _)| own.has(list))
+                for (_, predicate) in LISTS_AND_PREDICATES
+                    .iter()
+                    .filter(|(list, _)| own.has(list))
                 {
                     parent.0.remove(*predicate);
                 }

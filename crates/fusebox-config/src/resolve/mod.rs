@@ -74,9 +74,20 @@ pub(crate) fn resolve(
     for owners in [&route_blocks, &consumer_blocks] {
         guards::share_all(owners, commands, &mut modules, findings);
     }
-    let routes = route::routes(&mut route_blocks, commands, &mut modules, &mut files, findings);
-    let consumers =
-        consumer::consumers(&mut consumer_blocks, commands, &mut modules, &mut files, findings);
+    let routes = route::routes(
+        &mut route_blocks,
+        commands,
+        &mut modules,
+        &mut files,
+        findings,
+    );
+    let consumers = consumer::consumers(
+        &mut consumer_blocks,
+        commands,
+        &mut modules,
+        &mut files,
+        findings,
+    );
     modules.complete(findings);
 
     let (server, server_block) = server::server(root, &mut files, findings);
@@ -129,10 +140,12 @@ impl Modules {
     fn complete(&mut self, findings: &mut Findings) {
         let usual_pool = thread_pool::Settings::default();
         for policies in &mut self.0 {
-            let (pattern, defaults) =
-                (policies.module.pattern, bind::defaults(policies.module.block));
-            for Policy { block, .. } in
-                policies.configs.values_mut().chain(policies.instances.values_mut())
+            let pattern = policies.module.pattern;
+            let defaults = bind::defaults(policies.module.block);
+            for Policy { block, .. } in policies
+                .configs
+                .values_mut()
+                .chain(policies.instances.values_mut())
             {
                 if pattern == PatternKind::Breaker {
                     breaker::complete(block, findings);
@@ -154,9 +167,13 @@ impl Modules {
         let policies = self.of(P::KIND);
         // A config is often half of a policy, so it is judged alone only if nothing completes it.
         let all = policies.configs.values().chain(policies.instances.values());
-        let bases: HashSet<_> = all.filter_map(|policy| policy.block.text("baseConfig")).collect();
+        let bases: HashSet<_> = all
+            .filter_map(|policy| policy.block.text("baseConfig"))
+            .collect();
         for (name, config) in &policies.configs {
-            context.error_types.check_lists(&config.block, context.findings);
+            context
+                .error_types
+                .check_lists(&config.block, context.findings);
             let is_usual_parent =
                 name == "default" && policies.configs.len() + policies.instances.len() > 1;
             if !(is_usual_parent
@@ -171,7 +188,9 @@ impl Modules {
             if let Err(error) = P::validate(&settings)
                 && !context.findings.has_errors()
             {
-                context.findings.error(&policy.origin, format!("{} `{name}`: {error}", P::KIND));
+                context
+                    .findings
+                    .error(&policy.origin, format!("{} `{name}`: {error}", P::KIND));
             }
             Some((name.to_string(), settings))
         };
@@ -187,7 +206,10 @@ fn events(block: &Block) -> Option<EventSettings> {
 }
 
 fn health(block: &Block) -> HealthIndicator {
-    match (block.flag("registerHealthIndicator"), block.flag("allowHealthIndicatorToFail")) {
+    match (
+        block.flag("registerHealthIndicator"),
+        block.flag("allowHealthIndicatorToFail"),
+    ) {
         (false, _) => HealthIndicator::Off,
         (true, false) => HealthIndicator::Shown,
         (true, true) => HealthIndicator::MayFail,
@@ -197,10 +219,14 @@ fn health(block: &Block) -> HealthIndicator {
 /// The stages by their `…AspectOrder`, outermost first.
 fn order(root: &Block) -> Vec<PatternKind> {
     let place = |module: &&schema::Module| {
-        let Kind::Block(keys) = module.key.kind else { return None };
+        let Kind::Block(keys) = module.key.kind else {
+            return None;
+        };
         let key = schema::each(keys).find(|key| key.name.ends_with("AspectOrder"))?;
-        let place =
-            root.block(module.key.name).number(key.name).or_else(|| key.default?.parse().ok())?;
+        let place = root
+            .block(module.key.name)
+            .number(key.name)
+            .or_else(|| key.default?.parse().ok())?;
         Some((place as i64, module.pattern))
     };
     let mut places: Vec<_> = MODULES.iter().filter_map(place).collect();

@@ -27,33 +27,56 @@ fn inheriting<'a>(
 
 /// A policy of some of a block's values, each under a name of its own.
 fn renamed(block: &Block, origin: &Origin, keys: &[(&str, &str)]) -> Policy {
-    let values =
-        keys.iter().filter_map(|(from, to)| Some(((*to).into(), block.get(from)?.clone())));
-    Policy { block: Block(values.collect()), origin: origin.clone() }
+    let values = keys
+        .iter()
+        .filter_map(|(from, to)| Some(((*to).into(), block.get(from)?.clone())));
+    Policy {
+        block: Block(values.collect()),
+        origin: origin.clone(),
+    }
 }
 
 pub(super) fn hystrix_commands(written: &Block, modules: &mut Modules, findings: &mut Findings) {
-    let rule_keys: Vec<_> =
-        schema::each(&[breaker::HYSTRIX]).map(|key| (key.name, key.name)).collect();
-    for (name, command, origin) in
-        inheriting(written, &bind::defaults(&[hystrix::TIMEOUT, hystrix::SEMAPHORE]))
-    {
+    let rule_keys: Vec<_> = schema::each(&[breaker::HYSTRIX])
+        .map(|key| (key.name, key.name))
+        .collect();
+    for (name, command, origin) in inheriting(
+        written,
+        &bind::defaults(&[hystrix::TIMEOUT, hystrix::SEMAPHORE]),
+    ) {
         let mut breaker = renamed(&command, origin, &rule_keys);
-        breaker.block.set("rule", Value::Text("hystrix".into()), origin.clone());
+        breaker
+            .block
+            .set("rule", Value::Text("hystrix".into()), origin.clone());
         if name == "default" {
             modules.of(PatternKind::Breaker).offer_default(&breaker);
         }
-        modules.of(PatternKind::Breaker).offer(name, breaker, findings);
+        modules
+            .of(PatternKind::Breaker)
+            .offer(name, breaker, findings);
 
-        if !matches!(command.block("timeout").value("enabled"), Some(Value::Flag(false))) {
-            let limiter =
-                renamed(&command, origin, &[("timeoutInMilliseconds", "timeoutDuration")]);
-            modules.of(PatternKind::TimeLimiter).offer(name, limiter, findings);
+        if !matches!(
+            command.block("timeout").value("enabled"),
+            Some(Value::Flag(false))
+        ) {
+            let limiter = renamed(
+                &command,
+                origin,
+                &[("timeoutInMilliseconds", "timeoutDuration")],
+            );
+            modules
+                .of(PatternKind::TimeLimiter)
+                .offer(name, limiter, findings);
         }
         if command.text("strategy") == Some("SEMAPHORE") {
-            let bulkhead =
-                renamed(&command, origin, &[("maxConcurrentRequests", "maxConcurrentCalls")]);
-            modules.of(PatternKind::Bulkhead).offer(name, bulkhead, findings);
+            let bulkhead = renamed(
+                &command,
+                origin,
+                &[("maxConcurrentRequests", "maxConcurrentCalls")],
+            );
+            modules
+                .of(PatternKind::Bulkhead)
+                .offer(name, bulkhead, findings);
         }
     }
 }
@@ -76,7 +99,10 @@ pub(super) fn hystrix_thread_pools(
         let mut policy = renamed(
             &pool,
             origin,
-            &[("coreSize", "coreThreadPoolSize"), (max, "maxThreadPoolSize")],
+            &[
+                ("coreSize", "coreThreadPoolSize"),
+                (max, "maxThreadPoolSize"),
+            ],
         );
         policy.block.set(
             "queueCapacity",
@@ -89,7 +115,9 @@ pub(super) fn hystrix_thread_pools(
             Value::Duration(Duration::from_secs(60 * minutes)),
             pool.origin("keepAliveTimeMinutes"),
         );
-        modules.of(PatternKind::ThreadPool).offer(name, policy, findings);
+        modules
+            .of(PatternKind::ThreadPool)
+            .offer(name, policy, findings);
     }
 }
 
@@ -119,18 +147,34 @@ pub(super) fn sentinel_rules(files: &[Block], modules: &mut Modules, findings: &
         resources.append(&mut in_file);
     }
 
-    let keys: Vec<_> = schema::each(&[breaker::SENTINEL]).map(|key| (key.name, key.name)).collect();
+    let keys: Vec<_> = schema::each(&[breaker::SENTINEL])
+        .map(|key| (key.name, key.name))
+        .collect();
     for (resource, rules) in resources {
-        let mut policies = rules.into_iter().map(|(rule, origin)| renamed(rule, origin, &keys));
-        let Some(mut first) = policies.next() else { continue };
-        first.block.set("rule", Value::Text("sentinel".into()), first.origin.clone());
+        let mut policies = rules
+            .into_iter()
+            .map(|(rule, origin)| renamed(rule, origin, &keys));
+        let Some(mut first) = policies.next() else {
+            continue;
+        };
+        first
+            .block
+            .set("rule", Value::Text("sentinel".into()), first.origin.clone());
         let mut more = Block::default();
         for (index, policy) in policies.enumerate() {
-            more.set(&format!("{index:02}"), Value::Block(policy.block), policy.origin);
+            more.set(
+                &format!("{index:02}"),
+                Value::Block(policy.block),
+                policy.origin,
+            );
         }
         if more.has("00") {
-            first.block.set("moreRules", Value::Block(more.clone()), more.origin("00"));
+            first
+                .block
+                .set("moreRules", Value::Block(more.clone()), more.origin("00"));
         }
-        modules.of(PatternKind::Breaker).offer(resource, first, findings);
+        modules
+            .of(PatternKind::Breaker)
+            .offer(resource, first, findings);
     }
 }

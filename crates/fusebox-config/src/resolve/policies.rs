@@ -12,8 +12,11 @@ use super::{Context, events, health};
 use crate::Origin;
 use crate::value::{Block, Value};
 
-const SCHEDULE: Schedule =
-    Schedule { wait: "waitDuration", cap: "exponentialMaxWaitDuration", keeps_parents: true };
+const SCHEDULE: Schedule = Schedule {
+    wait: "waitDuration",
+    cap: "exponentialMaxWaitDuration",
+    keeps_parents: true,
+};
 
 const FILTER: FilterKeys = FilterKeys {
     record: &["retryExceptions"],
@@ -28,10 +31,13 @@ pub(super) fn retry(
     let errors = context.error_types.filter(block, &FILTER, context.findings);
     if block.has("intervalBiFunction") {
         let message = "`intervalBiFunction` is not applied: it is a Java class, so `waitDuration` and the backoff keys set the waits";
-        context.findings.warning(&block.origin("intervalBiFunction"), message);
+        context
+            .findings
+            .warning(&block.origin("intervalBiFunction"), message);
     }
-    let (percent, floor, usual) =
-        (block.number("budgetPercent"), block.count("budgetFloorPerSecond"), Budget::default());
+    let percent = block.number("budgetPercent");
+    let floor = block.count("budgetFloorPerSecond");
+    let usual = Budget::default();
     let budget = Budget {
         percent: percent.unwrap_or(usual.percent),
         floor_per_second: floor.unwrap_or(usual.floor_per_second),
@@ -55,7 +61,11 @@ pub(super) fn rate_limiter(
         limit: block.count("limitForPeriod")?,
         period: block.duration("limitRefreshPeriod")?,
         max_wait: block.duration("timeoutDuration")?,
-        mode: if block.text("mode")? == "SMOOTH" { Mode::Smooth } else { Mode::Fixed },
+        mode: if block.text("mode")? == "SMOOTH" {
+            Mode::Smooth
+        } else {
+            Mode::Fixed
+        },
         events: events(block)?,
         is_shared: block.flag("shared"),
         health: health(block),
@@ -80,7 +90,9 @@ pub(super) fn time_limiter(
 ) -> Option<time_limiter::Settings> {
     if !block.flag("cancelRunningFuture") {
         let message = "`cancelRunningFuture: false` is not applied: a future that runs out of time is always dropped";
-        context.findings.note(&block.origin("cancelRunningFuture"), message);
+        context
+            .findings
+            .note(&block.origin("cancelRunningFuture"), message);
     }
     let limit = block.duration("timeoutDuration")?;
     if limit.is_zero() {
@@ -89,21 +101,30 @@ pub(super) fn time_limiter(
             "a `timeoutDuration` of 0 ends every call that has to wait",
         );
     }
-    Some(time_limiter::Settings { limit, events: events(block)? })
+    Some(time_limiter::Settings {
+        limit,
+        events: events(block)?,
+    })
 }
 
 /// Fills in the sizes that are unset, or set to a value that means unset. Their defaults depend on
 /// the machine, and yield to the size that is given.
 pub(super) fn complete_thread_pool(block: &mut Block, usual: thread_pool::Settings) {
     let given = |key, least| block.number(key).filter(|size| *size >= least);
-    let (core, max, queue) = (
-        given("coreThreadPoolSize", 1.0),
-        given("maxThreadPoolSize", 1.0),
-        given("queueCapacity", 0.0),
-    );
+    let core = given("coreThreadPoolSize", 1.0);
+    let max = given("maxThreadPoolSize", 1.0);
+    let queue = given("queueCapacity", 0.0);
     for (key, given, default) in [
-        ("coreThreadPoolSize", core, f64::from(usual.core_threads).min(max.unwrap_or(f64::MAX))),
-        ("maxThreadPoolSize", max, f64::from(usual.max_threads).max(core.unwrap_or(0.0))),
+        (
+            "coreThreadPoolSize",
+            core,
+            f64::from(usual.core_threads).min(max.unwrap_or(f64::MAX)),
+        ),
+        (
+            "maxThreadPoolSize",
+            max,
+            f64::from(usual.max_threads).max(core.unwrap_or(0.0)),
+        ),
         ("queueCapacity", queue, usual.queue.into()),
     ] {
         if given.is_none() {
@@ -116,16 +137,19 @@ pub(super) fn thread_pool(
     Policy { block, .. }: &Policy,
     context: &mut Context<'_>,
 ) -> Option<thread_pool::Settings> {
-    let (core_threads, max_threads) =
-        (block.count("coreThreadPoolSize")?, block.count("maxThreadPoolSize")?);
+    let core_threads = block.count("coreThreadPoolSize")?;
+    let max_threads = block.count("maxThreadPoolSize")?;
     if max_threads < core_threads {
         let message = format!(
             "`maxThreadPoolSize` must be at least `coreThreadPoolSize`, which is {core_threads}"
         );
-        context.findings.error(&block.origin("maxThreadPoolSize"), message);
+        context
+            .findings
+            .error(&block.origin("maxThreadPoolSize"), message);
         return None;
     }
-    let (queue, keep_alive) = (block.count("queueCapacity")?, block.duration("keepAliveDuration")?);
+    let queue = block.count("queueCapacity")?;
+    let keep_alive = block.duration("keepAliveDuration")?;
     Some(thread_pool::Settings {
         core_threads,
         max_threads,

@@ -19,10 +19,11 @@ pub(super) fn headers(written: &Block, findings: &mut Findings) -> HeaderMap {
         let name =
             name.filter(|it| !["content-length", "transfer-encoding"].contains(&it.as_str()));
         let added =
-            name.zip(HeaderValue::try_from(text.trim()).ok()).and_then(|(name, mut value)| {
-                value.set_sensitive(true);
-                headers.try_insert(name, value).ok()
-            });
+            name.zip(HeaderValue::try_from(text.trim()).ok())
+                .and_then(|(name, mut value)| {
+                    value.set_sensitive(true);
+                    headers.try_insert(name, value).ok()
+                });
         if added.is_none() {
             let message = "a request header needs a valid name and a value of one line, and cannot frame the body";
             findings.error(&setting.origin, message);
@@ -49,7 +50,11 @@ pub(super) fn client_tls(
 
 pub(super) fn tls(block: &Block, files: &mut Vec<PathBuf>, findings: &mut Findings) -> Tls {
     if block.has("certFile") != block.has("keyFile") {
-        let given = if block.has("certFile") { "certFile" } else { "keyFile" };
+        let given = if block.has("certFile") {
+            "certFile"
+        } else {
+            "keyFile"
+        };
         findings.error(
             &block.origin(given),
             "`certFile` and `keyFile` go together; they may be the same file",
@@ -63,12 +68,21 @@ pub(super) fn tls(block: &Block, files: &mut Vec<PathBuf>, findings: &mut Findin
                 PrivateKeyDer::from_pem_slice(pem.as_bytes()).is_ok(),
                 "an unencrypted private key",
             ),
-            _ => (CertificateDer::from_pem_slice(pem.as_bytes()).is_ok(), "a certificate"),
+            _ => (
+                CertificateDer::from_pem_slice(pem.as_bytes()).is_ok(),
+                "a certificate",
+            ),
         };
         if !is_valid {
-            findings.error(&block.origin(key), format!("`{key}` must be a PEM file with {what}"));
+            findings.error(
+                &block.origin(key),
+                format!("`{key}` must be a PEM file with {what}"),
+            );
         }
         Some(pem)
     });
-    Tls { roots, identity: chain.zip(key.map(Secret)) }
+    Tls {
+        roots,
+        identity: chain.zip(key.map(Secret)),
+    }
 }

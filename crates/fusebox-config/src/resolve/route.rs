@@ -37,12 +37,16 @@ pub(super) fn routes(
     files: &mut Vec<PathBuf>,
     findings: &mut Findings,
 ) -> Vec<Route> {
-    let (defaults, mut owners, mut routes) =
-        (bind::defaults(sidecar::ROUTE), HashMap::new(), Vec::new());
+    let defaults = bind::defaults(sidecar::ROUTE);
+    let mut owners = HashMap::new();
+    let mut routes = Vec::new();
     for (name, setting) in &mut written.0 {
-        let (Value::Block(route), origin) = (&mut setting.value, &setting.origin) else { continue };
+        let (Value::Block(route), origin) = (&mut setting.value, &setting.origin) else {
+            continue;
+        };
         route.inherit(&defaults);
         guards::follow_command(name, route, commands, modules);
+        let declares_time_limiter = route.has("timeLimiter");
         let policies = guards::assign(name, route, &DEFAULTS, modules, findings);
         if let Some(retry) = &policies.retry {
             modules.of(PatternKind::Retry).default_to(retry, BUDGET);
@@ -54,14 +58,35 @@ pub(super) fn routes(
         {
             findings.error(origin, format!("route `{name}` needs an `upstream`"));
         }
-        let Some(route) = complete(name, route, policies, files, findings) else { continue };
-        for host in route.hosts.iter().map(Some).chain(route.hosts.is_empty().then_some(None)) {
-            if let Some(other) =
-                owners.insert((host.cloned(), route.path.clone()), name).filter(|it| *it != name)
+        let Some(route) = complete(
+            name,
+            route,
+            policies,
+            declares_time_limiter,
+            files,
+            findings,
+        ) else {
+            continue;
+        };
+        for host in route
+            .hosts
+            .iter()
+            .map(Some)
+            .chain(route.hosts.is_empty().then_some(None))
+        {
+            if let Some(other) = owners
+                .insert((host.cloned(), route.path.clone()), name)
+                .filter(|it| *it != name)
             {
-                let what = if host.is_some() { "`host` and `path`" } else { "`path`" };
-                findings
-                    .error(origin, format!("routes `{other}` and `{name}` have the same {what}"));
+                let what = if host.is_some() {
+                    "`host` and `path`"
+                } else {
+                    "`path`"
+                };
+                findings.error(
+                    origin,
+                    format!("routes `{other}` and `{name}` have the same {what}"),
+                );
             }
         }
         routes.push(route);
@@ -73,20 +98,36 @@ fn complete(
     name: &str,
     block: &mut Block,
     policies: PolicyNames,
+    declares_time_limiter: bool,
     files: &mut Vec<PathBuf>,
     findings: &mut Findings,
 ) -> Option<Route> {
-    let fallback = block.get("fallback").and_then(|it| fallback(it, &policies, files, findings));
+    let fallback = block
+        .get("fallback")
+        .and_then(|it| fallback(it, &policies, files, findings));
     let upstreams = upstreams(block, &policies, findings);
-    let mut all = upstreams.iter().chain(fallback.iter().flat_map(|it| &it.upstream));
-    let tls =
-        client_tls(block, upstreams.is_empty() || all.any(|it| it.url.has_tls), files, findings);
+    let mut all = upstreams
+        .iter()
+        .chain(fallback.iter().flat_map(|it| &it.upstream));
+    let tls = client_tls(
+        block,
+        upstreams.is_empty() || all.any(|it| it.url.has_tls),
+        files,
+        findings,
+    );
     if block.has("rampUp") && upstreams.len() == 1 {
-        findings.warning(&block.origin("rampUp"), "`rampUp` has no effect with one upstream");
+        findings.warning(
+            &block.origin("rampUp"),
+            "`rampUp` has no effect with one upstream",
+        );
     }
     Some(Route {
         name: name.into(),
-        hosts: block.list("host").iter().filter_map(|it| host(it, findings)).collect(),
+        hosts: block
+            .list("host")
+            .iter()
+            .filter_map(|it| host(it, findings))
+            .collect(),
         cache_bytes: cache_bytes(block, findings),
         path: path(block, findings)?,
         upstreams,
@@ -97,6 +138,7 @@ fn complete(
             _ => Protocol::Http2,
         },
         tls,
+        declares_time_limiter,
         deadline: block.duration("deadline"),
         ramp_up: block.duration("rampUp").unwrap_or_default(),
         is_idempotent: block.flag("idempotent"),
@@ -106,14 +148,20 @@ fn complete(
 }
 
 fn upstreams(block: &mut Block, policies: &PolicyNames, findings: &mut Findings) -> Vec<Upstream> {
-    let (request_headers, mut seen) =
-        (headers(block.block("requestHeaders"), findings), HashSet::new());
+    let request_headers = headers(block.block("requestHeaders"), findings);
+    let mut seen = HashSet::new();
     let upstream = |item: &Setting| {
-        let Value::Url(url) = item.value.clone() else { return None };
+        let Value::Url(url) = item.value.clone() else {
+            return None;
+        };
         if !seen.insert(url.authority.clone()) {
             findings.error(&item.origin, "this host and port are in `upstream` twice");
         }
-        Some(Upstream { url, request_headers: request_headers.clone(), policies: policies.clone() })
+        Some(Upstream {
+            url,
+            request_headers: request_headers.clone(),
+            policies: policies.clone(),
+        })
     };
     let upstreams = block.list("upstream").iter().filter_map(upstream).collect();
     if let [only] = block.list("upstream") {
@@ -143,7 +191,9 @@ fn cache_bytes(route: &Block, findings: &mut Findings) -> Option<u64> {
         }
     }
     route.get("cache")?;
-    bind::with_defaults(route.block("cache"), sidecar::CACHE).count("maxBytes").map(u64::from)
+    bind::with_defaults(route.block("cache"), sidecar::CACHE)
+        .count("maxBytes")
+        .map(u64::from)
 }
 
 fn path(route: &Block, findings: &mut Findings) -> Option<String> {

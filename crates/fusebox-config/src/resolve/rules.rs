@@ -19,14 +19,25 @@ pub(super) fn derive_shared_keys(block: &mut Block, findings: &mut Findings) {
         ("tripTimeout", trip_timeout(block, findings)),
         (
             "timeWindow",
-            block.count("timeWindow").map(|seconds| Duration::from_secs(seconds.into())),
+            block
+                .count("timeWindow")
+                .map(|seconds| Duration::from_secs(seconds.into())),
         ),
-        ("sleepWindowInMilliseconds", block.duration("sleepWindowInMilliseconds")),
+        (
+            "sleepWindowInMilliseconds",
+            block.duration("sleepWindowInMilliseconds"),
+        ),
         ("resetTimeout", block.duration("resetTimeout")),
     ];
-    for (key, wait) in waits.into_iter().filter_map(|(key, wait)| Some((key, wait?))) {
+    for (key, wait) in waits
+        .into_iter()
+        .filter_map(|(key, wait)| Some((key, wait?)))
+    {
         if block.is_written(key) || !block.is_written(WAIT) {
-            let setting = Setting { value: Value::Duration(wait), ..block.0[key].clone() };
+            let setting = Setting {
+                value: Value::Duration(wait),
+                ..block.0[key].clone()
+            };
             block.0.insert(WAIT.into(), setting);
         } else {
             block.0.remove(key);
@@ -54,14 +65,18 @@ fn trip_timeout(block: &Block, findings: &mut Findings) -> Option<Duration> {
         "HOURS" => 3600.0,
         _ => 86_400.0,
     };
-    let Some(amount) = block.number("tripTimeout") else { return block.duration("tripTimeout") };
+    let Some(amount) = block.number("tripTimeout") else {
+        return block.duration("tripTimeout");
+    };
     if amount <= 60.0 && !block.is_written("tripTimeoutUnit") {
         let message = format!(
             "`tripTimeout` is {amount} milliseconds; for seconds, add `tripTimeoutUnit: SECONDS`"
         );
         findings.warning(&block.origin("tripTimeout"), message);
     }
-    Some(Duration::from_nanos((amount * seconds_in_a_unit * 1e9).round() as u64))
+    Some(Duration::from_nanos(
+        (amount * seconds_in_a_unit * 1e9).round() as u64,
+    ))
 }
 
 pub(super) fn rule(
@@ -72,7 +87,10 @@ pub(super) fn rule(
     Some(match block.text("rule")? {
         "consecutive" => {
             require(block, &["errorsThreshold"], origin, findings);
-            Consecutive { failures: block.count("errorsThreshold")? }.into()
+            Consecutive {
+                failures: block.count("errorsThreshold")?,
+            }
+            .into()
         }
         "count" => Count {
             failures: block.count("failureThreshold")?,
@@ -88,7 +106,10 @@ pub(super) fn rule(
         }
         .into(),
         "sentinel" => {
-            let more = block.block("moreRules").blocks().map(|(_, rule, origin)| (rule, origin));
+            let more = block
+                .block("moreRules")
+                .blocks()
+                .map(|(_, rule, origin)| (rule, origin));
             let rules: Vec<_> = [(block, origin)]
                 .into_iter()
                 .chain(more)
@@ -138,7 +159,10 @@ fn sentinel(written: &Block, origin: &Origin, findings: &mut Findings) -> Option
             ratio: block.number("slowRatioThreshold")?,
         },
         1 if count > 1.0 => {
-            findings.error(&block.origin("count"), "with grade 1, `count` is a ratio from 0 to 1");
+            findings.error(
+                &block.origin("count"),
+                "with grade 1, `count` is a ratio from 0 to 1",
+            );
             return None;
         }
         1 => Grade::ErrorRatio(count),

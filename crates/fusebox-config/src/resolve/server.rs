@@ -20,7 +20,10 @@ pub(super) fn server(
     findings: &mut Findings,
 ) -> (Server, Block) {
     let mut block = Block::default();
-    for key in sidecar::KEYS.iter().filter(|key| !NOT_ITS_OWN.contains(&key.name)) {
+    for key in sidecar::KEYS
+        .iter()
+        .filter(|key| !NOT_ITS_OWN.contains(&key.name))
+    {
         if let Some(setting) = root.get(key.name) {
             flatten(key.name, setting, &mut block);
         }
@@ -29,7 +32,9 @@ pub(super) fn server(
     for (name, keys) in [("admin", sidecar::ADMIN), ("log", sidecar::LOG)] {
         let defaults = bind::defaults(keys).0.into_iter();
         block.inherit(&Block(
-            defaults.map(|(key, it)| (format!("{name}.{key}").into(), it)).collect(),
+            defaults
+                .map(|(key, it)| (format!("{name}.{key}").into(), it))
+                .collect(),
         ));
     }
 
@@ -41,7 +46,9 @@ pub(super) fn server(
         listen: address("listen"),
         admin_listen: address("admin.listen"),
         admin_token: block.secret("admin.token"),
-        workers: block.count("workers").and_then(|workers| NonZeroUsize::new(workers as usize)),
+        workers: block
+            .count("workers")
+            .and_then(|workers| NonZeroUsize::new(workers as usize)),
         shutdown_delay: block.duration("shutdownDelay").unwrap_or_default(),
         shutdown_timeout: block.duration("shutdownTimeout").unwrap_or_default(),
         idle_timeout: block.duration("idleTimeout").unwrap_or_default(),
@@ -51,7 +58,10 @@ pub(super) fn server(
         log_level: block.text("log.level").unwrap_or_default().into(),
         fleet: root.get("fleet").and_then(|it| fleet(it, files, findings)),
         push_interval: block.duration("metrics.interval"),
-        influxdb: root.block("metrics").get("influxdb").and_then(|it| influxdb(it, findings)),
+        influxdb: root
+            .block("metrics")
+            .get("influxdb")
+            .and_then(|it| influxdb(it, findings)),
         application_insights: block.secret("metrics.applicationInsights.connectionString"),
     };
     match &server.admin_token {
@@ -70,33 +80,51 @@ pub(super) fn server(
 
 fn flatten(path: &str, setting: &Setting, into: &mut Block) {
     match setting.block() {
-        Some(block) => {
-            block.0.iter().for_each(|(key, it)| flatten(&format!("{path}.{key}"), it, into))
-        }
+        Some(block) => block
+            .0
+            .iter()
+            .for_each(|(key, it)| flatten(&format!("{path}.{key}"), it, into)),
         None => drop(into.0.insert(path.into(), setting.clone())),
     }
 }
 
 fn influxdb(written: &Setting, findings: &mut Findings) -> Option<InfluxDb> {
     let block = written.block()?;
-    let (text, secret) = (|key| block.text(key).map(String::from), |key| block.secret(key));
-    let is_url =
-        |it: &Secret| ["http://", "https://"].iter().any(|scheme| it.0.starts_with(scheme));
+    let text = |key| block.text(key).map(String::from);
+    let secret = |key| block.secret(key);
+    let is_url = |it: &Secret| {
+        ["http://", "https://"]
+            .iter()
+            .any(|scheme| it.0.starts_with(scheme))
+    };
     let Some(url) = secret("url").filter(is_url) else {
-        findings
-            .error(&written.origin, "`influxdb` needs a `url`, such as `http://127.0.0.1:8086`");
+        findings.error(
+            &written.origin,
+            "`influxdb` needs a `url`, such as `http://127.0.0.1:8086`",
+        );
         return None;
     };
     let login = (text("username"), secret("password"));
-    match (text("database"), login, (text("org"), text("bucket"), secret("token"))) {
+    match (
+        text("database"),
+        login,
+        (text("org"), text("bucket"), secret("token")),
+    ) {
         (Some(database), (name, password), (None, None, None))
             if name.is_some() == password.is_some() =>
         {
-            Some(InfluxDb::V1 { url, database, login: name.zip(password) })
+            Some(InfluxDb::V1 {
+                url,
+                database,
+                login: name.zip(password),
+            })
         }
-        (None, (None, None), (Some(org), Some(bucket), Some(token))) => {
-            Some(InfluxDb::V2 { url, org, bucket, token })
-        }
+        (None, (None, None), (Some(org), Some(bucket), Some(token))) => Some(InfluxDb::V2 {
+            url,
+            org,
+            bucket,
+            token,
+        }),
         _ => {
             let message = "`influxdb` needs either a `database`, with both or neither of `username` \
                            and `password` (1.x), or `org`, `bucket` and `token` (2.x)";

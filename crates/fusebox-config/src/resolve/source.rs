@@ -45,9 +45,14 @@ pub(super) fn source(
     findings: &mut Findings,
 ) -> Option<QueueSource> {
     if !block.has("type") {
-        findings.error(origin, "a source needs a `type`: nats, rabbitmq, kafka or anypoint");
+        findings.error(
+            origin,
+            "a source needs a `type`: nats, rabbitmq, kafka or anypoint",
+        );
     }
-    let broker = BROKERS.iter().find(|it| Some(it.name) == block.text("type"))?;
+    let broker = BROKERS
+        .iter()
+        .find(|it| Some(it.name) == block.text("type"))?;
     broker.check(block, origin, findings);
 
     let text = |key| block.text(key).map(|it| it.trim().to_owned());
@@ -60,7 +65,10 @@ pub(super) fn source(
             credentials_file: text("credentialsFile")
                 .map(|it| block.origin("credentialsFile").folder().join(it)),
         },
-        "rabbitmq" => QueueSource::RabbitMq { url: secret("url")?, queue: text("queue")? },
+        "rabbitmq" => QueueSource::RabbitMq {
+            url: secret("url")?,
+            queue: text("queue")?,
+        },
         "kafka" => QueueSource::Kafka {
             brokers: block
                 .list("brokers")
@@ -95,17 +103,23 @@ fn connected_app(block: &Block, origin: &Origin, findings: &mut Findings) -> Opt
         .as_ref()
         .is_some_and(|url| !url.starts_with("https://") && !url.starts_with("http://"))
     {
-        findings
-            .error(&block.origin("tokenUrl"), "`tokenUrl` must start with `https://` or `http://`");
+        findings.error(
+            &block.origin("tokenUrl"),
+            "`tokenUrl` must start with `https://` or `http://`",
+        );
     }
     match (text("organizationId"), text("environmentId")) {
-        (Some(organization_id), Some(environment_id)) => {
-            Some(ConnectedApp { organization_id, environment_id, token_url })
-        }
+        (Some(organization_id), Some(environment_id)) => Some(ConnectedApp {
+            organization_id,
+            environment_id,
+            token_url,
+        }),
         (None, None) if token_url.is_none() => None,
         _ => {
-            findings
-                .error(origin, "a connected app needs both `organizationId` and `environmentId`");
+            findings.error(
+                origin,
+                "a connected app needs both `organizationId` and `environmentId`",
+            );
             None
         }
     }
@@ -113,7 +127,12 @@ fn connected_app(block: &Block, origin: &Origin, findings: &mut Findings) -> Opt
 
 impl Broker {
     fn check(&self, block: &Block, origin: &Origin, findings: &mut Findings) {
-        let Self { name, needed, optional, schemes } = self;
+        let Self {
+            name,
+            needed,
+            optional,
+            schemes,
+        } = self;
         let is_empty = |key: &str| match block.value(key) {
             Some(Value::Verbatim(text)) => text.trim().is_empty(),
             Some(Value::List(items)) => items.is_empty(),
@@ -124,8 +143,10 @@ impl Broker {
         }
         let is_known = |key| key == "type" || needed.contains(&key) || optional.contains(&key);
         for (key, setting) in block.0.iter().filter(|(key, _)| !is_known(key.as_str())) {
-            let message =
-                format!("a `{name}` source has no `{key}`; it takes `{}`", needed.join("`, `"));
+            let message = format!(
+                "a `{name}` source has no `{key}`; it takes `{}`",
+                needed.join("`, `")
+            );
             findings.error(&setting.origin, message);
         }
         if let Some(Secret(url)) = block.secret("url")

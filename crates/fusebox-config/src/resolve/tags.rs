@@ -10,9 +10,13 @@ use crate::value::Block;
 
 /// Those of each module and, under `None`, those of all metrics.
 pub(super) fn tags(root: &Block, findings: &mut Findings) -> BTreeMap<Option<PatternKind>, Tags> {
-    let owners = MODULES.iter().map(|module| (Some(module.pattern), module.key.name));
+    let owners = MODULES
+        .iter()
+        .map(|module| (Some(module.pattern), module.key.name));
     let owners = owners.chain([(None, "metrics")]);
-    owners.map(|(pattern, key)| (pattern, read(root.block(key).block("tags"), findings))).collect()
+    owners
+        .map(|(pattern, key)| (pattern, read(root.block(key).block("tags"), findings)))
+        .collect()
 }
 
 fn read(written: &Block, findings: &mut Findings) -> Tags {

@@ -39,11 +39,26 @@ pub(crate) const RULES: [(&str, Keys); 6] = [
     ("spring-retry", &[SPRING_RETRY]),
 ];
 
-const RULE_NAMES: &[&str] =
-    &[RULES[0].0, RULES[1].0, RULES[2].0, RULES[3].0, RULES[4].0, RULES[5].0];
-const STATES: &[&str] = &["CLOSED", "OPEN", "HALF_OPEN", "FORCED_OPEN", "DISABLED", "METRICS_ONLY"];
-const UNITS: &[&str] =
-    &["NANOSECONDS", "MICROSECONDS", "MILLISECONDS", "SECONDS", "MINUTES", "HOURS", "DAYS"];
+const RULE_NAMES: &[&str] = &[
+    RULES[0].0, RULES[1].0, RULES[2].0, RULES[3].0, RULES[4].0, RULES[5].0,
+];
+const STATES: &[&str] = &[
+    "CLOSED",
+    "OPEN",
+    "HALF_OPEN",
+    "FORCED_OPEN",
+    "DISABLED",
+    "METRICS_ONLY",
+];
+const UNITS: &[&str] = &[
+    "NANOSECONDS",
+    "MICROSECONDS",
+    "MILLISECONDS",
+    "SECONDS",
+    "MINUTES",
+    "HOURS",
+    "DAYS",
+];
 
 #[rustfmt::skip]
 const COMMON: &[Key] = &[
@@ -131,5 +146,10 @@ const SPRING_RETRY: &[Key] = &[
 ];
 
 /// One entry of Sentinel's JSON.
-pub(crate) const DEGRADE_RULE: Keys =
-    &[SENTINEL, &[key("resource", Kind::Word, ""), key("regex", Kind::Flag, "")]];
+pub(crate) const DEGRADE_RULE: Keys = &[
+    SENTINEL,
+    &[
+        key("resource", Kind::Word, ""),
+        key("regex", Kind::Flag, ""),
+    ],
+];

@@ -35,12 +35,20 @@ const ISOLATION: Keys = &[&[
 
 const EXECUTION: Keys = &[&[
     group("isolation", ISOLATION),
-    key("timeout", Kind::Block(&[&[key("enabled", Kind::Flag, "")]]), ""),
+    key(
+        "timeout",
+        Kind::Block(&[&[key("enabled", Kind::Flag, "")]]),
+        "",
+    ),
 ]];
 
 const METRICS: Keys = &[&[
     group("rollingStats", &[WINDOW_AND_BREAKER.0]),
-    key("healthSnapshot", Kind::Unused("the counts here are never behind"), ""),
+    key(
+        "healthSnapshot",
+        Kind::Unused("the counts here are never behind"),
+        "",
+    ),
     jvm_only("rollingPercentile"),
 ]];
 
@@ -65,11 +73,17 @@ pub(crate) const THREAD_POOL: Keys = &[&[
 ]];
 
 pub(crate) const COMMANDS: Key = key("hystrix.command", Kind::Named(&Kind::Block(COMMAND)), "");
-pub(crate) const THREAD_POOLS: Key =
-    key("hystrix.threadpool", Kind::Named(&Kind::Block(THREAD_POOL)), "");
+pub(crate) const THREAD_POOLS: Key = key(
+    "hystrix.threadpool",
+    Kind::Named(&Kind::Block(THREAD_POOL)),
+    "",
+);
 
 pub(crate) const ROOT: Key = key(
     "hystrix",
-    Kind::Block(&[&[key("command", COMMANDS.kind, ""), key("threadpool", THREAD_POOLS.kind, "")]]),
+    Kind::Block(&[&[
+        key("command", COMMANDS.kind, ""),
+        key("threadpool", THREAD_POOLS.kind, ""),
+    ]]),
     "",
 );

@@ -16,7 +16,9 @@ pub fn json_schema() -> String {
         definitions.insert(module.key.name.into(), of_kind(&module.key.kind));
     }
     for root in ROOTS {
-        let Kind::Block(keys) = root.kind else { continue };
+        let Kind::Block(keys) = root.kind else {
+            continue;
+        };
         properties.insert(root.name.into(), object(keys));
         properties
             .extend(spelled(keys).map(|(name, schema)| (format!("{}.{name}", root.name), schema)));
@@ -36,22 +38,44 @@ fn object(keys: &[&'static [Key]]) -> Value {
 
 fn spelled(keys: &[&'static [Key]]) -> impl Iterator<Item = (String, Value)> {
     each(keys).flat_map(|key| {
-        let is_module =
-            MODULES.iter().any(|module| module.key.name == key.name && key.about.is_empty());
-        let mut schema = if is_module { reference(key.name) } else { of_kind(&key.kind) };
+        let is_module = MODULES
+            .iter()
+            .any(|module| module.key.name == key.name && key.about.is_empty());
+        let mut schema = if is_module {
+            reference(key.name)
+        } else {
+            of_kind(&key.kind)
+        };
         if !key.about.is_empty() {
-            let default =
-                key.default.filter(|it| !it.is_empty()).map(|it| format!(" Default: {it}."));
+            let default = key
+                .default
+                .filter(|it| !it.is_empty())
+                .map(|it| format!(" Default: {it}."));
             schema["description"] = [key.about, &default.unwrap_or_default()].concat().into();
         }
-        let kebab = key.name.replace("threadpool", "threadPool").replace("Poolb", "PoolB");
+        let kebab = key
+            .name
+            .replace("threadpool", "threadPool")
+            .replace("Poolb", "PoolB");
         let kebab: String = kebab
             .chars()
-            .flat_map(|c| [c.is_uppercase().then_some('-'), Some(c.to_ascii_lowercase())])
+            .flat_map(|c| {
+                [
+                    c.is_uppercase().then_some('-'),
+                    Some(c.to_ascii_lowercase()),
+                ]
+            })
             .flatten()
             .collect();
-        let names = [Some(key.name.to_owned()), Some(kebab), key.alias.map(String::from)];
-        names.into_iter().flatten().map(move |name| (name, schema.clone()))
+        let names = [
+            Some(key.name.to_owned()),
+            Some(kebab),
+            key.alias.map(String::from),
+        ];
+        names
+            .into_iter()
+            .flatten()
+            .map(move |name| (name, schema.clone()))
     })
 }
 
@@ -63,11 +87,15 @@ fn reference(name: &str) -> Value {
 fn of_kind(kind: &Kind) -> Value {
     let block = |keys: &[&'static [Key]]| {
         let is_its = |block: &[&'static [Key]]| {
-            each(block).map(|key| key.name).eq(each(keys).map(|key| key.name))
+            each(block)
+                .map(|key| key.name)
+                .eq(each(keys).map(|key| key.name))
         };
         let module = MODULES.iter().find(|module| is_its(module.block));
-        module
-            .map_or_else(|| object(keys), |module| reference(&format!("{}Policy", module.key.name)))
+        module.map_or_else(
+            || object(keys),
+            |module| reference(&format!("{}Policy", module.key.name)),
+        )
     };
     match *kind {
         Kind::Flag => json!({"type": ["boolean", "string", "integer", "null"]}),

@@ -78,28 +78,50 @@ pub(crate) const WORDS: Kind = Kind::List(&Kind::Word);
 pub(crate) const JVM_ONLY: Kind = Kind::Unused("it only makes sense on the JVM");
 
 pub(crate) const fn key(name: &'static str, kind: Kind, about: &'static str) -> Key {
-    Key { name, kind, about, default: None, alias: None, formerly: None, too_few_millis: 0 }
+    Key {
+        name,
+        kind,
+        about,
+        default: None,
+        alias: None,
+        formerly: None,
+        too_few_millis: 0,
+    }
 }
 
 impl Key {
     pub(crate) const fn or(self, default: &'static str) -> Self {
-        Self { default: Some(default), ..self }
+        Self {
+            default: Some(default),
+            ..self
+        }
     }
 
     pub(crate) const fn alias(self, alias: &'static str) -> Self {
-        Self { alias: Some(alias), ..self }
+        Self {
+            alias: Some(alias),
+            ..self
+        }
     }
 
     pub(crate) const fn formerly(self, name: &'static str) -> Self {
-        Self { formerly: Some(name), ..self }
+        Self {
+            formerly: Some(name),
+            ..self
+        }
     }
 
     pub(crate) const fn too_few_millis(self, millis: u64) -> Self {
-        Self { too_few_millis: millis, ..self }
+        Self {
+            too_few_millis: millis,
+            ..self
+        }
     }
 
     pub(crate) fn spellings(&self) -> impl Iterator<Item = &'static str> {
-        [Some(self.name), self.alias, self.formerly].into_iter().flatten()
+        [Some(self.name), self.alias, self.formerly]
+            .into_iter()
+            .flatten()
     }
 }
 
@@ -136,7 +158,12 @@ pub(crate) use module;
 
 /// A module's `…AspectOrder`.
 const fn order(name: &'static str, default: &'static str) -> Key {
-    key(name, INTEGER, "Its place in a pipeline; lower is further out.").or(default)
+    key(
+        name,
+        INTEGER,
+        "Its place in a pipeline; lower is further out.",
+    )
+    .or(default)
 }
 
 /// The keys that every config and instance has.
@@ -148,12 +175,21 @@ pub(crate) const EVERY_POLICY: &[Key] = &[
         "How many events of each sort to keep.",
     )
     .or("100"),
-    key("subscribeForEvents", Kind::Flag, "Report successes, refusals and the like as events too.")
-        .or("false"),
+    key(
+        "subscribeForEvents",
+        Kind::Flag,
+        "Report successes, refusals and the like as events too.",
+    )
+    .or("false"),
 ];
 
 pub(crate) const HEALTH: &[Key] = &[
-    key("registerHealthIndicator", Kind::Flag, "Show it in `/actuator/health`.").or("false"),
+    key(
+        "registerHealthIndicator",
+        Kind::Flag,
+        "Show it in `/actuator/health`.",
+    )
+    .or("false"),
     key(
         "allowHealthIndicatorToFail",
         Kind::Flag,
@@ -189,7 +225,10 @@ const MODULE_KEYS: &[Key] = &[
     MODULES[5].key,
 ];
 
-const JVM_MODULES: &[Key] = &[key("scheduled", JVM_ONLY, ""), key("micrometer", JVM_ONLY, "")];
+const JVM_MODULES: &[Key] = &[
+    key("scheduled", JVM_ONLY, ""),
+    key("micrometer", JVM_ONLY, ""),
+];
 
 pub(crate) const RESILIENCE4J: Key =
     key("resilience4j", Kind::Block(&[MODULE_KEYS, JVM_MODULES]), "");

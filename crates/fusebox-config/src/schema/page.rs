@@ -13,7 +13,10 @@ pub fn reference_page() -> String {
         RESILIENCE4J.name, FUSEBOX.name
     );
     let mut section = |title: &str, keys: &[&'static [Key]]| {
-        let _ = write!(page, "\n## {title}\n\n| key | default | meaning |\n|---|---|---|\n");
+        let _ = write!(
+            page,
+            "\n## {title}\n\n| key | default | meaning |\n|---|---|---|\n"
+        );
         for key in each(keys).filter(|key| !key.about.is_empty()) {
             let default = key
                 .default
@@ -25,9 +28,15 @@ pub fn reference_page() -> String {
             } else {
                 String::new()
             };
-            let formerly = key.formerly.map(|it| format!(" Formerly `{it}`.")).unwrap_or_default();
-            let _ =
-                writeln!(page, "| `{}` | {default} | {}{choices}{formerly} |", key.name, key.about);
+            let formerly = key
+                .formerly
+                .map(|it| format!(" Formerly `{it}`."))
+                .unwrap_or_default();
+            let _ = writeln!(
+                page,
+                "| `{}` | {default} | {}{choices}{formerly} |",
+                key.name, key.about
+            );
         }
     };
     section("`fusebox`", &[sidecar::KEYS]);
@@ -36,7 +45,10 @@ pub fn reference_page() -> String {
     section("`fusebox.log`", sidecar::LOG);
     section("`fusebox.metrics`", sidecar::METRICS);
     section("`fusebox.metrics.influxdb`", sidecar::INFLUXDB);
-    section("`fusebox.metrics.applicationInsights`", sidecar::APPLICATION_INSIGHTS);
+    section(
+        "`fusebox.metrics.applicationInsights`",
+        sidecar::APPLICATION_INSIGHTS,
+    );
     section("`fusebox.routes.NAME`", sidecar::ROUTE);
     section("`fusebox.routes.NAME.tls`", sidecar::CLIENT_TLS);
     section("`fusebox.routes.NAME.cache`", sidecar::CACHE);

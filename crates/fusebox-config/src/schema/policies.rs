@@ -5,8 +5,13 @@ use super::{
     Module, NANOS_UP, ONE_UP, STACK_TRACES, WORDS, ZERO_UP, key, module, order,
 };
 
-pub(crate) const RETRY: Module =
-    module!("retry", Retry, RETRY_KEYS, "backends", order("retryAspectOrder", "2147483642"));
+pub(crate) const RETRY: Module = module!(
+    "retry",
+    Retry,
+    RETRY_KEYS,
+    "backends",
+    order("retryAspectOrder", "2147483642")
+);
 pub(crate) const RATE_LIMITER: Module = module!(
     "ratelimiter",
     RateLimiter,
@@ -28,8 +33,12 @@ pub(crate) const BULKHEAD: Module = module!(
     "backends",
     order("bulkheadAspectOrder", "2147483646")
 );
-pub(crate) const THREAD_POOL: Module =
-    module!("threadpoolbulkhead", ThreadPool, THREAD_POOL_KEYS, "backends");
+pub(crate) const THREAD_POOL: Module = module!(
+    "threadpoolbulkhead",
+    ThreadPool,
+    THREAD_POOL_KEYS,
+    "backends"
+);
 
 #[rustfmt::skip]
 const RETRY_KEYS: Keys = &[EVERY_POLICY, &[

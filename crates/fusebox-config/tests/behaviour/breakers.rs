@@ -10,12 +10,24 @@ use crate::support::{assert_finding, clean, findings, json, millis, rate, secs, 
 #[test]
 fn an_empty_instance_has_resilience4js_defaults() {
     let config = clean(&yaml("resilience4j.circuitbreaker.instances.a:"));
-    let slow_calls = Some(SlowCalls { over: secs(60), rate: 100.0 });
-    let rule = Rate { slow_calls, ..Rate::default() }.into();
+    let slow_calls = Some(SlowCalls {
+        over: secs(60),
+        rate: 100.0,
+    });
+    let rule = Rate {
+        slow_calls,
+        ..Rate::default()
+    }
+    .into();
     let open_wait = Some(secs(60).into());
     assert_eq!(
         config.breakers["a"],
-        Settings { rule, open_wait, latency: true, ..Settings::default() }
+        Settings {
+            rule,
+            open_wait,
+            latency: true,
+            ..Settings::default()
+        }
     );
 }
 
@@ -47,14 +59,20 @@ fn every_key_applies() {
         window: Window::Seconds(30),
         minimum_calls: 7,
         failure_rate: 200.0 / 3.0,
-        slow_calls: Some(SlowCalls { over: secs(2), rate: 80.0 }),
+        slow_calls: Some(SlowCalls {
+            over: secs(2),
+            rate: 80.0,
+        }),
         probes: 4,
     };
     let expected = Settings {
         rule: rule.into(),
         open_wait: Some(Backoff::exponential(secs(3), 2.0).max(secs(60))),
         automatic_half_open: true,
-        half_open_limit: Some(HalfOpenLimit { after: secs(9), then: State::Closed }),
+        half_open_limit: Some(HalfOpenLimit {
+            after: secs(9),
+            then: State::Closed,
+        }),
         probe_timeout: secs(8),
         initial_state: State::MetricsOnly,
         errors: ErrorFilter {
@@ -62,7 +80,10 @@ fn every_key_applies() {
             ignore: vec![ErrorType::http(501)],
             ..ErrorFilter::default()
         },
-        events: EventSettings { buffer: 10, routine: false },
+        events: EventSettings {
+            buffer: 10,
+            routine: false,
+        },
         latency: true,
         health: fusebox::component::HealthIndicator::Off,
     };
@@ -83,11 +104,18 @@ fn an_instance_inherits_from_its_base_or_its_namesake_or_the_default() {
              based: {baseConfig: chained}
              own: {baseConfig: default, slidingWindowSize: 4}",
     ));
-    for (name, size, minimum) in
-        [("plain", 1, 1), ("shared", 2, 100), ("based", 2, 3), ("own", 4, 1)]
-    {
+    for (name, size, minimum) in [
+        ("plain", 1, 1),
+        ("shared", 2, 100),
+        ("based", 2, 3),
+        ("own", 4, 1),
+    ] {
         let rate = rate(&config, name);
-        assert_eq!((rate.window, rate.minimum_calls), (Window::Calls(size), minimum), "{name}");
+        assert_eq!(
+            (rate.window, rate.minimum_calls),
+            (Window::Calls(size), minimum),
+            "{name}"
+        );
     }
 }
 
@@ -127,7 +155,10 @@ fn an_unknown_key_is_an_error_only_under_fusebox() {
         let loader = yaml(&format!(
             "server.port: 80\n{root}.circuitbreaker.configs.default.slidingWindow: 5"
         ));
-        assert_finding(&loader, &["app.yml:2", level, "did you mean `slidingWindowSize`?"]);
+        assert_finding(
+            &loader,
+            &["app.yml:2", level, "did you mean `slidingWindowSize`?"],
+        );
     }
 }
 
@@ -151,12 +182,18 @@ fn a_config_starts_from_the_built_in_values_and_a_namesakes_base_is_not_followed
     );
     assert_finding(
         &loader,
-        &["app.yml:5: warning", "the instance `a` does not follow this `baseConfig`"],
+        &[
+            "app.yml:5: warning",
+            "the instance `a` does not follow this `baseConfig`",
+        ],
     );
     let config = loader.load().unwrap();
     for name in ["a", "b"] {
         assert_eq!(
-            (rate(&config, name).window, config.breakers[name].events.buffer),
+            (
+                rate(&config, name).window,
+                config.breakers[name].events.buffer
+            ),
             (Window::Calls(100), 7)
         );
     }
@@ -170,13 +207,22 @@ fn an_instances_list_replaces_its_bases_and_check_shows_its_origin() {
            instances.a.ignoreExceptions: [APP:B]",
     ));
     let expected = serde_json::json!({"value": ["APP:B"], "from": "app.yml:3"});
-    assert_eq!(report["circuitbreaker"]["instances"]["a"]["ignoreExceptions"], expected);
+    assert_eq!(
+        report["circuitbreaker"]["instances"]["a"]["ignoreExceptions"],
+        expected
+    );
 }
 
 #[test]
 fn each_rule_has_its_own_keys_and_its_own_wait() {
-    let slow = Grade::SlowRatio { over: millis(200), ratio: 0.5 };
-    let hystrix = Hystrix { minimum_calls: 5, ..Hystrix::default() };
+    let slow = Grade::SlowRatio {
+        over: millis(200),
+        ratio: 0.5,
+    };
+    let hystrix = Hystrix {
+        minimum_calls: 5,
+        ..Hystrix::default()
+    };
     for (keys, rule, wait) in [
         (
             "errorsThreshold: 3, tripTimeout: 30, tripTimeoutUnit: seconds",
@@ -188,10 +234,19 @@ fn each_rule_has_its_own_keys_and_its_own_wait() {
             Consecutive { failures: 1 }.into(),
             500,
         ),
-        ("errorsThreshold: 1, tripTimeout: 2m", Consecutive { failures: 1 }.into(), 120_000),
+        (
+            "errorsThreshold: 1, tripTimeout: 2m",
+            Consecutive { failures: 1 }.into(),
+            120_000,
+        ),
         (
             "rule: count, failureThreshold: 4, failurePeriod: 9s, successThreshold: 2",
-            Count { failures: 4, period: secs(9), successes: 2 }.into(),
+            Count {
+                failures: 4,
+                period: secs(9),
+                successes: 2,
+            }
+            .into(),
             7000,
         ),
         (
@@ -206,7 +261,10 @@ fn each_rule_has_its_own_keys_and_its_own_wait() {
         ),
         (
             "rule: SPRING_RETRY, maxAttempts: 2, resetTimeout: 8s",
-            RuleSettings::from(SpringRetry { failures: 2, window: secs(5) }),
+            RuleSettings::from(SpringRetry {
+                failures: 2,
+                window: secs(5),
+            }),
             8000,
         ),
     ] {
@@ -229,8 +287,14 @@ fn each_rule_has_its_own_keys_and_its_own_wait() {
 #[test]
 fn a_rule_must_be_whole_and_another_rules_keys_are_pointed_out() {
     let instance = |keys| yaml(&format!("fusebox.circuitbreaker.instances.a: {{{keys}}}"));
-    assert_finding(&instance("rule: consecutive"), &["error", "needs `errorsThreshold`"]);
-    assert_finding(&instance("failureThreshold: 3"), &["warning", "it needs `rule: count`"]);
+    assert_finding(
+        &instance("rule: consecutive"),
+        &["error", "needs `errorsThreshold`"],
+    );
+    assert_finding(
+        &instance("failureThreshold: 3"),
+        &["warning", "it needs `rule: count`"],
+    );
     assert_finding(
         &instance("errorsThreshold: 3, slidingWindowSize: 9"),
         &["warning", "no effect with the rule `consecutive`"],
@@ -239,23 +303,31 @@ fn a_rule_must_be_whole_and_another_rules_keys_are_pointed_out() {
         &instance("errorsThreshold: 3, tripTimeout: 30"),
         &["warning", "add `tripTimeoutUnit: SECONDS`"],
     );
-    assert_finding(&instance("rule: hystrix, timeInMilliseconds: 5"), &["error", "at least 1ms"]);
+    assert_finding(
+        &instance("rule: hystrix, timeInMilliseconds: 5"),
+        &["error", "at least 1ms"],
+    );
 }
 
 #[test]
 fn a_threshold_edited_while_open_applies_once_the_old_timer_has_run() {
     let load = |keys| {
         let probes = "permittedNumberOfCallsInHalfOpenState: 3, waitDurationInOpenState: 10s";
-        clean(&yaml(&format!("resilience4j.circuitbreaker.instances: {{a: {{{probes}, {keys}}}}}")))
+        clean(&yaml(&format!(
+            "resilience4j.circuitbreaker.instances: {{a: {{{probes}, {keys}}}}}"
+        )))
     };
     let clock = ManualClock::new();
-    let (registry, old) = (Registry::with_clock(&clock), load("failureRateThreshold: 50"));
+    let registry = Registry::with_clock(&clock);
+    let old = load("failureRateThreshold: 50");
     old.apply(&registry).unwrap();
     let breaker: Breaker = registry.get("a").unwrap();
     breaker.transition_to(State::Open);
     let opened = breaker.status();
     clock.advance(secs(4));
-    load("failureRateThreshold: 30").replace(&old, &registry).unwrap();
+    load("failureRateThreshold: 30")
+        .replace(&old, &registry)
+        .unwrap();
     assert_eq!(breaker.status(), opened);
 
     clock.advance(secs(7));
@@ -265,6 +337,8 @@ fn a_threshold_edited_while_open_applies_once_the_old_timer_has_run() {
     assert_eq!(breaker.state(), State::Open);
     load("initialState: DISABLED").apply(&registry).unwrap();
     assert_eq!(breaker.state(), State::Disabled);
-    clean(&yaml("resilience4j.retry.instances.b:")).replace(&old, &registry).unwrap();
+    clean(&yaml("resilience4j.retry.instances.b:"))
+        .replace(&old, &registry)
+        .unwrap();
     assert!(registry.get::<Breaker>("a").is_err());
 }

@@ -13,7 +13,9 @@ const RAISED: [&str; 6] = [
 ];
 
 fn breaker(keys: &str) -> Loader {
-    yaml(&format!("resilience4j.circuitbreaker.instances.a: {{{keys}}}"))
+    yaml(&format!(
+        "resilience4j.circuitbreaker.instances.a: {{{keys}}}"
+    ))
 }
 
 /// One letter for each of [`RAISED`]: `x` if it is a failure.
@@ -39,9 +41,18 @@ fn well_known_classes_stand_for_error_types() {
         ("IOException", "xx...."),
         ("java.net.ConnectException", "x....."),
         ("java.util.concurrent.TimeoutException", ".x...."),
-        ("org.springframework.web.client.HttpServerErrorException", "...xx."),
-        ("org.springframework.web.client.HttpServerErrorException$ServiceUnavailable", "....x."),
-        ("org.springframework.web.reactive.function.client.WebClientResponseException", "..xxx."),
+        (
+            "org.springframework.web.client.HttpServerErrorException",
+            "...xx.",
+        ),
+        (
+            "org.springframework.web.client.HttpServerErrorException$ServiceUnavailable",
+            "....x.",
+        ),
+        (
+            "org.springframework.web.reactive.function.client.WebClientResponseException",
+            "..xxx.",
+        ),
         ("feign.FeignException.NotFound", "..x..."),
         ("feign.FeignException$FeignServerException", "...xx."),
         ("feign.RetryableException", "xx...."),
@@ -52,9 +63,14 @@ fn well_known_classes_stand_for_error_types() {
             "{class}"
         );
     }
-    assert_eq!(failures(&breaker("ignoreExceptions: java.io.IOException")), "...xxx");
     assert_eq!(
-        failures(&breaker("onErrorTypes: 'HTTP:SERVICE_UNAVAILABLE, APP:OUT_OF_STOCK'")),
+        failures(&breaker("ignoreExceptions: java.io.IOException")),
+        "...xxx"
+    );
+    assert_eq!(
+        failures(&breaker(
+            "onErrorTypes: 'HTTP:SERVICE_UNAVAILABLE, APP:OUT_OF_STOCK'"
+        )),
         "....xx"
     );
 }
@@ -62,15 +78,29 @@ fn well_known_classes_stand_for_error_types() {
 #[test]
 fn a_teams_own_class_needs_a_mapping_even_if_its_name_is_well_known() {
     let own = breaker("recordExceptions: com.shop.TimeoutException");
-    assert_finding(&own, &["warning", r#"`"[com.shop.TimeoutException]": HTTP:503`"#]);
-    assert!(!own.load().unwrap().breakers["a"].errors.is_failure(&Outcome::of_status(500)));
-    for key in [r#""[com.shop.TimeoutException]""#, "com.shop.TimeoutException"] {
-        let mapped = own
-            .clone()
-            .text("b.yml", format!("fusebox.errorTypes:\n  {key}: APP:OUT_OF_STOCK, HTTP:503"));
+    assert_finding(
+        &own,
+        &["warning", r#"`"[com.shop.TimeoutException]": HTTP:503`"#],
+    );
+    assert!(
+        !own.load().unwrap().breakers["a"]
+            .errors
+            .is_failure(&Outcome::of_status(500))
+    );
+    for key in [
+        r#""[com.shop.TimeoutException]""#,
+        "com.shop.TimeoutException",
+    ] {
+        let mapped = own.clone().text(
+            "b.yml",
+            format!("fusebox.errorTypes:\n  {key}: APP:OUT_OF_STOCK, HTTP:503"),
+        );
         assert_eq!(failures(&mapped), "....xx");
     }
-    assert_finding(&breaker("recordExceptions: 'HTTP:'"), &["error", "`NAMESPACE:NAME`"]);
+    assert_finding(
+        &breaker("recordExceptions: 'HTTP:'"),
+        &["error", "`NAMESPACE:NAME`"],
+    );
 }
 
 #[test]
@@ -86,7 +116,11 @@ fn a_routes_breaker_that_could_never_trip_is_an_error_with_the_mapping_to_add() 
         &on_a_route("ignoreExceptions: java.lang.Exception"),
         &["error", "could never trip"],
     );
-    assert!(on_a_route("recordExceptions: [com.shop.Down, java.io.IOException]").load().is_ok());
+    assert!(
+        on_a_route("recordExceptions: [com.shop.Down, java.io.IOException]")
+            .load()
+            .is_ok()
+    );
 }
 
 #[test]
@@ -110,5 +144,8 @@ fn a_predicate_gets_a_warning_unless_rust_code_stands_in_for_it() {
     }
     let inherited =
         "resilience4j.circuitbreaker.configs.default.recordFailurePredicate: com.shop.P";
-    assert_eq!(failures(&breaker("recordExceptions: HTTP:500").text("b.yml", inherited)), "...x..");
+    assert_eq!(
+        failures(&breaker("recordExceptions: HTTP:500").text("b.yml", inherited)),
+        "...x.."
+    );
 }

@@ -40,7 +40,10 @@ fn the_nested_form_has_the_right_values() {
     let config = clean(&yaml(NESTED));
     let settings = &config.breakers["backendA"];
     assert_eq!(
-        (rate(&config, "backendA").window, settings.automatic_half_open),
+        (
+            rate(&config, "backendA").window,
+            settings.automatic_half_open
+        ),
         (Window::Seconds(30), true)
     );
     assert_eq!(settings.errors.record, [500, 503].map(ErrorType::http));
@@ -85,7 +88,10 @@ fusebox.circuitbreaker.instances:
 fn every_way_of_saving_it_means_the_same() {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in [("app.yml", NESTED), ("APP.PROPERTIES", FLAT)] {
-        let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16 = format!("\u{feff}{text}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         let latin1 = [b"# caf\xe9\n", text.as_bytes()].concat();
         for bytes in [
             text.replace('\n', "\r\n").into(),
@@ -116,7 +122,11 @@ fn a_value_or_a_name_that_is_not_utf8_is_refused_and_not_misread() {
 
 #[test]
 fn durations_are_read_as_spring_reads_them_and_a_little_more() {
-    let wait = |text| yaml(&format!("resilience4j.retry.instances.a.waitDuration: {text}"));
+    let wait = |text| {
+        yaml(&format!(
+            "resilience4j.retry.instances.a.waitDuration: {text}"
+        ))
+    };
     for (text, expected) in [
         ("250", millis(250)),
         ("+250", millis(250)),
@@ -140,7 +150,17 @@ fn durations_are_read_as_spring_reads_them_and_a_little_more() {
         let waits = fusebox::retry::Waits::Backoff(expected.into());
         assert_eq!(clean(&wait(text)).retries["a"].waits, waits, "{text}");
     }
-    for text in ["-5s", "-1", "5x", "1.5", "P1M", "1y", "1,500s", "1:30", "99999999999999999999d"] {
+    for text in [
+        "-5s",
+        "-1",
+        "5x",
+        "1.5",
+        "P1M",
+        "1y",
+        "1,500s",
+        "1:30",
+        "99999999999999999999d",
+    ] {
         assert_finding(&wait(text), &["error", "must be a duration"]);
     }
 }
@@ -150,29 +170,50 @@ fn names_keep_their_case_and_a_name_with_dots_is_in_brackets() {
     let config = clean(&yaml(
         r#"resilience4j.retry.instances: {Api: {}, api: {}, "[eu.api]": {}, "Api#get(int)": {}}"#,
     ));
-    assert_eq!(config.retries.keys().collect::<Vec<_>>(), ["Api", "Api#get(int)", "api", "eu.api"]);
+    assert_eq!(
+        config.retries.keys().collect::<Vec<_>>(),
+        ["Api", "Api#get(int)", "api", "eu.api"]
+    );
 }
 
 #[test]
 fn older_keys_apply_with_a_warning_that_names_todays() {
     for (module, older, today, value) in [
-        ("circuitbreaker", "ringBufferSizeInClosedState", "slidingWindowSize", "7"),
+        (
+            "circuitbreaker",
+            "ringBufferSizeInClosedState",
+            "slidingWindowSize",
+            "7",
+        ),
         (
             "circuitbreaker",
             "ringBufferSizeInHalfOpenState",
             "permittedNumberOfCallsInHalfOpenState",
             "7",
         ),
-        ("circuitbreaker", "waitInterval", "waitDurationInOpenState", "7000"),
+        (
+            "circuitbreaker",
+            "waitInterval",
+            "waitDurationInOpenState",
+            "7000",
+        ),
         ("retry", "maxRetryAttempts", "maxAttempts", "7"),
         ("bulkhead", "maxWaitTime", "maxWaitDuration", "7"),
-        ("ratelimiter", "limitRefreshPeriodInMillis", "limitRefreshPeriod", "1"),
+        (
+            "ratelimiter",
+            "limitRefreshPeriodInMillis",
+            "limitRefreshPeriod",
+            "1",
+        ),
         ("ratelimiter", "timeoutInMillis", "timeoutDuration", "1"),
     ] {
         let instance = format!("resilience4j.{module}.instances.a");
         let period = "resilience4j.ratelimiter.configs.default.limitRefreshPeriod=1s";
         let loader = properties(&format!("{instance}.{older}={value}\n{period}"));
-        assert_finding(&loader, &["app.properties:1: warning", older, &format!("as `{today}`")]);
+        assert_finding(
+            &loader,
+            &["app.properties:1: warning", older, &format!("as `{today}`")],
+        );
         assert_eq!(
             crate::support::json(&loader)[module]["instances"]["a"][today]["value"].to_string(),
             value
@@ -199,22 +240,42 @@ resilience4j.retry.instances.a.maxAttempts: 4
 #[test]
 fn profiles_choose_the_documents() {
     let attempts = |loader: Loader| clean(&loader).retries["a"].max_attempts;
-    let as_properties =
-        PROFILES.replace("---", "#---").replace("spring:\n  ", "spring.").replace('\'', "");
+    let as_properties = PROFILES
+        .replace("---", "#---")
+        .replace("spring:\n  ", "spring.")
+        .replace('\'', "");
     for loader in [yaml(PROFILES), properties(&as_properties)] {
-        for (profiles, expected) in
-            [(&[][..], 1), (&["test"], 2), (&["legacy"], 3), (&["prod"], 4), (&["prod", "uk"], 1)]
-        {
+        for (profiles, expected) in [
+            (&[][..], 1),
+            (&["test"], 2),
+            (&["legacy"], 3),
+            (&["prod"], 4),
+            (&["prod", "uk"], 1),
+        ] {
             assert_eq!(
-                attempts(profiles.iter().copied().fold(loader.clone(), Loader::profile)),
+                attempts(
+                    profiles
+                        .iter()
+                        .copied()
+                        .fold(loader.clone(), Loader::profile)
+                ),
                 expected
             );
         }
     }
-    let chosen = yaml(PROFILES)
-        .text("more.yml", "spring.profiles: {active: '${STAGE:local}', group.local: [dev]}");
+    let chosen = yaml(PROFILES).text(
+        "more.yml",
+        "spring.profiles: {active: '${STAGE:local}', group.local: [dev]}",
+    );
     assert_eq!(attempts(chosen.clone()), 2);
-    assert_eq!(attempts(chosen.clone().environment([("SPRING_PROFILES_ACTIVE", "prod")])), 4);
+    assert_eq!(
+        attempts(
+            chosen
+                .clone()
+                .environment([("SPRING_PROFILES_ACTIVE", "prod")])
+        ),
+        4
+    );
     assert_eq!(attempts(chosen.profile("legacy")), 3);
     assert_finding(
         &yaml(PROFILES).profile("prdo"),
@@ -226,7 +287,9 @@ fn profiles_choose_the_documents() {
 fn a_later_files_list_replaces_an_earlier_ones() {
     let later = "resilience4j.circuitbreaker.instances.backendA.recordExceptions[0]=HTTP:429";
     assert_eq!(
-        clean(&yaml(NESTED).text("b.properties", later)).breakers["backendA"].errors.record,
+        clean(&yaml(NESTED).text("b.properties", later)).breakers["backendA"]
+            .errors
+            .record,
         [ErrorType::http(429)]
     );
 }
@@ -234,8 +297,10 @@ fn a_later_files_list_replaces_an_earlier_ones() {
 #[test]
 fn a_profile_may_have_a_file_a_group_or_a_placeholder() {
     let attempts = |loader: Loader| clean(&loader).retries["a"].max_attempts;
-    let own_file =
-        yaml(PROFILES).text("application-eu.yml", "fusebox.retry.instances.a.maxAttempts: 9");
+    let own_file = yaml(PROFILES).text(
+        "application-eu.yml",
+        "fusebox.retry.instances.a.maxAttempts: 9",
+    );
     assert_eq!(attempts(own_file.clone().profile("eu")), 9);
     assert_finding(
         &own_file.profile("dev"),
@@ -246,7 +311,10 @@ fn a_profile_may_have_a_file_a_group_or_a_placeholder() {
     assert_eq!(attempts(groups.profile("a")), 3);
 
     let indirect = yaml(PROFILES).text("b.yml", "spring.profiles.active: ${app.stage}");
-    assert_finding(&indirect, &["b.yml:1: warning: `spring.profiles.active` is not applied"]);
+    assert_finding(
+        &indirect,
+        &["b.yml:1: warning: `spring.profiles.active` is not applied"],
+    );
     assert_eq!(attempts(indirect.text("c.yml", "app.stage: prod")), 4);
 }
 
@@ -267,7 +335,13 @@ fusebox.workers=1
 fusebox.workers=2",
     ));
     assert_eq!(
-        config.routes[0].fallback.clone().unwrap().fixed.unwrap().body,
+        config.routes[0]
+            .fallback
+            .clone()
+            .unwrap()
+            .fixed
+            .unwrap()
+            .body,
         "😀 \\ud83d éè#1".as_bytes()
     );
     assert_eq!(config.server.workers, None);
@@ -288,22 +362,39 @@ fusebox.routes.a:
     ));
     assert_eq!(config.retries["eu.api"].max_attempts, 5);
     assert_eq!(
-        config.routes[0].fallback.clone().unwrap().fixed.unwrap().body,
-        b"contact: @ops or ops@shop.example\n"
+        config.routes[0]
+            .fallback
+            .clone()
+            .unwrap()
+            .fixed
+            .unwrap()
+            .body,
+        b"contact: @ops or ops@shop.example\n"[..]
     );
 }
 
 #[test]
 fn the_environment_overrides_in_each_of_springs_ways() {
-    let config = clean(&yaml("fusebox.retry.instances.backendA.maxAttempts: 1").environment([
-        ("HYSTRIX_COMMAND_B_EXECUTION_ISOLATION_THREAD_TIMEOUTINMILLISECONDS", "3000"),
-        ("resilience4j.retry.instances.backendA.maxAttempts", "2"),
-        (
-            "SPRING_APPLICATION_JSON",
-            r#"{"resilience4j.retry.instances": {"c": {"maxAttempts": 4}}}"#,
-        ),
-        ("RESILIENCE4J_RETRY_INSTANCES_C_MAXATTEMPTS", "5"),
-    ]));
+    let config = clean(
+        &yaml("fusebox.retry.instances.backendA.maxAttempts: 1").environment([
+            (
+                "HYSTRIX_COMMAND_B_EXECUTION_ISOLATION_THREAD_TIMEOUTINMILLISECONDS",
+                "3000",
+            ),
+            ("resilience4j.retry.instances.backendA.maxAttempts", "2"),
+            (
+                "SPRING_APPLICATION_JSON",
+                r#"{"resilience4j.retry.instances": {"c": {"maxAttempts": 4}}}"#,
+            ),
+            ("RESILIENCE4J_RETRY_INSTANCES_C_MAXATTEMPTS", "5"),
+        ]),
+    );
     assert_eq!(config.time_limiters["b"].limit.as_secs(), 3);
-    assert_eq!((config.retries["backendA"].max_attempts, config.retries["c"].max_attempts), (2, 4));
+    assert_eq!(
+        (
+            config.retries["backendA"].max_attempts,
+            config.retries["c"].max_attempts
+        ),
+        (2, 4)
+    );
 }

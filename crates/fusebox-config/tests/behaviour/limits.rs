@@ -9,21 +9,30 @@ use crate::support::{assert_finding, clean, file, findings, properties, yaml};
 fn a_file_above_16_mb_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("huge.yml");
-    std::fs::File::create(&path).unwrap().set_len(16 * 1024 * 1024 + 1).unwrap();
+    std::fs::File::create(&path)
+        .unwrap()
+        .set_len(16 * 1024 * 1024 + 1)
+        .unwrap();
     assert_finding(&yaml("").file(path), &["huge.yml: error", "limit of 16 MB"]);
 }
 
 #[test]
 fn deep_nesting_is_refused() {
     let brackets = "[".repeat(100_000);
-    for loader in
-        [yaml(&format!("a: {brackets}")), yaml(&"- ".repeat(100_000)), file("a.json", &brackets)]
-    {
+    for loader in [
+        yaml(&format!("a: {brackets}")),
+        yaml(&"- ".repeat(100_000)),
+        file("a.json", &brackets),
+    ] {
         assert_finding(&loader, &[":1: error"]);
     }
-    let through_aliases = (1..100)
-        .fold("a0: &a0 x\n".to_owned(), |text, n| text + &format!("a{n}: &a{n} [*a{}]\n", n - 1));
-    assert_finding(&yaml(&through_aliases), &["error", "nest more than 64 deep"]);
+    let through_aliases = (1..100).fold("a0: &a0 x\n".to_owned(), |text, n| {
+        text + &format!("a{n}: &a{n} [*a{}]\n", n - 1)
+    });
+    assert_finding(
+        &yaml(&through_aliases),
+        &["error", "nest more than 64 deep"],
+    );
     assert_finding(
         &properties(&format!("fusebox{}=1", ".a".repeat(100_000))),
         &["error", "unknown key `a`"],
@@ -45,7 +54,10 @@ fn a_placeholder_bomb_is_refused_even_if_it_expands_to_nothing() {
             "a0={seed}\n{}resilience4j.retry.instances.a.maxAttempts=${{a19}}",
             (1..20).map(level).collect::<String>()
         );
-        assert_finding(&properties(&bomb), &["app.properties:21: error", "expand to too much"]);
+        assert_finding(
+            &properties(&bomb),
+            &["app.properties:21: error", "expand to too much"],
+        );
     }
 }
 
@@ -56,7 +68,10 @@ fn ten_thousand_instances_load_and_a_flood_of_findings_is_cut_short() {
         (0..10_000).for_each(|n| writeln!(text, "  a{n}: {{{key}: 2}}").unwrap());
         text
     };
-    assert_eq!(clean(&yaml(&instances("maxAttempts"))).retries.len(), 10_000);
+    assert_eq!(
+        clean(&yaml(&instances("maxAttempts"))).retries.len(),
+        10_000
+    );
     let flood = yaml(&(instances("oops") + "fusebox.workers: 0"));
     assert_eq!(findings(&flood).len(), 1002);
     assert!(flood.load().is_err());
@@ -71,7 +86,11 @@ fn keys() -> impl Strategy<Value = String> {
         .filter_map(|line| Some(line.strip_prefix("| `")?.split_once('`')?.0.to_owned()))
         .collect();
     let tail = prop::collection::vec(prop::sample::select(known), 1..3);
-    (prop::string::string_regex(roots).unwrap(), "a|b|default", tail)
+    (
+        prop::string::string_regex(roots).unwrap(),
+        "a|b|default",
+        tail,
+    )
         .prop_map(|(root, name, tail)| format!("{root}.{name}.{}", tail.join(".")))
 }
 

@@ -16,10 +16,16 @@ fusebox.metrics.tags: {application: shop, app.team: all}
     ));
     let [a, b] = ["a", "b"].map(|name| &config.breakers[name]);
     assert_eq!((a.health, a.events.routine), (HealthIndicator::Shown, true));
-    assert_eq!((b.health, b.events.routine), (HealthIndicator::MayFail, false));
+    assert_eq!(
+        (b.health, b.events.routine),
+        (HealthIndicator::MayFail, false)
+    );
     let registry = config.registry().unwrap();
     let team = |pattern| registry.tags(Some(pattern))["app.team"].clone();
-    assert_eq!([team(PatternKind::Breaker), team(PatternKind::Retry)], ["checkout", "all"]);
+    assert_eq!(
+        [team(PatternKind::Breaker), team(PatternKind::Retry)],
+        ["checkout", "all"]
+    );
 }
 
 #[test]
@@ -33,7 +39,8 @@ fn secrets_are_read_and_never_shown() {
     applicationInsights.connectionString: InstrumentationKey=s3cret
 ",
     );
-    let (config, report) = (clean(&loader), loader.check());
+    let config = clean(&loader);
+    let report = loader.check();
     assert!(
         matches!(&config.server.influxdb, Some(InfluxDb::V1 { login: Some((_, password)), .. }) if password.0 == "s3cret")
     );
@@ -43,18 +50,35 @@ fn secrets_are_read_and_never_shown() {
 #[test]
 fn what_cannot_work_is_explained() {
     for (text, level, expected) in [
-        ("admin: {listen: '0.0.0.0:1', token: ' '}", Level::Error, "needs a token"),
+        (
+            "admin: {listen: '0.0.0.0:1', token: ' '}",
+            Level::Error,
+            "needs a token",
+        ),
         ("admin.token: two words", Level::Error, "no spaces"),
-        ("metrics.influxdb: {url: 'influx:8086', database: d}", Level::Error, "needs a `url`"),
+        (
+            "metrics.influxdb: {url: 'influx:8086', database: d}",
+            Level::Error,
+            "needs a `url`",
+        ),
         (
             "metrics.influxdb: {url: 'http://influx', org: o, bucket: b}",
             Level::Error,
             "`org`, `bucket` and `token`",
         ),
-        ("metrics.tags.name: x", Level::Warning, "such a label already"),
+        (
+            "metrics.tags.name: x",
+            Level::Warning,
+            "such a label already",
+        ),
     ] {
         let report = yaml(&format!("fusebox.{text}")).check();
-        let [found] = report.diagnostics() else { panic!("{text}: {:?}", report.diagnostics()) };
-        assert!(found.level == level && found.message.contains(expected), "{found}");
+        let [found] = report.diagnostics() else {
+            panic!("{text}: {:?}", report.diagnostics())
+        };
+        assert!(
+            found.level == level && found.message.contains(expected),
+            "{found}"
+        );
     }
 }

@@ -18,21 +18,38 @@ fn hystrix_commands_become_instances_that_inherit_its_default() {
          hystrix.command.shut.execution.timeout.enabled=false
          fusebox.routes.home.upstream=http://app",
     ));
-    let default = Hystrix { minimum_calls: 5, window: secs(20), ..Hystrix::default() };
+    let default = Hystrix {
+        minimum_calls: 5,
+        window: secs(20),
+        ..Hystrix::default()
+    };
     for (name, rule, wait) in [
         ("default", default, 5000),
         ("home", default, 5000),
-        ("Shop#stock(String)", Hystrix { failure_rate: 25, ..default }, 900),
+        (
+            "Shop#stock(String)",
+            Hystrix {
+                failure_rate: 25,
+                ..default
+            },
+            900,
+        ),
     ] {
         assert_eq!(
             (&config.breakers[name].rule, config.breakers[name].open_wait),
             (&rule.into(), Some(millis(wait).into()))
         );
     }
-    assert_eq!(config.time_limiters["Shop#stock(String)"].limit, millis(2200));
+    assert_eq!(
+        config.time_limiters["Shop#stock(String)"].limit,
+        millis(2200)
+    );
     assert_eq!(config.bulkheads["Shop#stock(String)"].max_calls, 30);
     assert_eq!(
-        (config.breakers["shut"].initial_state, config.time_limiters.get("shut")),
+        (
+            config.breakers["shut"].initial_state,
+            config.time_limiters.get("shut")
+        ),
         (State::ForcedOpen, None)
     );
 }
@@ -58,7 +75,10 @@ fn hystrix_thread_pools_keep_their_quirks() {
 #[test]
 fn a_mistyped_hystrix_key_is_pointed_out() {
     let mistyped = properties("hystrix.command.a.circuitBreaker.sleepWindowInMillisecond=900");
-    assert_finding(&mistyped, &["warning", "did you mean `sleepWindowInMilliseconds`?"]);
+    assert_finding(
+        &mistyped,
+        &["warning", "did you mean `sleepWindowInMilliseconds`?"],
+    );
     let misplaced = properties("hystrix.command.a.metrics.rollingStats.enabled=false");
     assert_finding(&misplaced, &["warning", "unknown key `enabled`"]);
 }
@@ -73,12 +93,27 @@ fn sentinel_rules_become_one_breaker_for_each_resource() {
              /* and */ {"resource": "pay", "grade": 2, "count": 10, "timeWindow": 60, "minRequestAmount": 1},
            ]"#,
     ));
-    let slow = Sentinel::new(Grade::SlowRatio { over: millis(20), ratio: 1.0 }, secs(10));
+    let slow = Sentinel::new(
+        Grade::SlowRatio {
+            over: millis(20),
+            ratio: 1.0,
+        },
+        secs(10),
+    );
     assert_eq!(config.breakers["GET:/a.b"].rule, slow.into());
-    let ratio = Sentinel { interval: secs(2), ..Sentinel::new(Grade::ErrorRatio(0.3), secs(5)) };
-    let count = Sentinel { minimum_calls: 1, ..Sentinel::new(Grade::ErrorCount(10), secs(60)) };
+    let ratio = Sentinel {
+        interval: secs(2),
+        ..Sentinel::new(Grade::ErrorRatio(0.3), secs(5))
+    };
+    let count = Sentinel {
+        minimum_calls: 1,
+        ..Sentinel::new(Grade::ErrorCount(10), secs(60))
+    };
     assert_eq!(
-        (&config.breakers["pay"].rule, config.breakers["pay"].open_wait),
+        (
+            &config.breakers["pay"].rule,
+            config.breakers["pay"].open_wait
+        ),
         (&RuleSettings::Sentinel(vec![ratio, count]), None)
     );
 }
@@ -87,9 +122,18 @@ fn sentinel_rules_become_one_breaker_for_each_resource() {
 fn a_sentinel_rule_that_is_not_valid_is_an_error_on_its_line() {
     for (fields, message) in [
         (r#""count": 1, "timeWindow": 1"#, "needs a `resource`"),
-        (r#""resource": "a", "count": 1"#, "needs `timeWindow`; Sentinel's flow rules"),
-        (r#""resource": "a", "count": 50, "grade": 1, "timeWindow": 1"#, "a ratio from 0 to 1"),
-        (r#""resource": "a", "count": 1, "grade": 3, "timeWindow": 1"#, "from 0 to 2"),
+        (
+            r#""resource": "a", "count": 1"#,
+            "needs `timeWindow`; Sentinel's flow rules",
+        ),
+        (
+            r#""resource": "a", "count": 50, "grade": 1, "timeWindow": 1"#,
+            "a ratio from 0 to 1",
+        ),
+        (
+            r#""resource": "a", "count": 1, "grade": 3, "timeWindow": 1"#,
+            "from 0 to 2",
+        ),
         (r#""resource": "#, "invalid JSON"),
     ] {
         assert_finding(
@@ -102,7 +146,10 @@ fn a_sentinel_rule_that_is_not_valid_is_an_error_on_its_line() {
 #[test]
 fn a_mistyped_sentinel_field_is_pointed_out() {
     let rule = r#"[{"resource": "a", "count": 1, "timeWindow": 1, "minRequestAmout": 100}]"#;
-    assert_finding(&file("degrade.json", rule), &["warning", "did you mean `minRequestAmount`?"]);
+    assert_finding(
+        &file("degrade.json", rule),
+        &["warning", "did you mean `minRequestAmount`?"],
+    );
 }
 
 #[test]
@@ -122,5 +169,8 @@ fn a_route_has_the_limits_that_its_hystrix_command_gives() {
             config.bulkheads[bulkhead.as_ref().unwrap()].max_calls,
         )
     });
-    assert_eq!(limits.collect::<Vec<_>>(), [(millis(300), 10), (secs(60), 1024)]);
+    assert_eq!(
+        limits.collect::<Vec<_>>(),
+        [(millis(300), 10), (secs(60), 1024)]
+    );
 }

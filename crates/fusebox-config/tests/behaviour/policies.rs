@@ -10,14 +10,29 @@ use crate::support::{assert_finding, clean, findings, millis, secs, yaml};
 
 #[test]
 fn the_defaults_are_resilience4js() {
-    let modules = ["retry", "ratelimiter", "bulkhead", "thread-pool-bulkhead", "timelimiter"];
-    let config =
-        yaml(&modules.map(|module| format!("resilience4j.{module}.instances.a:\n")).concat())
-            .load()
-            .unwrap();
+    let modules = [
+        "retry",
+        "ratelimiter",
+        "bulkhead",
+        "thread-pool-bulkhead",
+        "timelimiter",
+    ];
+    let config = yaml(
+        &modules
+            .map(|module| format!("resilience4j.{module}.instances.a:\n"))
+            .concat(),
+    )
+    .load()
+    .unwrap();
     assert_eq!(config.retries["a"], retry::Settings::default());
     let period = Duration::from_nanos(500);
-    assert_eq!(config.rate_limiters["a"], rate_limiter::Settings { period, ..Default::default() });
+    assert_eq!(
+        config.rate_limiters["a"],
+        rate_limiter::Settings {
+            period,
+            ..Default::default()
+        }
+    );
     assert_eq!(config.bulkheads["a"], bulkhead::Settings::default());
     assert_eq!(config.thread_pools["a"], thread_pool::Settings::default());
     assert_eq!(config.time_limiters["a"], time_limiter::Settings::default());
@@ -43,23 +58,53 @@ fn every_key_applies() {
         max_attempts: 5,
         waits: Waits::Backoff(Backoff::exponential(secs(1), 2.0).jitter(0.1).max(secs(9))),
         max_retry_after: secs(4),
-        budget: Some(Budget { percent: 5.0, floor_per_second: 10 }),
+        budget: Some(Budget {
+            percent: 5.0,
+            floor_per_second: 10,
+        }),
         fail_when_exhausted: true,
         ..Default::default()
     };
     assert_eq!(config.retries["a"], retry);
-    let (limiter, bulkhead, pool) =
-        (config.rate_limiters["a"], config.bulkheads["a"], config.thread_pools["a"]);
-    assert_eq!((limiter.limit, limiter.period, limiter.max_wait), (6, secs(2), secs(0)));
-    assert_eq!((limiter.mode, limiter.events.routine), (rate_limiter::Mode::Smooth, true));
-    assert_eq!((bulkhead.max_calls, bulkhead.max_wait, bulkhead.max_waiting), (3, millis(10), 8));
+    let limiter = config.rate_limiters["a"];
+    let bulkhead = config.bulkheads["a"];
+    let pool = config.thread_pools["a"];
     assert_eq!(
-        (pool.core_threads, pool.max_threads, pool.queue, pool.keep_alive),
+        (limiter.limit, limiter.period, limiter.max_wait),
+        (6, secs(2), secs(0))
+    );
+    assert_eq!(
+        (limiter.mode, limiter.events.routine),
+        (rate_limiter::Mode::Smooth, true)
+    );
+    assert_eq!(
+        (bulkhead.max_calls, bulkhead.max_wait, bulkhead.max_waiting),
+        (3, millis(10), 8)
+    );
+    assert_eq!(
+        (
+            pool.core_threads,
+            pool.max_threads,
+            pool.queue,
+            pool.keep_alive
+        ),
         (2, 4, 0, secs(1))
     );
-    assert_eq!(config.thread_pools["unset"], thread_pool::Settings::default());
-    let events = EventSettings { buffer: 9, routine: false };
-    assert_eq!(config.time_limiters["a"], time_limiter::Settings { limit: secs(3), events });
+    assert_eq!(
+        config.thread_pools["unset"],
+        thread_pool::Settings::default()
+    );
+    let events = EventSettings {
+        buffer: 9,
+        routine: false,
+    };
+    assert_eq!(
+        config.time_limiters["a"],
+        time_limiter::Settings {
+            limit: secs(3),
+            events
+        }
+    );
 }
 
 #[test]
@@ -75,7 +120,10 @@ fn configs_inherit_the_default_and_a_namesake_is_not_consulted() {
     ));
     for name in ["a", "other"] {
         assert_eq!(
-            (config.retries[name].max_attempts, &config.retries[name].waits),
+            (
+                config.retries[name].max_attempts,
+                &config.retries[name].waits
+            ),
             (4, &Waits::Backoff(secs(2).into()))
         );
     }
@@ -88,19 +136,32 @@ fn an_instance_with_its_own_wait_and_backoff_grows_from_that_wait() {
            configs.default.waitDuration: 1s
            instances.a: {waitDuration: 2s, enableExponentialBackoff: true, exponentialBackoffMultiplier: 2}",
     ));
-    let Waits::Backoff(backoff) = config.retries["a"].waits else { panic!() };
+    let Waits::Backoff(backoff) = config.retries["a"].waits else {
+        panic!()
+    };
     assert_eq!([backoff.wait(1), backoff.wait(2)], [secs(2), secs(4)]);
 }
 
 #[test]
 fn backoff_keys_inherit_one_by_one_and_check_says_where_resilience4j_would_not() {
-    let (grow, retry_wait, open_wait) =
-        ("enableExponentialBackoff: true", "waitDuration: 2s", "waitDurationInOpenState: 2s");
+    let grow = "enableExponentialBackoff: true";
+    let retry_wait = "waitDuration: 2s";
+    let open_wait = "waitDurationInOpenState: 2s";
     let capped = format!("{retry_wait}, {grow}, exponentialMaxWaitDuration: 9s");
     for (module, parent, child, why) in [
-        ("retry", retry_wait, grow, Some("its block does not set `waitDuration`")),
+        (
+            "retry",
+            retry_wait,
+            grow,
+            Some("its block does not set `waitDuration`"),
+        ),
         ("retry", grow, retry_wait, None),
-        ("retry", "", &capped, Some("`exponentialBackoffMultiplier` is not set")),
+        (
+            "retry",
+            "",
+            &capped,
+            Some("`exponentialBackoffMultiplier` is not set"),
+        ),
         (
             "circuitbreaker",
             &format!("{grow}, waitDurationInOpenState: 1s"),
@@ -120,11 +181,20 @@ fn backoff_keys_inherit_one_by_one_and_check_says_where_resilience4j_would_not()
             None => assert_eq!(findings(&loader), [""; 0]),
         }
         let config = loader.load().unwrap();
-        let of_retry = config
-            .retries
-            .get("a")
-            .map(|it| if let Waits::Backoff(backoff) = it.waits { backoff } else { panic!() });
-        assert_eq!(of_retry.or_else(|| config.breakers["a"].open_wait).unwrap().wait(2), secs(3));
+        let of_retry = config.retries.get("a").map(|it| {
+            if let Waits::Backoff(backoff) = it.waits {
+                backoff
+            } else {
+                panic!()
+            }
+        });
+        assert_eq!(
+            of_retry
+                .or_else(|| config.breakers["a"].open_wait)
+                .unwrap()
+                .wait(2),
+            secs(3)
+        );
     }
 }
 
@@ -136,5 +206,8 @@ fn aspect_orders_set_the_order_of_the_stages() {
         [Retry, Breaker, RateLimiter, TimeLimiter, Bulkhead]
     );
     let moved = "resilience4j: {circuitbreaker.circuit-breaker-aspect-order: 1, bulkhead.bulkheadAspectOrder: 2}";
-    assert_eq!(clean(&yaml(moved)).order, [Breaker, Bulkhead, Retry, RateLimiter, TimeLimiter]);
+    assert_eq!(
+        clean(&yaml(moved)).order,
+        [Breaker, Bulkhead, Retry, RateLimiter, TimeLimiter]
+    );
 }

@@ -30,8 +30,11 @@ fn every_snippet_of_configuration_in_the_manual_passes() {
         .map(|path| fs::read_to_string(path).unwrap());
     let manual: String = pages.collect();
     for (fence, name) in [("```yaml\n", "app.yml"), ("```json\n[", "rules.json")] {
-        let starts =
-            Vec::from_iter(manual.match_indices(fence).map(|(at, _)| at + "```yaml".len()));
+        let starts = Vec::from_iter(
+            manual
+                .match_indices(fence)
+                .map(|(at, _)| at + "```yaml".len()),
+        );
         assert!(!starts.is_empty());
         for start in starts {
             clean(&file(name, manual[start..].split_once("```").unwrap().0));

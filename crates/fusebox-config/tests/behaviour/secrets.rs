@@ -37,9 +37,13 @@ fn no_secret_is_printed() {
     .map(|text: String| yaml(&text))
     .into();
     loaders.push(properties("password=hunter2\\u12"));
-    loaders.push(properties(&format!("{retry}.maxAttempts=3\\\npassword=hunter2")));
+    loaders.push(properties(&format!(
+        "{retry}.maxAttempts=3\\\npassword=hunter2"
+    )));
     for next in ["password=hunter2", "password: hunter2"] {
-        loaders.push(properties(&format!("{retry}.retryExceptions=HTTP:500,\\\n{next}")));
+        loaders.push(properties(&format!(
+            "{retry}.retryExceptions=HTTP:500,\\\n{next}"
+        )));
     }
     loaders.push(file("app.json", r#"{"password": "hunter2" "x"}"#));
 
@@ -50,7 +54,11 @@ fn no_secret_is_printed() {
                 ("RESILIENCE4J_RETRY_CONFIGS_B_WAITDURATION", "hunter2"),
             ])
             .check();
-        let diagnostics: String = report.diagnostics().iter().map(ToString::to_string).collect();
+        let diagnostics: String = report
+            .diagnostics()
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         let printed = format!("{diagnostics}{report}{}", report.to_json());
         assert!(!printed.contains("hunter2"), "{printed}");
     }
@@ -58,12 +66,16 @@ fn no_secret_is_printed() {
 
 #[test]
 fn a_variable_that_a_server_key_refuses_is_not_printed() {
-    for keys in
-        ["fleet: {redis: 'redis://r', namespace: '${SECRET}'}", "metrics.tags.name: ${SECRET}"]
-    {
+    for keys in [
+        "fleet: {redis: 'redis://r', namespace: '${SECRET}'}",
+        "metrics.tags.name: ${SECRET}",
+    ] {
         let text = format!("fusebox.routes.a.upstream: http://app\nfusebox.{keys}");
         let report = yaml(&text).environment([("SECRET", "hunter2!")]).check();
         let printed = format!("{report}{}", report.to_json());
-        assert!(printed.contains("${SECRET}") && !printed.contains("hunter2"), "{printed}");
+        assert!(
+            printed.contains("${SECRET}") && !printed.contains("hunter2"),
+            "{printed}"
+        );
     }
 }

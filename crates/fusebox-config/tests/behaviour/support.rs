@@ -32,7 +32,11 @@ pub(crate) fn json(loader: &Loader) -> serde_json::Value {
 #[track_caller]
 pub(crate) fn clean(loader: &Loader) -> Config {
     let config = loader.load().unwrap();
-    assert!(config.diagnostics.is_empty(), "{:#?}", lines(&config.diagnostics));
+    assert!(
+        config.diagnostics.is_empty(),
+        "{:#?}",
+        lines(&config.diagnostics)
+    );
     config
 }
 
@@ -42,7 +46,10 @@ pub(crate) fn findings(loader: &Loader) -> Vec<String> {
 }
 
 fn lines(diagnostics: &[Diagnostic]) -> Vec<String> {
-    diagnostics.iter().map(|it| it.to_string().lines().next().unwrap().into()).collect()
+    diagnostics
+        .iter()
+        .map(|it| it.to_string().lines().next().unwrap().into())
+        .collect()
 }
 
 /// Checks that there is exactly one finding, and that it holds every one of `parts`.
@@ -50,11 +57,16 @@ fn lines(diagnostics: &[Diagnostic]) -> Vec<String> {
 pub(crate) fn assert_finding(loader: &Loader, parts: &[&str]) {
     let found = findings(loader);
     let matches = found.len() == 1 && parts.iter().all(|part| found[0].contains(part));
-    assert!(matches, "expected one finding with {parts:?}, but got {found:#?}");
+    assert!(
+        matches,
+        "expected one finding with {parts:?}, but got {found:#?}"
+    );
 }
 
 #[track_caller]
 pub(crate) fn rate(config: &Config, breaker: &str) -> Rate {
-    let RuleSettings::Rate(rate) = config.breakers[breaker].rule else { panic!("another rule") };
+    let RuleSettings::Rate(rate) = config.breakers[breaker].rule else {
+        panic!("another rule")
+    };
     rate
 }

@@ -23,17 +23,27 @@ pub(super) struct Demand {
 impl Demand {
     pub(super) fn new(limiter: &RateLimiter) -> Self {
         let now = limiter.clock().now();
-        Self { per_second: 0.0, called_at: now, calls: calls_to(limiter), measured_at: now }
+        Self {
+            per_second: 0.0,
+            called_at: now,
+            calls: calls_to(limiter),
+            measured_at: now,
+        }
     }
 
     pub(super) fn measure(&mut self, limiter: &RateLimiter) {
-        let (calls, now) = (calls_to(limiter), limiter.clock().now());
+        let calls = calls_to(limiter);
+        let now = limiter.clock().now();
         let elapsed = (now - self.measured_at).max(TICK);
         let latest = calls.saturating_sub(self.calls) as f64 / elapsed.as_secs_f64();
         let kept = (-elapsed.div_duration_f64(FADES)).exp();
         let faded = self.per_second * kept + latest * (1.0 - kept);
 
-        self.per_second = if faded < 1e-3 { 0.0 } else { faded.max(latest / 2.0) };
+        self.per_second = if faded < 1e-3 {
+            0.0
+        } else {
+            faded.max(latest / 2.0)
+        };
         if calls > self.calls {
             self.called_at = now;
         }

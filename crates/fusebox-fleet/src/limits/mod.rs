@@ -52,7 +52,11 @@ struct Granted {
 }
 
 pub(crate) fn shared(registry: &Registry) -> Vec<RateLimiter> {
-    registry.all::<RateLimiter>().into_iter().filter(|it| it.settings().is_shared).collect()
+    registry
+        .all::<RateLimiter>()
+        .into_iter()
+        .filter(|it| it.settings().is_shared)
+        .collect()
 }
 
 pub(crate) struct Limits {
@@ -68,19 +72,33 @@ impl Limits {
         standing: Arc<Standing>,
         expected_replicas: NonZeroU32,
     ) -> Self {
-        Self { registry: registry.clone(), standing, expected_replicas, quotas: HashMap::new() }
+        Self {
+            registry: registry.clone(),
+            standing,
+            expected_replicas,
+            quotas: HashMap::new(),
+        }
     }
 
     pub(crate) async fn run(&mut self) -> Infallible {
         self.scan();
         let mut link = self.standing.link.subscribe();
-        let limit = if self.quotas.is_empty() { START_LIMIT } else { FIRST_LINK_LIMIT };
+        let limit = if self.quotas.is_empty() {
+            START_LIMIT
+        } else {
+            FIRST_LINK_LIMIT
+        };
         _ = timeout(limit, link.changed()).await;
         self.tick().await;
         self.standing.started.notify_one();
         let mut scanned = Instant::now();
         loop {
-            sleep(if self.quotas.is_empty() { SCAN_EVERY } else { TICK }).await;
+            sleep(if self.quotas.is_empty() {
+                SCAN_EVERY
+            } else {
+                TICK
+            })
+            .await;
             if scanned.elapsed() >= SCAN_EVERY {
                 self.scan();
                 scanned = Instant::now();
@@ -93,7 +111,9 @@ impl Limits {
         let mut old = std::mem::take(&mut self.quotas);
         for limiter in shared(&self.registry) {
             let name = limiter.name().to_owned();
-            let kept = old.remove(&name).and_then(|it| it.carried_over_to(&limiter));
+            let kept = old
+                .remove(&name)
+                .and_then(|it| it.carried_over_to(&limiter));
             self.quotas.insert(
                 name,
                 kept.unwrap_or_else(|| Quota::new(limiter, self.expected_replicas.get())),
@@ -120,9 +140,13 @@ impl Limits {
     async fn lease(&mut self, wish: fn(&mut Quota) -> Option<Wish>) {
         let link = self.standing.link.borrow().clone();
         if let Some(mut link) = link {
-            let wishes =
-                self.quotas.iter_mut().filter_map(|(name, quota)| Some((&**name, wish(quota)?)));
-            let ask = Ask { limits: wishes.collect() };
+            let wishes = self
+                .quotas
+                .iter_mut()
+                .filter_map(|(name, quota)| Some((&**name, wish(quota)?)));
+            let ask = Ask {
+                limits: wishes.collect(),
+            };
             if ask.limits.is_empty() {
                 return;
             }

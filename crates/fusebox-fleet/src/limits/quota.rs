@@ -64,7 +64,12 @@ struct Held {
 
 impl Held {
     fn new(span: Range<Time>) -> Self {
-        Self { span, asked_for: 0, dry_at: None, owed: None }
+        Self {
+            span,
+            asked_for: 0,
+            dry_at: None,
+            owed: None,
+        }
     }
 }
 
@@ -98,13 +103,16 @@ impl Quota {
 
     /// What to take and to give back, if anything. What it gives back has left the limiter.
     pub(super) fn wish(&mut self) -> Option<Wish> {
-        let (now, mut changes) = (self.limiter.clock().now(), HashMap::new());
+        let now = self.limiter.clock().now();
+        let mut changes = HashMap::new();
         for (window, span) in self.windows_in_reach(now) {
             let capacity = self.windows.capacity(window);
-            let (target, most) = (self.target(&span, capacity, now), self.most_at_once(capacity));
+            let target = self.target(&span, capacity, now);
+            let most = self.most_at_once(capacity);
             let held = self.held.entry(window).or_insert_with(|| Held::new(span));
-            let may_ask =
-                held.dry_at.is_none_or(|at| held.span.start <= now && now - at >= ASK_DRY_EVERY);
+            let may_ask = held
+                .dry_at
+                .is_none_or(|at| held.span.start <= now && now - at >= ASK_DRY_EVERY);
             let mut permits = 0;
             self.limiter.lease(held.span.clone(), |left| {
                 if let Some(owed @ 1..) = held.owed {
@@ -130,8 +138,13 @@ impl Quota {
         for (window, held) in &self.held {
             self.limiter.lease(held.span.clone(), |left| {
                 let permits = i64::from(held.owed.unwrap_or(0)) - i64::from(left);
-                changes
-                    .insert(*window, Change { permits, capacity: self.windows.capacity(*window) });
+                changes.insert(
+                    *window,
+                    Change {
+                        permits,
+                        capacity: self.windows.capacity(*window),
+                    },
+                );
                 0
             });
         }
@@ -140,7 +153,11 @@ impl Quota {
 
     fn wish_for(&self, windows: HashMap<u64, Change>) -> Wish {
         let lapses_at = self.redis_time(self.limiter.clock().now() + ANSWER_LIMIT + MAX_DRIFT);
-        Wish { window_ms: self.windows.millis, lapses_at: lapses_at.unwrap_or(0), windows }
+        Wish {
+            window_ms: self.windows.millis,
+            lapses_at: lapses_at.unwrap_or(0),
+            windows,
+        }
     }
 
     pub(super) fn receive(
@@ -152,7 +169,11 @@ impl Quota {
     ) {
         let now = self.limiter.clock().now();
         // Redis has just lost its data if it counts none, and the old number is the better guess.
-        self.replicas = if replicas > 0 { replicas } else { self.replicas };
+        self.replicas = if replicas > 0 {
+            replicas
+        } else {
+            self.replicas
+        };
         self.heard_at = now;
         for (window, held) in &mut self.held {
             let owed = held.owed.take().unwrap_or(0);
@@ -169,7 +190,8 @@ impl Quota {
             .is_none_or(|ours| Duration::from_millis(ours.abs_diff(redis_now)) > MAX_DRIFT)
         {
             self.limiter.end_leases();
-            (self.anchor, self.held) = (Some((now, redis_now)), BTreeMap::new());
+            self.anchor = Some((now, redis_now));
+            self.held = BTreeMap::new();
         }
     }
 
@@ -197,15 +219,23 @@ impl Quota {
     /// shrinks as the window passes, so that an idle replica leaves it to the busy ones. It is less in
     /// a window that is too short for giving permits back.
     fn target(&self, span: &Range<Time>, capacity: u32, now: Time) -> u32 {
-        let (starts_in, left) = (span.start - now, span.end - span.start.max(now));
+        let starts_in = span.start - now;
+        let left = span.end - span.start.max(now);
         let is_near = starts_in <= LOOKAHEAD / 2;
-        let expected =
-            if is_near { self.demand.per_second * left.min(LOOKAHEAD).as_secs_f64() } else { 0.0 };
+        let expected = if is_near {
+            self.demand.per_second * left.min(LOOKAHEAD).as_secs_f64()
+        } else {
+            0.0
+        };
         let reserve = f64::from(capacity / self.replicas / 2)
             * left.div_duration_f64(self.windows.length().max(LOOKAHEAD));
         let least = u32::from(now - self.demand.called_at < CALLS_EXPECTED_FOR);
         // Until a window is about to begin, the others' equal shares of it are kept for them.
-        let most = if starts_in > 2 * TICK { capacity.div_ceil(self.replicas) } else { capacity };
+        let most = if starts_in > 2 * TICK {
+            capacity.div_ceil(self.replicas)
+        } else {
+            capacity
+        };
         (expected.max(reserve).ceil() as u32).max(least).min(most)
     }
 
@@ -222,18 +252,27 @@ impl Quota {
             return Vec::new();
         };
         let length = self.windows.millis;
-        let reach = self.limiter.settings().max_wait.max(LOOKAHEAD / 2).as_millis();
+        let reach = self
+            .limiter
+            .settings()
+            .max_wait
+            .max(LOOKAHEAD / 2)
+            .as_millis();
         let reach = reach.min(u128::from(MOST_WINDOWS_AHEAD * length)) as u64;
-        let (first, last) = (redis_now / length, (redis_now + reach) / length);
+        let first = redis_now / length;
+        let last = (redis_now + reach) / length;
         self.held = self.held.split_off(&first);
 
         let start_of =
             |window: u64| at + Duration::from_millis((window * length).saturating_sub(redis));
-        (first..=last).map(|window| (window, start_of(window)..start_of(window + 1))).collect()
+        (first..=last)
+            .map(|window| (window, start_of(window)..start_of(window + 1)))
+            .collect()
     }
 
     fn redis_time(&self, now: Time) -> Option<u64> {
-        self.anchor.map(|(at, redis)| redis + (now - at).as_millis() as u64)
+        self.anchor
+            .map(|(at, redis)| redis + (now - at).as_millis() as u64)
     }
 }
 

@@ -19,9 +19,15 @@ pub(super) struct Windows {
 
 impl Windows {
     pub(super) fn of(settings: &Settings) -> Self {
-        let slices = if settings.mode == Mode::Smooth { SLICES as u32 } else { 1 };
-        let millis =
-            (settings.period / slices).clamp(SHORTEST, LONGEST).as_nanos().div_ceil(1_000_000);
+        let slices = if settings.mode == Mode::Smooth {
+            SLICES as u32
+        } else {
+            1
+        };
+        let millis = (settings.period / slices)
+            .clamp(SHORTEST, LONGEST)
+            .as_nanos()
+            .div_ceil(1_000_000);
         let permits = u128::from(settings.limit) * u128::from(SLICES) * millis * 1_000_000
             / settings.period.as_nanos();
         Self {

@@ -11,7 +11,9 @@ use crate::replica::{LONG, Replica, eventually};
 /// Two replicas that have been seen to share a trip and an override.
 async fn sharing(settings: &Settings) -> [Replica; 2] {
     let join = || Replica::with(settings.clone(), LONG, Registry::new());
-    let (a, b, c) = (join().await, join().await, join().await);
+    let a = join().await;
+    let b = join().await;
+    let c = join().await;
     a.trip();
     c.trip();
     b.becomes(State::Open).await;
@@ -22,15 +24,15 @@ async fn sharing(settings: &Settings) -> [Replica; 2] {
 
 #[tokio::test]
 async fn tls_and_credentials() {
-    let (folder, identity) = (
-        tempfile::tempdir().unwrap(),
-        rcgen::generate_simple_self_signed(["localhost".into()]).unwrap(),
-    );
-    let (chain, key, pem) =
-        (identity.cert.pem(), identity.signing_key.serialize_pem(), folder.path().join("both.pem"));
+    let folder = tempfile::tempdir().unwrap();
+    let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    let chain = identity.cert.pem();
+    let key = identity.signing_key.serialize_pem();
+    let pem = folder.path().join("both.pem");
     std::fs::write(&pem, [&*chain, &key].concat()).unwrap();
-    let files =
-        ["cert", "key", "ca-cert"].map(|it| format!("tls-{it}-file {}\n", pem.display())).concat();
+    let files = ["cert", "key", "ca-cert"]
+        .map(|it| format!("tls-{it}-file {}\n", pem.display()))
+        .concat();
     let redis = Redis::with(
         &format!(
             "port 0\ntls-port PORT\n{files}user default off\nuser shop on >p@ss ~fusebox:* &fusebox:* +@all"
@@ -38,10 +40,15 @@ async fn tls_and_credentials() {
         &[],
     );
 
-    let mut settings =
-        Settings::new(format!("rediss://shop:s3cret@localhost:{}", redis.port), "shop");
-    (settings.roots, settings.identity) = (Some(chain.clone()), Some((chain, key)));
-    let refused = Replica::with(settings.clone(), LONG, Registry::new()).await.standing();
+    let mut settings = Settings::new(
+        format!("rediss://shop:s3cret@localhost:{}", redis.port),
+        "shop",
+    );
+    settings.roots = Some(chain.clone());
+    settings.identity = Some((chain, key));
+    let refused = Replica::with(settings.clone(), LONG, Registry::new())
+        .await
+        .standing();
     assert!(
         refused.health == Some(Health::Degraded) && !refused.summary.contains("s3cret"),
         "{refused:?}"
@@ -55,7 +62,9 @@ async fn sentinels_lead_to_the_master_and_then_to_its_successor() {
     let mut master = Redis::with("repl-diskless-sync-delay 0", &[]);
     let standby = Redis::with(&format!("replicaof 127.0.0.1 {}", master.port), &[]);
     eventually("the standby has caught up", || {
-        standby.cli(&["INFO", "replication"]).contains("master_link_status:up")
+        standby
+            .cli(&["INFO", "replication"])
+            .contains("master_link_status:up")
     })
     .await;
     let watching = format!(
@@ -69,7 +78,9 @@ async fn sentinels_lead_to_the_master_and_then_to_its_successor() {
     let [a, b] = sharing(&settings).await;
 
     eventually("the sentinel knows the standby", || {
-        sentinel.cli(&["SENTINEL", "REPLICAS", "main"]).contains("ok")
+        sentinel
+            .cli(&["SENTINEL", "REPLICAS", "main"])
+            .contains("ok")
     })
     .await;
     master.kill();
@@ -82,7 +93,10 @@ async fn a_cluster_is_reached_through_a_node_that_has_none_of_its_keys() {
     let buses = [free_port(), free_port()];
     let nodes =
         buses.map(|bus| Redis::with(&format!("cluster-enabled yes\ncluster-port {bus}"), &[]));
-    let slot: u32 = nodes[0].cli(&["CLUSTER", "KEYSLOT", "shop"]).parse().unwrap();
+    let slot: u32 = nodes[0]
+        .cli(&["CLUSTER", "KEYSLOT", "shop"])
+        .parse()
+        .unwrap();
     nodes[1].cli(&["CLUSTER", "ADDSLOTS", &slot.to_string()]);
     nodes[0].cli(&[
         "CLUSTER",
@@ -100,7 +114,9 @@ async fn a_cluster_is_reached_through_a_node_that_has_none_of_its_keys() {
         &buses[1].to_string(),
     ]);
     eventually("it has formed", || {
-        nodes.iter().all(|it| it.cli(&["CLUSTER", "INFO"]).contains("cluster_state:ok"))
+        nodes
+            .iter()
+            .all(|it| it.cli(&["CLUSTER", "INFO"]).contains("cluster_state:ok"))
     })
     .await;
     let mut settings = Settings::new(nodes[0].url(), "shop");
@@ -112,11 +128,23 @@ async fn a_cluster_is_reached_through_a_node_that_has_none_of_its_keys() {
 #[tokio::test]
 async fn bad_settings_are_refused_without_being_repeated() {
     let error = async |url, namespace| {
-        Fleet::join(&Registry::new(), Settings::new(url, namespace)).await.unwrap_err()
+        Fleet::join(&Registry::new(), Settings::new(url, namespace))
+            .await
+            .unwrap_err()
     };
-    assert_eq!(error("redis://127.0.0.1:1", "a}b").await, InvalidSettings::Namespace);
-    for url in ["s3cret", "redis://:s3cret@127.0.0.1:port", "redis://127.0.0.1:1/s3cret"] {
+    assert_eq!(
+        error("redis://127.0.0.1:1", "a}b").await,
+        InvalidSettings::Namespace
+    );
+    for url in [
+        "s3cret",
+        "redis://:s3cret@127.0.0.1:port",
+        "redis://127.0.0.1:1/s3cret",
+    ] {
         let message = error(url, "shop").await.to_string();
-        assert!(message.contains("must be like") && !message.contains("s3cret"), "{message}");
+        assert!(
+            message.contains("must be like") && !message.contains("s3cret"),
+            "{message}"
+        );
     }
 }

@@ -59,10 +59,15 @@ async fn an_override_is_put_back_in_an_emptied_redis_and_one_given_meanwhile_fol
     b.becomes(State::ForcedOpen).await;
     redis.cli(&["FLUSHALL"]);
     eventually("it is back", || {
-        redis.cli(&["HGET", "fusebox:v1:{shop}:orders", "inventory"]).contains("open")
+        redis
+            .cli(&["HGET", "fusebox:v1:{shop}:orders", "inventory"])
+            .contains("open")
     })
     .await;
-    assert_eq!(Replica::new(&redis, LONG).await.breaker.state(), State::ForcedOpen);
+    assert_eq!(
+        Replica::new(&redis, LONG).await.breaker.state(),
+        State::ForcedOpen
+    );
 
     redis.kill();
     b.steer(Override::Disable);

@@ -44,7 +44,9 @@ async fn a_breaker_that_is_declared_later_is_bound_too() {
     let redis = Redis::start();
     let [a, b] = Replica::several(&redis, LONG).await;
     let declare = |it: &Replica| {
-        it.registry.configure::<Breaker>("new", breaker::Settings::default()).unwrap()
+        it.registry
+            .configure::<Breaker>("new", breaker::Settings::default())
+            .unwrap()
     };
     a.registry.steer(&declare(&a), Override::ForceOpen);
     a_heartbeat().await;
@@ -57,10 +59,8 @@ async fn a_replica_that_was_away_cannot_bring_a_lifted_one_back_even_to_an_empti
     for (is_given_while_away, is_emptied) in [(false, true), (true, false)] {
         let redis = Redis::start();
         let (settings, plug) = cable(&redis).await;
-        let (away, home) = (
-            Replica::with(settings, LONG, Registry::new()).await,
-            Replica::new(&redis, LONG).await,
-        );
+        let away = Replica::with(settings, LONG, Registry::new()).await;
+        let home = Replica::new(&redis, LONG).await;
         if !is_given_while_away {
             home.steer(Override::ForceOpen);
             away.becomes(State::ForcedOpen).await;
@@ -73,7 +73,9 @@ async fn a_replica_that_was_away_cannot_bring_a_lifted_one_back_even_to_an_empti
         a_heartbeat().await;
         home.steer(Override::Close);
         eventually("it is stored", || {
-            redis.cli(&["HGET", "fusebox:v1:{shop}:orders", "inventory"]).contains("close")
+            redis
+                .cli(&["HGET", "fusebox:v1:{shop}:orders", "inventory"])
+                .contains("close")
         })
         .await;
         if is_emptied {
@@ -83,7 +85,10 @@ async fn a_replica_that_was_away_cannot_bring_a_lifted_one_back_even_to_an_empti
         away.becomes(State::Closed).await;
         away.has_health(Health::Up).await;
         assert_eq!(
-            (home.breaker.state(), Replica::new(&redis, LONG).await.breaker.state()),
+            (
+                home.breaker.state(),
+                Replica::new(&redis, LONG).await.breaker.state()
+            ),
             (State::Closed, State::Closed)
         );
     }
@@ -103,5 +108,8 @@ async fn a_close_that_arrives_late_ends_no_later_trip() {
     plug.send_replace(true);
     away.becomes(State::Open).await;
     a_heartbeat().await;
-    assert!(all.iter().all(|it| matches!(it.breaker.status().cause, Cause::Tripped(_))));
+    assert!(
+        all.iter()
+            .all(|it| matches!(it.breaker.status().cause, Cause::Tripped(_)))
+    );
 }

@@ -14,13 +14,20 @@ fn causes(replica: &Replica) -> Vec<Cause> {
     let events = replica.breaker.events().into_iter();
     events
         .filter_map(|it| {
-            if let EventKind::Transition(change) = it.kind { Some(change.cause) } else { None }
+            if let EventKind::Transition(change) = it.kind {
+                Some(change.cause)
+            } else {
+                None
+            }
         })
         .collect()
 }
 
 fn failed_rounds(all: &[Replica]) -> u32 {
-    all.iter().flat_map(causes).filter(|it| matches!(it, Cause::ProbesFailed(_))).count() as u32
+    all.iter()
+        .flat_map(causes)
+        .filter(|it| matches!(it, Cause::ProbesFailed(_)))
+        .count() as u32
 }
 
 #[tokio::test]
@@ -35,7 +42,10 @@ async fn the_fleet_probes_as_one_breaker_would_and_one_good_round_closes_the_ado
     }
     let took = eventually("three failed rounds", || failed_rounds(&all) >= 3).await;
     assert!(took > 2 * WAIT, "{took:?}");
-    assert_eq!(all.iter().map(|it| it.calls.load(SeqCst)).sum::<u32>(), 3 * PROBES);
+    assert_eq!(
+        all.iter().map(|it| it.calls.load(SeqCst)).sum::<u32>(),
+        3 * PROBES
+    );
 
     for replica in &all {
         replica.is_failing.store(false, SeqCst);
@@ -43,8 +53,9 @@ async fn the_fleet_probes_as_one_breaker_would_and_one_good_round_closes_the_ado
     for replica in &all {
         replica.becomes(State::Closed).await;
         let own = causes(replica);
-        let had_evidence =
-            own.iter().any(|it| matches!(it, Cause::Tripped(_) | Cause::ProbesFailed(_)));
+        let had_evidence = own
+            .iter()
+            .any(|it| matches!(it, Cause::Tripped(_) | Cause::ProbesFailed(_)));
         assert!(
             own.last() == Some(&Cause::ProbesSucceeded)
                 || !had_evidence && own.last() == Some(&Cause::OthersRecovered),
@@ -66,7 +77,10 @@ async fn a_sick_prober_cannot_keep_the_healthy_open() {
     all[1].becomes(State::Closed).await;
     all[2].becomes(State::Closed).await;
     eventually("it has failed twice more", || failed_rounds(&all) >= 3).await;
-    assert_eq!([&all[1], &all[2]].map(|it| it.breaker.state()), [State::Closed; 2]);
+    assert_eq!(
+        [&all[1], &all[2]].map(|it| it.breaker.state()),
+        [State::Closed; 2]
+    );
 }
 
 #[tokio::test]

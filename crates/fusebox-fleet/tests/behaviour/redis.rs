@@ -13,7 +13,11 @@ pub(crate) struct Redis {
 }
 
 pub(crate) fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 impl Redis {
@@ -23,7 +27,11 @@ impl Redis {
 
     /// In `config`, `PORT` stands for its port.
     pub(crate) fn with(config: &str, args: &[&str]) -> Self {
-        let mut redis = Self { port: free_port(), folder: TempDir::new().unwrap(), process: None };
+        let mut redis = Self {
+            port: free_port(),
+            folder: TempDir::new().unwrap(),
+            process: None,
+        };
         let config =
             format!("bind 127.0.0.1\nport PORT\n{config}").replace("PORT", &redis.port.to_string());
         std::fs::write(redis.folder.path().join("redis.conf"), config).unwrap();
@@ -35,11 +43,18 @@ impl Redis {
     pub(crate) fn restart(&mut self, args: &[&str]) {
         self.kill();
         let mut command = Command::new("redis-server");
-        command.current_dir(&self.folder).arg("redis.conf").args(args).stdout(Stdio::null());
+        command
+            .current_dir(&self.folder)
+            .arg("redis.conf")
+            .args(args)
+            .stdout(Stdio::null());
         self.process = Some(command.spawn().expect("run `apt-get install redis-server`"));
         let started = Instant::now();
         while TcpStream::connect(("127.0.0.1", self.port)).is_err() {
-            assert!(started.elapsed() < Duration::from_secs(20), "redis-server did not start");
+            assert!(
+                started.elapsed() < Duration::from_secs(20),
+                "redis-server did not start"
+            );
             std::thread::sleep(Duration::from_millis(5));
         }
     }
@@ -60,9 +75,13 @@ impl Redis {
 
     /// What `redis-cli` prints.
     pub(crate) fn cli(&self, args: &[&str]) -> String {
-        let output =
-            Command::new("redis-cli").args(["-p", &self.port.to_string()]).args(args).output();
-        String::from_utf8_lossy(&output.unwrap().stdout).trim().into()
+        let output = Command::new("redis-cli")
+            .args(["-p", &self.port.to_string()])
+            .args(args)
+            .output();
+        String::from_utf8_lossy(&output.unwrap().stdout)
+            .trim()
+            .into()
     }
 }
 

@@ -56,7 +56,11 @@ impl Replica {
     }
 
     pub(crate) async fn with(settings: Settings, wait: Duration, registry: Registry) -> Self {
-        let rule = Rate { window: Window::Calls(4), probes: PROBES, ..Rate::default() };
+        let rule = Rate {
+            window: Window::Calls(4),
+            probes: PROBES,
+            ..Rate::default()
+        };
         let breaker = Breaker::builder("inventory")
             .rule(rule)
             .open_wait(wait)
@@ -77,20 +81,26 @@ impl Replica {
 
     pub(crate) fn trip(&self) {
         self.is_failing.store(true, SeqCst);
-        while !matches!(self.breaker.call(|| Err::<(), _>(())), Err(fusebox::Error::BreakerOpen(_)))
-        {
-        }
+        while !matches!(
+            self.breaker.call(|| Err::<(), _>(())),
+            Err(fusebox::Error::BreakerOpen(_))
+        ) {}
     }
 
     /// Makes a call every few milliseconds from now on.
     pub(crate) fn keep_calling(&mut self) {
-        let (breaker, is_failing, calls) =
-            (self.breaker.clone(), self.is_failing.clone(), self.calls.clone());
+        let breaker = self.breaker.clone();
+        let is_failing = self.is_failing.clone();
+        let calls = self.calls.clone();
         self.tasks.spawn(async move {
             loop {
                 _ = breaker.call(|| {
                     calls.fetch_add(1, SeqCst);
-                    if is_failing.load(SeqCst) { Err(()) } else { Ok(()) }
+                    if is_failing.load(SeqCst) {
+                        Err(())
+                    } else {
+                        Ok(())
+                    }
                 });
                 sleep(Duration::from_millis(5)).await;
             }
@@ -102,7 +112,12 @@ impl Replica {
     }
 
     pub(crate) fn standing(&self) -> Snapshot {
-        self.registry.snapshots().into_iter().find(|it| it.kind == "fleet").unwrap().snapshot
+        self.registry
+            .snapshots()
+            .into_iter()
+            .find(|it| it.kind == "fleet")
+            .unwrap()
+            .snapshot
     }
 
     pub(crate) async fn becomes(&self, state: State) -> Duration {
@@ -116,14 +131,17 @@ impl Replica {
 
 /// A way to Redis that can be cut.
 pub(crate) async fn cable(redis: &Redis) -> (Settings, watch::Sender<bool>) {
-    let (listener, port) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), redis.port);
-    let (url, (plug, is_plugged)) =
-        (format!("redis://{}", listener.local_addr().unwrap()), watch::channel(true));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = redis.port;
+    let url = format!("redis://{}", listener.local_addr().unwrap());
+    let (plug, is_plugged) = watch::channel(true);
     tokio::spawn(async move {
         while let Ok((mut client, _)) = listener.accept().await {
             let mut is_plugged = is_plugged.clone();
             tokio::spawn(async move {
-                let Ok(mut server) = TcpStream::connect(("127.0.0.1", port)).await else { return };
+                let Ok(mut server) = TcpStream::connect(("127.0.0.1", port)).await else {
+                    return;
+                };
                 _ = [&client, &server].map(|it| it.set_nodelay(true));
                 tokio::select! {
                     biased;

@@ -20,12 +20,18 @@ async fn one_sick_replica_opens_nobody_and_a_quorum_opens_all() {
     b.trip();
     c.becomes(State::Open).await;
     assert_eq!(
-        (c.breaker.status().cause, c.breaker.metrics().totals.failures),
+        (
+            c.breaker.status().cause,
+            c.breaker.metrics().totals.failures
+        ),
         (Cause::Adopted, 0)
     );
     assert!(matches!(a.breaker.status().cause, Cause::Tripped(_)));
     assert_eq!(stranger.breaker.state(), State::Closed);
-    eventually("three are listed", || a.standing().summary.starts_with("3 replicas: ")).await;
+    eventually("three are listed", || {
+        a.standing().summary.starts_with("3 replicas: ")
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -34,8 +40,11 @@ async fn the_quorum_is_a_majority_of_the_live_replicas_that_declare_the_breaker(
     let [a, b, c, mut leaver, dropped] = Replica::several(&redis, LONG).await;
     let mut indifferent = Vec::new();
     for _ in 0..5 {
-        indifferent
-            .push(Fleet::join(&Registry::new(), Settings::new(redis.url(), "shop")).await.unwrap());
+        indifferent.push(
+            Fleet::join(&Registry::new(), Settings::new(redis.url(), "shop"))
+                .await
+                .unwrap(),
+        );
     }
     a.trip();
     b.trip();
@@ -58,9 +67,18 @@ async fn a_late_replica_is_open_at_once_until_the_original_deadline_whatever_its
 
     let clock = ManualClock::new();
     clock.advance(Duration::from_secs(1_000_000));
-    let late = Replica::with(settings, Duration::from_secs(5), Registry::with_clock(&clock)).await;
+    let late = Replica::with(
+        settings,
+        Duration::from_secs(5),
+        Registry::with_clock(&clock),
+    )
+    .await;
     let left = |it: &Replica| it.breaker.status().probe_at.unwrap() - it.breaker.clock().now();
-    assert!(left(&late).abs_diff(left(&first)) < Duration::from_millis(300), "{:?}", left(&late));
+    assert!(
+        left(&late).abs_diff(left(&first)) < Duration::from_millis(300),
+        "{:?}",
+        left(&late)
+    );
     assert!(left(&late) < Duration::from_secs(29));
 }
 
@@ -71,7 +89,11 @@ async fn a_breaker_that_replaces_an_open_one_follows_the_fleet_in_its_turn() {
     a.trip();
     b.trip();
     c.becomes(State::Open).await;
-    let settings = c.registry.remove::<Breaker>("inventory").unwrap().settings();
+    let settings = c
+        .registry
+        .remove::<Breaker>("inventory")
+        .unwrap()
+        .settings();
     c.breaker = c.registry.configure("inventory", settings).unwrap();
     c.becomes(State::Open).await;
 }
@@ -82,12 +104,22 @@ async fn keys_have_a_version_and_expire_and_what_cannot_be_read_is_skipped() {
     for (key, field, value) in [
         ("trips", "inventory", "{\"since\":"),
         ("trips", "x", "7"),
-        ("trips", "y", r#"{"since":1,"probeAt":9000000000000.5,"turnEnds":1,"activeAt":9e12}"#),
+        (
+            "trips",
+            "y",
+            r#"{"since":1,"probeAt":9000000000000.5,"turnEnds":1,"activeAt":9e12}"#,
+        ),
         ("orders", "inventory", "soon"),
     ] {
         redis.cli(&["HSET", &format!("fusebox:v1:{{shop}}:{key}"), field, value]);
     }
-    redis.cli(&["SET", "fusebox:v1:{shop}:closed:inventory", "0.5", "EX", "60"]);
+    redis.cli(&[
+        "SET",
+        "fusebox:v1:{shop}:closed:inventory",
+        "0.5",
+        "EX",
+        "60",
+    ]);
     let [a, b, c] = Replica::several(&redis, LONG).await;
     assert_eq!(a.breaker.state(), State::Closed);
     a.trip();
@@ -95,7 +127,11 @@ async fn keys_have_a_version_and_expire_and_what_cannot_be_read_is_skipped() {
     c.becomes(State::Open).await;
     for key in redis.cli(&["KEYS", "*"]).lines() {
         assert!(key.starts_with("fusebox:v1:{shop}:"), "{key}");
-        assert_eq!(redis.cli(&["PTTL", key]) == "-1", key.ends_with(":orders"), "{key}");
+        assert_eq!(
+            redis.cli(&["PTTL", key]) == "-1",
+            key.ends_with(":orders"),
+            "{key}"
+        );
     }
 }
 
@@ -118,7 +154,8 @@ async fn calls_and_refusals_cost_redis_nothing() {
     a.trip();
     b.trip();
     c.becomes(State::Open).await;
-    let (before, started) = (scripts(), std::time::Instant::now());
+    let before = scripts();
+    let started = std::time::Instant::now();
     for _ in 0..200 {
         (0..1000).for_each(|_| drop(c.breaker.try_acquire()));
         tokio::time::sleep(Duration::from_millis(2)).await;

@@ -53,7 +53,10 @@ pub(super) async fn list(State(admin): Shared) -> Response {
         .read(|admin| {
             let shown = breakers::shown(&admin.registry).into_iter();
             let all = shown.map(|it| (it.name().to_owned(), Details::from(&Reading::of(&it))));
-            Json(BTreeMap::from([("circuitBreakers", all.collect::<BTreeMap<_, _>>())]))
+            Json(BTreeMap::from([(
+                "circuitBreakers",
+                all.collect::<BTreeMap<_, _>>(),
+            )]))
         })
         .await
 }
@@ -62,7 +65,10 @@ pub(super) async fn one(
     State(admin): Shared,
     Path(name): Path<String>,
 ) -> Result<Json<Details>, Problem> {
-    Ok(Json(Details::from(&Reading::of(&breakers::find(&admin.registry, &name)?))))
+    Ok(Json(Details::from(&Reading::of(&breakers::find(
+        &admin.registry,
+        &name,
+    )?))))
 }
 
 #[derive(Deserialize)]
@@ -78,7 +84,12 @@ pub(super) async fn steer(
 ) -> Result<Json<Value>, Problem> {
     let breaker = breakers::find(&admin.registry, &name)?;
     let update = update.map_err(|rejection| Problem(rejection.status(), rejection.body_text()))?;
-    let order = match update.update_state.to_uppercase().replace('-', "_").as_str() {
+    let order = match update
+        .update_state
+        .to_uppercase()
+        .replace('-', "_")
+        .as_str()
+    {
         "CLOSE" => Override::Close,
         "FORCE_OPEN" => Override::ForceOpen,
         "DISABLE" => Override::Disable,

@@ -13,7 +13,11 @@ pub(super) struct Buffer {
 impl Buffer {
     pub(super) fn of<P: Pattern<Settings: AsMut<EventSettings>>>(instance: &P) -> Self {
         let size = instance.settings().as_mut().buffer as usize;
-        Self { events: instance.events(), size, clock: instance.clock().clone() }
+        Self {
+            events: instance.events(),
+            size,
+            clock: instance.clock().clone(),
+        }
     }
 
     /// Keeps the latest wanted ones that fit. Calls, which come in floods, leave half the room to
@@ -23,7 +27,10 @@ impl Buffer {
         let changes = self.events.iter().filter(|it| it.kind.is_change()).count();
         let calls = self.events.len() - changes;
         let calls_kept = calls.min(self.size - changes.min(self.size.div_ceil(2)));
-        let mut surplus = [calls - calls_kept, changes.saturating_sub(self.size - calls_kept)];
+        let mut surplus = [
+            calls - calls_kept,
+            changes.saturating_sub(self.size - calls_kept),
+        ];
         self.events.retain(|event| {
             let surplus = &mut surplus[usize::from(event.kind.is_change())];
             std::mem::replace(surplus, surplus.saturating_sub(1)) == 0
@@ -35,8 +42,10 @@ pub(super) fn buffers<P: Pattern<Settings: AsMut<EventSettings>>>(
     registry: &Registry,
     name: Option<&str>,
 ) -> Vec<Buffer> {
-    let instances =
-        name.map_or_else(|| registry.all::<P>(), |name| Vec::from_iter(registry.get(name)));
+    let instances = name.map_or_else(
+        || registry.all::<P>(),
+        |name| Vec::from_iter(registry.get(name)),
+    );
     instances.iter().map(Buffer::of).collect()
 }
 

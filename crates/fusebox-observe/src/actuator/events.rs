@@ -60,7 +60,10 @@ pub(super) const BREAKER: Endpoint = Endpoint {
     },
     fields: &["errorMessage", "durationInMs", "stateTransition", "reason"],
     buffers: |registry, name| match name {
-        Some(name) => breakers::find(registry, name).iter().map(Buffer::of).collect(),
+        Some(name) => breakers::find(registry, name)
+            .iter()
+            .map(Buffer::of)
+            .collect(),
         None => breakers::shown(registry).iter().map(Buffer::of).collect(),
     },
 };
@@ -106,7 +109,10 @@ const BULKHEAD: Endpoint = Endpoint {
     fields: &[],
     buffers: |registry, name| {
         let pools = buffers::<ThreadPool>(registry, name);
-        buffers::<Bulkhead>(registry, name).into_iter().chain(pools).collect()
+        buffers::<Bulkhead>(registry, name)
+            .into_iter()
+            .chain(pools)
+            .collect()
     },
 };
 
@@ -138,12 +144,17 @@ impl Endpoint {
         filter: &Filter,
     ) -> Result<impl Fn(&Event) -> bool + use<>, Problem> {
         let known = |asked: &String| {
-            self.types.iter().copied().find(|it| it.eq_ignore_ascii_case(asked)).ok_or_else(|| {
-                let detail = format!("the types of event are {}", self.types.join(", "));
-                Problem(StatusCode::NOT_FOUND, detail)
-            })
+            self.types
+                .iter()
+                .copied()
+                .find(|it| it.eq_ignore_ascii_case(asked))
+                .ok_or_else(|| {
+                    let detail = format!("the types of event are {}", self.types.join(", "));
+                    Problem(StatusCode::NOT_FOUND, detail)
+                })
         };
-        let (wanted, type_of) = (filter.r#type.as_ref().map(known).transpose()?, self.type_of);
+        let wanted = filter.r#type.as_ref().map(known).transpose()?;
+        let type_of = self.type_of;
         Ok(move |event: &Event| {
             type_of(&event.kind).is_some_and(|it| wanted.is_none_or(|wanted| wanted == it))
         })
@@ -172,7 +183,9 @@ fn field_of(kind: &EventKind, field: &str) -> Value {
             | Ignored(CallReport { error, .. })
             | Retrying { error, .. }
             | GaveUp { error, .. },
-        ) => error.as_ref().map_or("an error with no type".into(), |it| it.to_string().into()),
+        ) => error
+            .as_ref()
+            .map_or("an error with no type".into(), |it| it.to_string().into()),
         ("durationInMs", Success(call) | Failure(call) | Ignored(call)) => {
             call.elapsed.map(|it| it.as_millis() as u64).into()
         }

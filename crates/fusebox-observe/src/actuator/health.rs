@@ -32,21 +32,37 @@ type Reports = BTreeMap<String, Report>;
 
 impl Report {
     fn bare(status: &'static str) -> Self {
-        Self { status, rest: Value::Null }
+        Self {
+            status,
+            rest: Value::Null,
+        }
     }
 
     /// As in Spring, a status of a pattern's own, such as `CIRCUIT_OPEN`, has no say.
     fn of_all(key: &str, parts: &Reports) -> Self {
         let is_present = |status: &&str| parts.values().any(|part| part.status == *status);
-        let status = [DOWN, DRAINING, UP].into_iter().find(is_present).unwrap_or(UNKNOWN);
-        Self { status, rest: json!({key: parts}) }
+        let status = [DOWN, DRAINING, UP]
+            .into_iter()
+            .find(is_present)
+            .unwrap_or(UNKNOWN);
+        Self {
+            status,
+            rest: json!({key: parts}),
+        }
     }
 }
 
 impl IntoResponse for Report {
     fn into_response(self) -> Response {
         let is_failing = matches!(self.status, DOWN | DRAINING);
-        (if is_failing { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK }, Json(self))
+        (
+            if is_failing {
+                StatusCode::SERVICE_UNAVAILABLE
+            } else {
+                StatusCode::OK
+            },
+            Json(self),
+        )
             .into_response()
     }
 }
@@ -68,7 +84,11 @@ pub(super) async fn readiness(State(admin): Shared) -> Report {
 }
 
 fn ready(admin: &Admin) -> Report {
-    Report::bare(if admin.readiness.is_draining() { DRAINING } else { UP })
+    Report::bare(if admin.readiness.is_draining() {
+        DRAINING
+    } else {
+        UP
+    })
 }
 
 pub(super) async fn whole(State(admin): Shared) -> Response {
@@ -83,7 +103,9 @@ pub(super) async fn whole(State(admin): Shared) -> Response {
 
 pub(super) async fn part(State(admin): Shared, Path(name): Path<String>) -> Response {
     let unknown = Problem::unknown("health component", &name);
-    admin.read(move |admin| components(admin).remove(&name).ok_or(unknown)).await
+    admin
+        .read(move |admin| components(admin).remove(&name).ok_or(unknown))
+        .await
 }
 
 pub(super) async fn instance(
@@ -93,7 +115,10 @@ pub(super) async fn instance(
     let unknown = Problem::unknown("health component", &format!("{group}/{name}"));
     admin
         .read(move |admin| {
-            groups(admin).remove(&group).and_then(|mut it| it.remove(&name)).ok_or(unknown)
+            groups(admin)
+                .remove(&group)
+                .and_then(|mut it| it.remove(&name))
+                .ok_or(unknown)
         })
         .await
 }
@@ -101,23 +126,43 @@ pub(super) async fn instance(
 fn groups(admin: &Admin) -> BTreeMap<String, Reports> {
     let registry = &admin.registry;
     let mut groups = BTreeMap::<String, Reports>::from([
-        ("circuitBreakers".into(), registry.all().iter().filter_map(of_breaker).collect()),
-        ("rateLimiters".into(), registry.all().iter().filter_map(of_limiter).collect()),
+        (
+            "circuitBreakers".into(),
+            registry.all().iter().filter_map(of_breaker).collect(),
+        ),
+        (
+            "rateLimiters".into(),
+            registry.all().iter().filter_map(of_limiter).collect(),
+        ),
     ]);
     for published in registry.snapshots() {
-        let Some(health) = published.snapshot.health else { continue };
+        let Some(health) = published.snapshot.health else {
+            continue;
+        };
         let rest = json!({"details": {"summary": published.snapshot.summary}});
         let group = groups.entry(format!("{}s", published.kind)).or_default();
-        group.insert(published.name, Report { status: status_of(health), rest });
+        group.insert(
+            published.name,
+            Report {
+                status: status_of(health),
+                rest,
+            },
+        );
     }
     groups
 }
 
 fn components(admin: &Admin) -> Reports {
-    let groups =
-        groups(admin).into_iter().map(|(name, parts)| (name, Report::of_all("details", &parts)));
-    let own = [("livenessState", Report::bare(UP)), ("readinessState", ready(admin))];
-    groups.chain(own.map(|(name, report)| (name.into(), report))).collect()
+    let groups = groups(admin)
+        .into_iter()
+        .map(|(name, parts)| (name, Report::of_all("details", &parts)));
+    let own = [
+        ("livenessState", Report::bare(UP)),
+        ("readinessState", ready(admin)),
+    ];
+    groups
+        .chain(own.map(|(name, report)| (name.into(), report)))
+        .collect()
 }
 
 fn of_breaker(breaker: &Breaker) -> Option<(String, Report)> {
@@ -135,7 +180,8 @@ fn of_breaker(breaker: &Breaker) -> Option<(String, Report)> {
 }
 
 fn of_limiter(limiter: &RateLimiter) -> Option<(String, Report)> {
-    let (metrics, settings) = (limiter.metrics(), limiter.settings());
+    let metrics = limiter.metrics();
+    let settings = limiter.settings();
     let status = match settings.health {
         HealthIndicator::Off => return None,
         _ if metrics.available > 0 || metrics.waiting == 0 => UP,
@@ -144,5 +190,11 @@ fn of_limiter(limiter: &RateLimiter) -> Option<(String, Report)> {
         HealthIndicator::MayFail => DOWN,
     };
     let details = json!({"availablePermissions": metrics.available, "numberOfWaitingThreads": metrics.waiting});
-    Some((limiter.name().into(), Report { status, rest: json!({"details": details}) }))
+    Some((
+        limiter.name().into(),
+        Report {
+            status,
+            rest: json!({"details": details}),
+        },
+    ))
 }

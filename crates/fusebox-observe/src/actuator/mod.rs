@@ -25,12 +25,17 @@ pub(crate) fn routes() -> Router<Arc<Admin>> {
         ("ratelimiters", "rateLimiters", |it| {
             &names::<RateLimiter>(it) | &names::<Keyed<RateLimiter>>(it)
         }),
-        ("bulkheads", "bulkheads", |it| &names::<Bulkhead>(it) | &names::<ThreadPool>(it)),
+        ("bulkheads", "bulkheads", |it| {
+            &names::<Bulkhead>(it) | &names::<ThreadPool>(it)
+        }),
         ("timelimiters", "timeLimiters", names::<TimeLimiter>),
     ];
     let mut router = Router::new()
         .route("/actuator/circuitbreakers", get(breakers::list))
-        .route("/actuator/circuitbreakers/{name}", get(breakers::one).post(breakers::steer))
+        .route(
+            "/actuator/circuitbreakers/{name}",
+            get(breakers::one).post(breakers::steer),
+        )
         .route("/actuator/health", get(health::whole))
         .route("/actuator/health/{component}", get(health::part))
         .route("/actuator/health/{component}/{name}", get(health::instance));
@@ -48,7 +53,11 @@ pub(crate) fn routes() -> Router<Arc<Admin>> {
         );
     }
     router = filtered(router, "streamcircuitbreakerevents", &get(stream::plain));
-    filtered(router, "hystrixstreamcircuitbreakerevents", &get(stream::with_metrics))
+    filtered(
+        router,
+        "hystrixstreamcircuitbreakerevents",
+        &get(stream::with_metrics),
+    )
 }
 
 /// Liveness and readiness, which need no token.
@@ -63,11 +72,17 @@ fn filtered(
     path: &str,
     handler: &MethodRouter<Arc<Admin>>,
 ) -> Router<Arc<Admin>> {
-    ["", "/{name}", "/{name}/{type}"].iter().fold(router, |router, filter| {
-        router.route(&format!("/actuator/{path}{filter}"), handler.clone())
-    })
+    ["", "/{name}", "/{name}/{type}"]
+        .iter()
+        .fold(router, |router, filter| {
+            router.route(&format!("/actuator/{path}{filter}"), handler.clone())
+        })
 }
 
 fn names<P: Pattern>(registry: &Registry) -> BTreeSet<String> {
-    registry.all::<P>().iter().map(|it| it.name().into()).collect()
+    registry
+        .all::<P>()
+        .iter()
+        .map(|it| it.name().into())
+        .collect()
 }

@@ -42,15 +42,17 @@ fn follow(
     })?;
     let events = match &filter.name {
         Some(name) => breakers::find(&admin.registry, name)?.subscribe(Interest::Everything),
-        None => admin
-            .registry
-            .subscribe_to(&[PatternKind::Breaker, PatternKind::KeyedBreaker], Interest::Everything),
+        None => admin.registry.subscribe_to(
+            &[PatternKind::Breaker, PatternKind::KeyedBreaker],
+            Interest::Everything,
+        ),
     };
     let mut pings = interval(PING_EVERY);
     pings.set_missed_tick_behavior(MissedTickBehavior::Skip);
 
-    let stream =
-        stream::unfold((admin, events, is_wanted, pings, seat), move |mut state| async move {
+    let stream = stream::unfold(
+        (admin, events, is_wanted, pings, seat),
+        move |mut state| async move {
             let (admin, events, is_wanted, pings, _) = &mut state;
             let next = loop {
                 let event = tokio::select! {
@@ -67,14 +69,17 @@ fn follow(
                 tokio::task::coop::consume_budget().await;
             };
             (!admin.readiness.is_draining()).then_some((Ok::<_, Infallible>(next), state))
-        });
+        },
+    );
     Ok(Sse::new(stream).into_response())
 }
 
 fn add_metrics(admin: &Admin, name: &str, item: Value) -> Value {
     let mut data = json!({});
     data["circuitBreakerRecentEvent"] = item;
-    let Ok(breaker) = breakers::find(&admin.registry, name) else { return data };
+    let Ok(breaker) = breakers::find(&admin.registry, name) else {
+        return data;
+    };
     let reading = Reading::of(&breaker);
     let window = reading.metrics.window;
     data["currentState"] = reading.metrics.status.state.as_str().into();

@@ -14,8 +14,14 @@ use super::sheet::{Sheet, identifier, point, tags};
 use super::{Family, Kind, Point};
 use crate::breakers::{NO_RATE, Reading};
 
-const STATES: [&str; 6] =
-    ["closed", "open", "half_open", "forced_open", "disabled", "metrics_only"];
+const STATES: [&str; 6] = [
+    "closed",
+    "open",
+    "half_open",
+    "forced_open",
+    "disabled",
+    "metrics_only",
+];
 const OUTCOMES: [&str; 3] = ["successful", "failed", "ignored"];
 
 pub(crate) fn collect(registry: &Registry) -> Vec<Point> {
@@ -89,23 +95,41 @@ fn components(registry: &Registry, points: &mut Vec<Point>) {
     let tags = tags(registry, None);
     let mut by_family = BTreeMap::new();
     for published in registry.snapshots() {
-        let (instance, mut snapshot) = (SmolStr::from(published.name), published.snapshot);
+        let instance = SmolStr::from(published.name);
+        let mut snapshot = published.snapshot;
         if let Some(health) = snapshot.health
             && snapshot.figures.iter().all(|it| it.metric.name != UP.name)
         {
             snapshot = snapshot.with(&UP, (health != Health::Down).into());
         }
-        for Figure { metric, kind, value, .. } in snapshot.figures {
-            let (family, points) =
-                by_family.entry((published.kind, metric.name)).or_insert_with(|| {
+        for Figure {
+            metric,
+            kind,
+            value,
+            ..
+        } in snapshot.figures
+        {
+            let (family, points) = by_family
+                .entry((published.kind, metric.name))
+                .or_insert_with(|| {
                     let name = identifier(&format!("fusebox_{}_{}", published.kind, metric.name));
                     let kind = if metric.is_counter { Counter } else { Gauge };
                     (
-                        Arc::new(Family { name, help: metric.help, kind, tags: tags.clone() }),
+                        Arc::new(Family {
+                            name,
+                            help: metric.help,
+                            kind,
+                            tags: tags.clone(),
+                        }),
                         Vec::new(),
                     )
                 });
-            points.push(point(family, &instance, kind.map(|kind| ("kind", kind)), value as f64));
+            points.push(point(
+                family,
+                &instance,
+                kind.map(|kind| ("kind", kind)),
+                value as f64,
+            ));
         }
     }
     points.extend(by_family.into_values().flat_map(|(_, points)| points));
@@ -116,19 +140,27 @@ impl Sheet<'_, Reading> {
     fn latency(&mut self, name: String) {
         let family = self.family(Kind::Histogram, name, "Calls, and how long they took.");
         let seconds = |bound: Duration| {
-            if bound == Duration::MAX { f64::INFINITY } else { bound.as_secs_f64() }
+            if bound == Duration::MAX {
+                f64::INFINITY
+            } else {
+                bound.as_secs_f64()
+            }
         };
         for (name, reading) in &self.rows {
             for (outcome, (histogram, total)) in OUTCOMES.into_iter().zip(histograms(reading)) {
                 let (sum, buckets) = match histogram {
                     Some(it) => (
                         it.sum().as_secs_f64(),
-                        it.buckets().map(|(bound, count)| (seconds(bound), count)).collect(),
+                        it.buckets()
+                            .map(|(bound, count)| (seconds(bound), count))
+                            .collect(),
                     ),
                     None => (0.0, vec![(f64::INFINITY, total)]),
                 };
-                self.points
-                    .push(Point { buckets, ..point(&family, name, Some(("kind", outcome)), sum) });
+                self.points.push(Point {
+                    buckets,
+                    ..point(&family, name, Some(("kind", outcome)), sum)
+                });
             }
         }
     }
@@ -136,7 +168,8 @@ impl Sheet<'_, Reading> {
 
 /// For each of [`OUTCOMES`], with the number of calls.
 fn histograms(reading: &Reading) -> [(Option<&Histogram>, u64); 3] {
-    let (latency, totals) = (reading.metrics.latency.as_deref(), reading.metrics.totals);
+    let latency = reading.metrics.latency.as_deref();
+    let totals = reading.metrics.totals;
     [
         (latency.map(|it| &it.successes), totals.successes),
         (latency.map(|it| &it.failures), totals.failures),

@@ -45,7 +45,11 @@ pub(crate) type Label = (&'static str, &'static str);
 
 impl Point {
     pub(crate) fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        let tags = self.family.tags.iter().map(|(key, value)| (&**key, &**value));
+        let tags = self
+            .family
+            .tags
+            .iter()
+            .map(|(key, value)| (&**key, &**value));
         tags.chain(self.label).chain([("name", &*self.instance)])
     }
 

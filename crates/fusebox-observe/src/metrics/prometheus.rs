@@ -22,14 +22,17 @@ const TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 const LINE_BYTES: usize = 110;
 
 pub(crate) async fn scrape(State(admin): Shared, headers: HeaderMap) -> Response {
-    let accepted = headers.get(ACCEPT).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    let accepted = headers
+        .get(ACCEPT)
+        .and_then(|it| it.to_str().ok())
+        .unwrap_or_default();
     let is_open_metrics = accepted.contains("application/openmetrics-text");
     admin
         .read(move |admin| {
             let points = collect(&admin.registry);
             let lines: usize = points.iter().map(|point| 1 + point.buckets.len()).sum();
-            let (mut body, mut registry) =
-                (String::with_capacity(lines * LINE_BYTES), Registry::default());
+            let mut body = String::with_capacity(lines * LINE_BYTES);
+            let mut registry = Registry::default();
             registry.register_collector(Box::new(Collected(points)));
             // Writing to a string cannot fail.
             if is_open_metrics {
@@ -37,7 +40,13 @@ pub(crate) async fn scrape(State(admin): Shared, headers: HeaderMap) -> Response
             } else {
                 _ = prometheus_text::encode(&mut body, &registry);
             }
-            ([(CONTENT_TYPE, if is_open_metrics { OPEN_METRICS } else { TEXT })], body)
+            (
+                [(
+                    CONTENT_TYPE,
+                    if is_open_metrics { OPEN_METRICS } else { TEXT },
+                )],
+                body,
+            )
         })
         .await
 }
@@ -77,6 +86,7 @@ impl Collector for Collected {
 
 impl EncodeLabelSet for Point {
     fn encode(&self, encoder: &mut LabelSetEncoder) -> fmt::Result {
-        self.labels().try_for_each(|label| label.encode(encoder.encode_label()))
+        self.labels()
+            .try_for_each(|label| label.encode(encoder.encode_label()))
     }
 }

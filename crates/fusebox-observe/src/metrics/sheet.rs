@@ -21,8 +21,16 @@ impl<'a, R> Sheet<'a, R> {
         points: &'a mut Vec<Point>,
         read: impl Fn(&P) -> R,
     ) -> Self {
-        let rows = registry.all::<P>().iter().map(|it| (it.name().into(), read(it))).collect();
-        Self { rows, tags: tags(registry, Some(P::KIND)), points }
+        let rows = registry
+            .all::<P>()
+            .iter()
+            .map(|it| (it.name().into(), read(it)))
+            .collect();
+        Self {
+            rows,
+            tags: tags(registry, Some(P::KIND)),
+            points,
+        }
     }
 
     pub(super) fn family(
@@ -31,7 +39,12 @@ impl<'a, R> Sheet<'a, R> {
         name: impl Into<String>,
         help: &'static str,
     ) -> Arc<Family> {
-        Arc::new(Family { name: name.into(), help, kind, tags: self.tags.clone() })
+        Arc::new(Family {
+            name: name.into(),
+            help,
+            kind,
+            tags: self.tags.clone(),
+        })
     }
 
     pub(super) fn one(
@@ -42,8 +55,11 @@ impl<'a, R> Sheet<'a, R> {
         value: impl Fn(&R) -> f64,
     ) {
         let family = self.family(kind, name, help);
-        self.points
-            .extend(self.rows.iter().map(|(name, row)| point(&family, name, None, value(row))));
+        self.points.extend(
+            self.rows
+                .iter()
+                .map(|(name, row)| point(&family, name, None, value(row))),
+        );
     }
 
     pub(super) fn parts<const N: usize>(
@@ -70,7 +86,9 @@ impl<'a, R> Sheet<'a, R> {
         kinds: [&'static str; N],
         counts: impl Fn(&R) -> [u64; N],
     ) {
-        self.parts(kind, name, help, ("kind", kinds), |row| counts(row).map(|count| count as f64));
+        self.parts(kind, name, help, ("kind", kinds), |row| {
+            counts(row).map(|count| count as f64)
+        });
     }
 }
 
@@ -80,17 +98,34 @@ pub(super) fn point(
     label: Option<Label>,
     value: f64,
 ) -> Point {
-    Point { family: family.clone(), instance: instance.clone(), label, value, buckets: Vec::new() }
+    Point {
+        family: family.clone(),
+        instance: instance.clone(),
+        label,
+        value,
+        buckets: Vec::new(),
+    }
 }
 
 pub(super) fn tags(registry: &Registry, pattern: Option<PatternKind>) -> Vec<(String, String)> {
-    let named = registry.tags(pattern).into_iter().map(|(key, value)| (identifier(&key), value));
+    let named = registry
+        .tags(pattern)
+        .into_iter()
+        .map(|(key, value)| (identifier(&key), value));
     let free = named.filter(|(key, _)| !Registry::OWN_LABELS.contains(&&**key));
     free.collect::<BTreeMap<_, _>>().into_iter().collect()
 }
 
 /// As Micrometer makes one, so that `app.team` is the label `app_team` here too.
 pub(super) fn identifier(text: &str) -> String {
-    let prefix = if text.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "m_" };
-    [prefix, &text.replace(|c: char| !c.is_ascii_alphanumeric(), "_")].concat()
+    let prefix = if text.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        ""
+    } else {
+        "m_"
+    };
+    [
+        prefix,
+        &text.replace(|c: char| !c.is_ascii_alphanumeric(), "_"),
+    ]
+    .concat()
 }

@@ -13,26 +13,53 @@ const SETTING: &str = "the connection string of Application Insights";
 impl Sink {
     /// An Azure Application Insights resource, whose table `customMetrics` gets the metrics.
     pub fn application_insights(connection_string: &str) -> Result<Self, InvalidSink> {
-        let pairs = connection_string.split(';').filter_map(|pair| pair.split_once('='));
-        let fields: HashMap<_, _> =
-            pairs.map(|(key, value)| (key.trim().to_lowercase(), value.trim())).collect();
+        let pairs = connection_string
+            .split(';')
+            .filter_map(|pair| pair.split_once('='));
+        let fields: HashMap<_, _> = pairs
+            .map(|(key, value)| (key.trim().to_lowercase(), value.trim()))
+            .collect();
         let field = |key: &str| fields.get(key).copied().filter(|value| !value.is_empty());
         let key = field("instrumentationkey").ok_or_else(|| {
-            InvalidSink::new(SETTING, "of the form `InstrumentationKey=…;IngestionEndpoint=…`")
+            InvalidSink::new(
+                SETTING,
+                "of the form `InstrumentationKey=…;IngestionEndpoint=…`",
+            )
         })?;
-        let endpoint =
-            match (field("ingestionendpoint"), field("endpointsuffix"), field("location")) {
-                (Some(endpoint), ..) => endpoint.into(),
-                (None, Some(suffix), Some(location)) => format!("https://{location}.dc.{suffix}"),
-                (None, suffix, _) => {
-                    format!("https://dc.{}", suffix.unwrap_or("services.visualstudio.com"))
-                }
-            };
-        let url = url(&format!("the endpoint in {SETTING}"), &endpoint, &["v2", "track"])?;
-        let format = Envelopes { key: key.into(), host: host_name() };
-        let sink =
-            Self::new("applicationInsights", url, "application/json", format, Client::builder())?;
-        Ok(Self { takes_deltas: true, ..sink })
+        let endpoint = match (
+            field("ingestionendpoint"),
+            field("endpointsuffix"),
+            field("location"),
+        ) {
+            (Some(endpoint), ..) => endpoint.into(),
+            (None, Some(suffix), Some(location)) => format!("https://{location}.dc.{suffix}"),
+            (None, suffix, _) => {
+                format!(
+                    "https://dc.{}",
+                    suffix.unwrap_or("services.visualstudio.com")
+                )
+            }
+        };
+        let url = url(
+            &format!("the endpoint in {SETTING}"),
+            &endpoint,
+            &["v2", "track"],
+        )?;
+        let format = Envelopes {
+            key: key.into(),
+            host: host_name(),
+        };
+        let sink = Self::new(
+            "applicationInsights",
+            url,
+            "application/json",
+            format,
+            Client::builder(),
+        )?;
+        Ok(Self {
+            takes_deltas: true,
+            ..sink
+        })
     }
 }
 
@@ -45,7 +72,8 @@ impl Format for Envelopes {
     fn encode(&self, points: &[Point], _: &[SystemTime], now: SystemTime) -> Vec<u8> {
         let time = format!("{:.3}", Timestamp::try_from(now).unwrap_or_default());
         let envelope = |point: &Point| {
-            let (name, value) = (&point.family.name, point.value);
+            let name = &point.family.name;
+            let value = point.value;
             // Azure charges for each, so what has counted nothing is left out.
             let metric = match point.family.kind {
                 Kind::Counter if value == 0.0 => return None,
@@ -65,6 +93,8 @@ impl Format for Envelopes {
                 "data": {"baseType": "MetricData", "baseData": {"ver": 2, "metrics": [metric], "properties": properties}},
             }))
         };
-        serde_json::Value::from_iter(points.iter().filter_map(envelope)).to_string().into()
+        serde_json::Value::from_iter(points.iter().filter_map(envelope))
+            .to_string()
+            .into()
     }
 }

@@ -17,7 +17,10 @@ pub(super) struct Baselines {
 
 impl Baselines {
     pub(super) fn new() -> Self {
-        Self { by_series: HashMap::new(), started: SystemTime::now() }
+        Self {
+            by_series: HashMap::new(),
+            started: SystemTime::now(),
+        }
     }
 
     /// With the time from which it counts. A total that has gone down belongs to a new instance.
@@ -28,7 +31,11 @@ impl Baselines {
         };
         let has_grown = point.value >= before.value
             && point.buckets.len() == before.buckets.len()
-            && point.buckets.iter().zip(&before.buckets).all(|(now, before)| now.1 >= before.1);
+            && point
+                .buckets
+                .iter()
+                .zip(&before.buckets)
+                .all(|(now, before)| now.1 >= before.1);
         if has_grown {
             delta.value -= before.value;
             delta
@@ -41,20 +48,28 @@ impl Baselines {
     }
 
     pub(super) fn advance(&mut self, points: &[Point], now: SystemTime) {
-        let totals = points.iter().filter(|point| point.family.kind != Kind::Gauge);
-        self.by_series.extend(totals.map(|point| (series(point), (point.clone(), now))));
+        let totals = points
+            .iter()
+            .filter(|point| point.family.kind != Kind::Gauge);
+        self.by_series
+            .extend(totals.map(|point| (series(point), (point.clone(), now))));
     }
 
     /// Forgets the series of instances that are gone.
     pub(super) fn keep_only(&mut self, points: &[Point]) {
         if !self.by_series.is_empty() {
-            let kept =
-                points.iter().filter_map(|point| self.by_series.remove_entry(&series(point)));
+            let kept = points
+                .iter()
+                .filter_map(|point| self.by_series.remove_entry(&series(point)));
             self.by_series = kept.collect();
         }
     }
 }
 
 fn series(point: &Point) -> Series {
-    (point.family.name.clone(), point.instance.clone(), point.label)
+    (
+        point.family.name.clone(),
+        point.instance.clone(),
+        point.label,
+    )
 }

@@ -62,7 +62,10 @@ pub struct InvalidSink {
 
 impl InvalidSink {
     fn new(setting: impl Into<String>, expected: impl Into<String>) -> Self {
-        Self { setting: setting.into(), expected: expected.into() }
+        Self {
+            setting: setting.into(),
+            expected: expected.into(),
+        }
     }
 }
 
@@ -106,7 +109,9 @@ impl Debug for Sink {
 /// `base`, with `path` after its own.
 fn url(setting: &str, base: &str, path: &[&str]) -> Result<Url, InvalidSink> {
     let with_path = || {
-        let mut url = Url::parse(base).ok().filter(|it| matches!(it.scheme(), "http" | "https"))?;
+        let mut url = Url::parse(base)
+            .ok()
+            .filter(|it| matches!(it.scheme(), "http" | "https"))?;
         if !path.is_empty() {
             url.path_segments_mut().ok()?.pop_if_empty().extend(path);
         }

@@ -29,8 +29,12 @@ impl Sink {
     pub async fn run(self, registry: Registry, stop: impl Future<Output = ()>) {
         let record = Arc::new(Record::default());
         registry.publish("sink", self.name, record.clone());
-        let mut pusher =
-            Pusher { sink: Arc::new(self), registry, record, baselines: Baselines::new() };
+        let mut pusher = Pusher {
+            sink: Arc::new(self),
+            registry,
+            record,
+            baselines: Baselines::new(),
+        };
         let pushing = async {
             loop {
                 sleep(pusher.sink.interval).await;
@@ -55,12 +59,24 @@ struct Pusher {
 impl Pusher {
     /// Logs only the start and the end of a run of failures.
     async fn push(&mut self) {
-        let (pushed, sink) = (self.try_push().await, self.sink.name);
-        let count = if pushed.is_ok() { &self.record.successes } else { &self.record.failures };
+        let pushed = self.try_push().await;
+        let sink = self.sink.name;
+        let count = if pushed.is_ok() {
+            &self.record.successes
+        } else {
+            &self.record.failures
+        };
         count.fetch_add(1, Relaxed);
-        match (self.record.is_failing.swap(pushed.is_err(), Relaxed), pushed) {
+        match (
+            self.record.is_failing.swap(pushed.is_err(), Relaxed),
+            pushed,
+        ) {
             (false, Err(error)) => {
-                tracing::warn!(sink, error = error.root_cause().to_string(), "cannot push metrics")
+                tracing::warn!(
+                    sink,
+                    error = error.root_cause().to_string(),
+                    "cannot push metrics"
+                )
             }
             (true, Ok(())) => tracing::info!(sink, "pushing metrics again"),
             _ => {}
@@ -69,7 +85,8 @@ impl Pusher {
 
     async fn try_push(&mut self) -> Result<(), Error> {
         let registry = self.registry.clone();
-        let (points, now) = (spawn_blocking(move || collect(&registry)).await?, SystemTime::now());
+        let points = spawn_blocking(move || collect(&registry)).await?;
+        let now = SystemTime::now();
         self.baselines.keep_only(&points);
         let mut refused = None;
         for batch in points.chunks(POINTS_IN_A_REQUEST) {
@@ -103,7 +120,10 @@ impl Sink {
 
     /// Fails if it is worth sending again, and otherwise says what the sink would not take.
     async fn send(&self, body: Vec<u8>) -> Result<Option<Error>, Error> {
-        let mut request = self.client.post(self.url.clone()).headers(self.headers.clone());
+        let mut request = self
+            .client
+            .post(self.url.clone())
+            .headers(self.headers.clone());
         if self.takes_gzip {
             request = request.header(CONTENT_ENCODING, "gzip");
         }
@@ -137,10 +157,16 @@ impl Component for Record {
         } else {
             (Health::Up, "")
         };
-        let counts =
-            [("successful", self.successes.load(Relaxed)), ("failed", self.failures.load(Relaxed))];
-        Snapshot { health: Some(health), summary: summary.into(), ..Snapshot::default() }
-            .with(&UP, (health == Health::Up).into())
-            .with_kinds(&PUSHES, counts)
+        let counts = [
+            ("successful", self.successes.load(Relaxed)),
+            ("failed", self.failures.load(Relaxed)),
+        ];
+        Snapshot {
+            health: Some(health),
+            summary: summary.into(),
+            ..Snapshot::default()
+        }
+        .with(&UP, (health == Health::Up).into())
+        .with_kinds(&PUSHES, counts)
     }
 }

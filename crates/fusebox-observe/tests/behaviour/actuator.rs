@@ -17,7 +17,14 @@ async fn an_operator_steers_a_breaker_of_any_name() {
         ("disable", State::Disabled),
         ("RESET", State::Closed),
     ] {
-        let answer: Value = app.steer(ODD, update).send().await.unwrap().json().await.unwrap();
+        let answer: Value = app
+            .steer(ODD, update)
+            .send()
+            .await
+            .unwrap()
+            .json()
+            .await
+            .unwrap();
         let message = format!("{ODD} state has been changed successfully");
         assert_eq!(
             answer,
@@ -32,7 +39,10 @@ async fn an_operator_steers_a_breaker_of_any_name() {
 async fn an_unknown_name_is_a_404_and_makes_nothing() {
     let app = App::new().await;
     app.add(breaker("known"));
-    assert_eq!(app.steer("typo", "CLOSE").send().await.unwrap().status(), 404);
+    assert_eq!(
+        app.steer("typo", "CLOSE").send().await.unwrap().status(),
+        404
+    );
     for path in [
         "circuitbreakers/typo",
         "circuitbreakerevents/typo",
@@ -44,10 +54,17 @@ async fn an_unknown_name_is_a_404_and_makes_nothing() {
         "streamcircuitbreakerevents/typo",
         "health/typo",
     ] {
-        assert_eq!(app.get(&format!("/actuator/{path}")).await.status(), 404, "{path}");
+        assert_eq!(
+            app.get(&format!("/actuator/{path}")).await.status(),
+            404,
+            "{path}"
+        );
     }
     assert_eq!(
-        app.json("/actuator/circuitbreakers").await["circuitBreakers"].as_object().unwrap().len(),
+        app.json("/actuator/circuitbreakers").await["circuitBreakers"]
+            .as_object()
+            .unwrap()
+            .len(),
         1
     );
 }
@@ -60,25 +77,49 @@ async fn the_other_patterns_are_listed_by_name() {
     app.add(Bulkhead::builder("b"));
     app.add(ThreadPool::builder("a"));
     app.add(TimeLimiter::builder("t"));
-    assert_eq!(app.json("/actuator/retries").await, json!({"retries": ["r"]}));
-    assert_eq!(app.json("/actuator/ratelimiters").await, json!({"rateLimiters": ["l"]}));
-    assert_eq!(app.json("/actuator/bulkheads").await, json!({"bulkheads": ["a", "b"]}));
-    assert_eq!(app.json("/actuator/timelimiters").await, json!({"timeLimiters": ["t"]}));
+    assert_eq!(
+        app.json("/actuator/retries").await,
+        json!({"retries": ["r"]})
+    );
+    assert_eq!(
+        app.json("/actuator/ratelimiters").await,
+        json!({"rateLimiters": ["l"]})
+    );
+    assert_eq!(
+        app.json("/actuator/bulkheads").await,
+        json!({"bulkheads": ["a", "b"]})
+    );
+    assert_eq!(
+        app.json("/actuator/timelimiters").await,
+        json!({"timeLimiters": ["t"]})
+    );
 }
 
 #[tokio::test]
 async fn the_status_says_why_a_breaker_opened_and_when_it_will_probe() {
     let app = App::new().await;
-    let streak = app.add(breaker("a").rule(Consecutive { failures: 3 }).automatic_half_open(true));
+    let streak = app.add(
+        breaker("a")
+            .rule(Consecutive { failures: 3 })
+            .automatic_half_open(true),
+    );
     fail(&streak, 4);
     app.clock.advance(Duration::from_secs(4));
     let open = app.json("/fusebox/status").await["breakers"][0].take();
-    assert_eq!((&open["state"], &open["probeInMs"]), (&json!("OPEN"), &json!(6000)));
+    assert_eq!(
+        (&open["state"], &open["probeInMs"]),
+        (&json!("OPEN"), &json!(6000))
+    );
     assert_eq!(
         open["gauges"],
         json!([{"label": "failures", "value": 3.0, "limit": 3.0, "unit": ""}])
     );
-    assert!(open["openedBecause"].as_str().unwrap().contains("3 against a limit of 3"));
+    assert!(
+        open["openedBecause"]
+            .as_str()
+            .unwrap()
+            .contains("3 against a limit of 3")
+    );
 
     app.clock.advance(Duration::from_secs(6));
     let probing = app.json("/fusebox/status").await["breakers"][0].take();
@@ -99,10 +140,28 @@ async fn a_keyed_breaker_shows_its_first_open_keys_and_each_can_be_steered() {
     let hosts = app.add(Keyed::like(&breaker("hosts").build().unwrap()));
     (0..150).for_each(|key| fail(&hosts.get(&format!("a/{key}")), 4));
     fail(&hosts.get("fine"), 1);
-    assert_eq!(app.json("/fusebox/status").await["breakers"].as_array().unwrap().len(), 100);
-    app.steer("hosts/a/99", "CLOSE").send().await.unwrap().error_for_status().unwrap();
+    assert_eq!(
+        app.json("/fusebox/status").await["breakers"]
+            .as_array()
+            .unwrap()
+            .len(),
+        100
+    );
+    app.steer("hosts/a/99", "CLOSE")
+        .send()
+        .await
+        .unwrap()
+        .error_for_status()
+        .unwrap();
     assert_eq!(hosts.get("a/99").state(), State::Closed);
-    assert_eq!(app.steer("hosts/never-seen", "CLOSE").send().await.unwrap().status(), 404);
+    assert_eq!(
+        app.steer("hosts/never-seen", "CLOSE")
+            .send()
+            .await
+            .unwrap()
+            .status(),
+        404
+    );
 }
 
 #[tokio::test]

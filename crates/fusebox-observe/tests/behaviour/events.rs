@@ -7,14 +7,23 @@ use serde_json::{Value, json};
 
 use crate::support::{App, ODD, breaker, fail, record, soon};
 
-const ALL: EventSettings = EventSettings { buffer: 10, routine: true };
+const ALL: EventSettings = EventSettings {
+    buffer: 10,
+    routine: true,
+};
 
 async fn items(app: &App, path: &str, key: &str) -> Vec<Value> {
-    app.json(&format!("/actuator/{path}")).await[key].as_array().unwrap().clone()
+    app.json(&format!("/actuator/{path}")).await[key]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 fn types(items: &[Value]) -> Vec<&str> {
-    items.iter().map(|item| item["type"].as_str().unwrap()).collect()
+    items
+        .iter()
+        .map(|item| item["type"].as_str().unwrap())
+        .collect()
 }
 
 #[tokio::test]
@@ -28,8 +37,21 @@ async fn a_breakers_events_have_resilience4js_fields_and_order() {
         permit.record(Outcome::of_status(503));
     }
     let mut all = items(&app, "circuitbreakerevents", "circuitBreakerEvents").await;
-    assert_eq!(types(&all), ["ERROR", "ERROR", "FAILURE_RATE_EXCEEDED", "STATE_TRANSITION"]);
-    all[0]["creationTime"].take().as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert_eq!(
+        types(&all),
+        [
+            "ERROR",
+            "ERROR",
+            "FAILURE_RATE_EXCEEDED",
+            "STATE_TRANSITION"
+        ]
+    );
+    all[0]["creationTime"]
+        .take()
+        .as_str()
+        .unwrap()
+        .parse::<jiff::Timestamp>()
+        .unwrap();
     assert_eq!(
         all[0],
         json!({
@@ -37,10 +59,16 @@ async fn a_breakers_events_have_resilience4js_fields_and_order() {
             "errorMessage": "HTTP:503", "durationInMs": 7, "stateTransition": null, "reason": null,
         })
     );
-    let changes =
-        items(&app, "circuitbreakerevents/inventory/state_transition", "circuitBreakerEvents")
-            .await;
-    assert_eq!((changes.len(), &changes[0]["stateTransition"]), (1, &json!("CLOSED_TO_OPEN")));
+    let changes = items(
+        &app,
+        "circuitbreakerevents/inventory/state_transition",
+        "circuitBreakerEvents",
+    )
+    .await;
+    assert_eq!(
+        (changes.len(), &changes[0]["stateTransition"]),
+        (1, &json!("CLOSED_TO_OPEN"))
+    );
 }
 
 #[tokio::test]
@@ -50,16 +78,27 @@ async fn a_flood_stays_within_the_buffer_and_leaves_the_transitions_in_sight() {
     let all = items(&app, "circuitbreakerevents/a", "circuitBreakerEvents").await;
     assert_eq!(
         types(&all),
-        [&["FAILURE_RATE_EXCEEDED", "STATE_TRANSITION"][..], &["NOT_PERMITTED"; 8]].concat()
+        [
+            &["FAILURE_RATE_EXCEEDED", "STATE_TRANSITION"][..],
+            &["NOT_PERMITTED"; 8]
+        ]
+        .concat()
     );
-    assert_eq!(items(&app, "circuitbreakerevents/a/ERROR", "circuitBreakerEvents").await.len(), 4);
+    assert_eq!(
+        items(&app, "circuitbreakerevents/a/ERROR", "circuitBreakerEvents")
+            .await
+            .len(),
+        4
+    );
 }
 
 #[tokio::test]
 async fn the_other_patterns_have_their_events_too() {
     let app = App::new().await;
     let mut answers = [Err(()), Ok(())].into_iter();
-    app.add(Retry::builder("r").backoff(Duration::ZERO)).call(|| answers.next().unwrap()).unwrap();
+    app.add(Retry::builder("r").backoff(Duration::ZERO))
+        .call(|| answers.next().unwrap())
+        .unwrap();
     let retries = items(&app, "retryevents/r", "retryEvents").await;
     assert_eq!(types(&retries), ["RETRY", "SUCCESS"]);
     assert_eq!(
@@ -67,7 +106,11 @@ async fn the_other_patterns_have_their_events_too() {
         (&json!("r"), &json!(2))
     );
 
-    let limiter = app.add(RateLimiter::builder("l").limit(1, Duration::from_secs(60)).events(ALL));
+    let limiter = app.add(
+        RateLimiter::builder("l")
+            .limit(1, Duration::from_secs(60))
+            .events(ALL),
+    );
     assert!(limiter.try_acquire(1).is_ok() && limiter.try_acquire(1).is_err());
     assert_eq!(
         types(&items(&app, "ratelimiterevents", "rateLimiterEvents").await),
@@ -75,14 +118,19 @@ async fn the_other_patterns_have_their_events_too() {
     );
 
     let bulkhead = app.add(Bulkhead::builder("b").max_calls(1).events(ALL));
-    bulkhead.call(|| bulkhead.call(|| Ok::<_, ()>(()))).unwrap_err();
+    bulkhead
+        .call(|| bulkhead.call(|| Ok::<_, ()>(())))
+        .unwrap_err();
     assert_eq!(
         types(&items(&app, "bulkheadevents", "bulkheadEvents").await),
         ["CALL_PERMITTED", "CALL_REJECTED", "CALL_FINISHED"]
     );
 
     let limiter = app.add(TimeLimiter::builder("t").limit(Duration::ZERO));
-    limiter.call_async(std::future::pending::<Result<(), ()>>()).await.unwrap_err();
+    limiter
+        .call_async(std::future::pending::<Result<(), ()>>())
+        .await
+        .unwrap_err();
     assert_eq!(
         types(&items(&app, "timelimiterevents/t/TIMEOUT", "timeLimiterEvents").await),
         ["TIMEOUT"]
@@ -95,8 +143,9 @@ async fn next_of(stream: &mut Response, event_type: &str) -> Vec<String> {
     loop {
         text += str::from_utf8(&soon(stream.chunk()).await.unwrap().unwrap()).unwrap();
         let (whole, rest) = text.rsplit_once("\n\n").unwrap_or(("", &text));
-        if let Some(message) =
-            whole.split("\n\n").find(|it| it.contains(&format!("event: {event_type}")))
+        if let Some(message) = whole
+            .split("\n\n")
+            .find(|it| it.contains(&format!("event: {event_type}")))
         {
             return message.lines().map(String::from).collect();
         }
@@ -117,14 +166,23 @@ async fn the_streams_send_events_as_they_happen_and_keep_a_name_on_its_line() {
     fail(&app.add(breaker(ODD)), 4);
 
     let message = next_of(&mut plain, "STATE_TRANSITION").await;
-    assert_eq!((message.len(), &message[0]), (3, &format!("id: {}", ODD.replace('\n', " "))));
+    assert_eq!(
+        (message.len(), &message[0]),
+        (3, &format!("id: {}", ODD.replace('\n', " ")))
+    );
     assert_eq!(data(&message)["circuitBreakerName"], ODD);
     let rich = data(&next_of(&mut hystrix, "STATE_TRANSITION").await);
     assert_eq!(
-        (&rich["currentState"], &rich["metrics"]["numberOfFailedCalls"]),
+        (
+            &rich["currentState"],
+            &rich["metrics"]["numberOfFailedCalls"]
+        ),
         (&json!("OPEN"), &json!(4))
     );
-    assert_eq!(rich["circuitBreakerRecentEvent"]["stateTransition"], "CLOSED_TO_OPEN");
+    assert_eq!(
+        rich["circuitBreakerRecentEvent"]["stateTransition"],
+        "CLOSED_TO_OPEN"
+    );
 }
 
 /// The server shares this thread, so it reads nothing while the calls are made.
@@ -147,5 +205,8 @@ async fn streams_are_limited_in_number() {
     for _ in 0..65 {
         streams.push(app.get("/actuator/streamcircuitbreakerevents").await);
     }
-    assert_eq!((streams[63].status().as_u16(), streams[64].status().as_u16()), (200, 503));
+    assert_eq!(
+        (streams[63].status().as_u16(), streams[64].status().as_u16()),
+        (200, 503)
+    );
 }

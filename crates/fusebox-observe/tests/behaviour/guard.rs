@@ -8,8 +8,12 @@ use tokio::net::TcpListener;
 
 use crate::support::{App, breaker};
 
-const OPEN_TO_ALL: [&str; 4] =
-    ["/metrics", "/actuator/prometheus", "/actuator/health/liveness", "/actuator/health/readiness"];
+const OPEN_TO_ALL: [&str; 4] = [
+    "/metrics",
+    "/actuator/prometheus",
+    "/actuator/health/liveness",
+    "/actuator/health/readiness",
+];
 const GUARDED: [&str; 7] = [
     "/",
     "/fusebox",
@@ -27,15 +31,26 @@ async fn status(request: RequestBuilder) -> u16 {
 #[tokio::test]
 async fn a_token_guards_all_but_the_probes_and_the_metrics() {
     let app = App::with(|admin| admin.token("s3:cret\n").dashboard_at_root().router()).await;
-    let get = |path| app.request(Method::GET, path).header("host", "fusebox.shop.example");
+    let get = |path| {
+        app.request(Method::GET, path)
+            .header("host", "fusebox.shop.example")
+    };
     for path in OPEN_TO_ALL {
         assert_eq!(status(get(path)).await, 200, "{path}");
     }
     for path in GUARDED {
         assert_eq!(status(get(path)).await, 401, "{path}");
         assert_eq!(status(get(path).bearer_auth("s3")).await, 401, "{path}");
-        assert_eq!(status(get(path).bearer_auth("s3:cret")).await, 200, "{path}");
-        assert_eq!(status(get(path).basic_auth("anyone", Some("s3:cret"))).await, 200, "{path}");
+        assert_eq!(
+            status(get(path).bearer_auth("s3:cret")).await,
+            200,
+            "{path}"
+        );
+        assert_eq!(
+            status(get(path).basic_auth("anyone", Some("s3:cret"))).await,
+            200,
+            "{path}"
+        );
     }
     let guarded = app.add(breaker("a"));
     assert_eq!(status(app.steer("a", "DISABLE")).await, 401);
@@ -66,7 +81,10 @@ async fn a_page_of_another_site_cannot_steer_or_read_even_with_the_browsers_logi
     let app = App::with(|admin| admin.token("t").router()).await;
     let guarded = app.add(breaker("a"));
     let steer = || app.steer("a", "DISABLE").basic_auth("", Some("t"));
-    let read = || app.request(Method::GET, "/fusebox").basic_auth("", Some("t"));
+    let read = || {
+        app.request(Method::GET, "/fusebox")
+            .basic_auth("", Some("t"))
+    };
     for (header, value) in [
         ("origin", "http://other.example"),
         ("origin", "null"),
@@ -107,12 +125,25 @@ async fn with_no_token_only_a_client_known_to_be_on_loopback_steers() {
 
     let mut app = App::new().await;
     app.add(breaker("a"));
-    assert_eq!(status(app.steer("a", "DISABLE").header("x-forwarded-for", "192.0.2.1")).await, 403);
+    assert_eq!(
+        status(
+            app.steer("a", "DISABLE")
+                .header("x-forwarded-for", "192.0.2.1")
+        )
+        .await,
+        403
+    );
 
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     app.url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, fusebox_observe::router(&app.registry)).into_future());
     assert_eq!(app.get("/actuator/circuitbreakers").await.status(), 200);
     let refused = app.steer("a", "DISABLE").send().await.unwrap();
-    assert!(refused.text().await.unwrap().contains("into_make_service_with_connect_info"));
+    assert!(
+        refused
+            .text()
+            .await
+            .unwrap()
+            .contains("into_make_service_with_connect_info")
+    );
 }

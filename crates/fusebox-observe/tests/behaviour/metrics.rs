@@ -21,7 +21,8 @@ fn assert_has(text: &str, lines: &str) {
 #[tokio::test]
 async fn a_breaker_has_resilience4js_names_and_labels() {
     let app = App::new().await;
-    let (timed, untimed) = (app.add(breaker("a")), app.add(breaker("b").latency(false)));
+    let timed = app.add(breaker("a"));
+    let untimed = app.add(breaker("b").latency(false));
     let permit = timed.try_acquire().unwrap();
     app.clock.advance(Duration::from_millis(30));
     permit.record(Outcome::Success);
@@ -57,13 +58,20 @@ async fn a_breaker_has_resilience4js_names_and_labels() {
 #[tokio::test]
 async fn every_other_pattern_is_there() {
     let app = App::new().await;
-    app.add(Retry::builder("a").backoff(Duration::ZERO)).call(|| Err::<(), _>(())).unwrap_err();
+    app.add(Retry::builder("a").backoff(Duration::ZERO))
+        .call(|| Err::<(), _>(()))
+        .unwrap_err();
     app.add(RateLimiter::builder("a")).try_acquire(8).unwrap();
-    app.add(TimeLimiter::builder("a")).call_async(async { Ok::<_, ()>(()) }).await.unwrap();
+    app.add(TimeLimiter::builder("a"))
+        .call_async(async { Ok::<_, ()>(()) })
+        .await
+        .unwrap();
     app.add(Bulkhead::builder("a"));
     app.add(ThreadPool::builder("a"));
     app.add(Fallback::builder("a")).or(Err(()), ());
-    app.add(Cache::builder("a")).get_or_load(&1, || Ok::<_, ()>(2)).unwrap();
+    app.add(Cache::builder("a"))
+        .get_or_load(&1, || Ok::<_, ()>(2))
+        .unwrap();
     assert_has(
         &scrape(&app).await,
         r#"resilience4j_retry_calls_total{kind="failed_with_retry",name="a"} 1
@@ -84,11 +92,19 @@ async fn names_and_tags_stay_text() {
     app.add(breaker(ODD));
     app.registry.set_tags(
         None,
-        [("app.name".into(), "all".into()), ("name".into(), "taken".into())].into(),
+        [
+            ("app.name".into(), "all".into()),
+            ("name".into(), "taken".into()),
+        ]
+        .into(),
     );
     app.registry.set_tags(
         Some(PatternKind::Breaker),
-        [("app.name".into(), "a\"b".into()), ("1 x".into(), "y".into())].into(),
+        [
+            ("app.name".into(), "a\"b".into()),
+            ("1 x".into(), "y".into()),
+        ]
+        .into(),
     );
     let line = r#"resilience4j_circuitbreaker_failure_rate{app_name="a\"b",m_1_x="y",name="<b>\"a\", b=c\nd/e\\"} -1.0"#;
     assert_has(&scrape(&app).await, line);

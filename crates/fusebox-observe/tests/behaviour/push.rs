@@ -28,7 +28,8 @@ struct Push {
 async fn receiver() -> (String, mpsc::UnboundedReceiver<Push>) {
     let (pushes, received) = mpsc::unbounded_channel();
     let take = async move |head: Parts, zipped: Bytes| {
-        let ((answer, answered), mut body) = (oneshot::channel(), String::new());
+        let (answer, answered) = oneshot::channel();
+        let mut body = String::new();
         GzDecoder::new(&*zipped).read_to_string(&mut body).unwrap();
         _ = pushes.send(Push { head, body, answer });
         answered.await.unwrap_or(StatusCode::NO_CONTENT)
@@ -63,8 +64,9 @@ async fn a_real_influxdb_gives_the_points_back() {
         .stderr(Stdio::null());
     let _influxd = Stopping(influxd.spawn().expect("run `apt-get install influxdb`"));
     let query = async |query: &str| {
-        let request =
-            client().post(format!("http://{http}/query")).query(&[("db", "my shop"), ("q", query)]);
+        let request = client()
+            .post(format!("http://{http}/query"))
+            .query(&[("db", "my shop"), ("q", query)]);
         Some(request.send().await.ok()?.json::<Value>().await.ok()?["results"][0]["series"][0]["values"][0].clone())
     };
     eventually(async || query("CREATE DATABASE \"my shop\"").await).await;
@@ -88,10 +90,15 @@ async fn a_real_influxdb_gives_the_points_back() {
 
 #[tokio::test]
 async fn influxdb_gets_its_credentials_in_a_header() {
-    let (app, (url, mut pushes)) = (App::new().await, receiver().await);
+    let app = App::new().await;
+    let (url, mut pushes) = receiver().await;
     app.add(breaker("a"));
     for (sink, target, authorization) in [
-        (Sink::influxdb_v1(&url, "d", Some(("u", "p"))), "/write?db=d&precision=ms", "Basic dTpw"),
+        (
+            Sink::influxdb_v1(&url, "d", Some(("u", "p"))),
+            "/write?db=d&precision=ms",
+            "Basic dTpw",
+        ),
         (
             Sink::influxdb_v2(&format!("{url}/in/"), "a&b", "c", "t"),
             "/in/api/v2/write?org=a%26b&bucket=c&precision=ms",
@@ -101,12 +108,19 @@ async fn influxdb_gets_its_credentials_in_a_header() {
         tokio::spawn(sink.unwrap().run(app.registry.clone(), async {}));
         let push = soon(pushes.recv()).await.unwrap();
         assert_eq!(
-            (&*push.head.uri.to_string(), push.head.headers["authorization"].to_str().unwrap()),
+            (
+                &*push.head.uri.to_string(),
+                push.head.headers["authorization"].to_str().unwrap()
+            ),
             (target, authorization)
         );
-        let lines: Vec<_> =
-            influxdb_line_protocol::parse_lines(&push.body).map(Result::unwrap).collect();
-        assert_eq!(lines[0].series.measurement, "resilience4j_circuitbreaker_state");
+        let lines: Vec<_> = influxdb_line_protocol::parse_lines(&push.body)
+            .map(Result::unwrap)
+            .collect();
+        assert_eq!(
+            lines[0].series.measurement,
+            "resilience4j_circuitbreaker_state"
+        );
     }
 }
 
@@ -120,7 +134,8 @@ fn failed_calls(push: &Push) -> Option<u64> {
 
 #[tokio::test]
 async fn application_insights_gets_each_call_once_though_a_push_fails() {
-    let (app, (url, mut pushes)) = (App::new().await, receiver().await);
+    let app = App::new().await;
+    let (url, mut pushes) = receiver().await;
     let odd = app.add(breaker(ODD));
     fail(&odd, 1);
     let sink =
@@ -128,11 +143,17 @@ async fn application_insights_gets_each_call_once_though_a_push_fails() {
             .unwrap();
     tokio::spawn(sink.every(OFTEN).run(app.registry.clone(), pending()));
 
-    for (expected, more_calls, answer) in
-        [(Some(1), 2, 503), (Some(3), 0, 200), (None, 1, 200), (Some(1), 0, 200)]
-    {
+    for (expected, more_calls, answer) in [
+        (Some(1), 2, 503),
+        (Some(3), 0, 200),
+        (None, 1, 200),
+        (Some(1), 0, 200),
+    ] {
         let push = soon(pushes.recv()).await.unwrap();
-        assert_eq!((push.head.uri.path(), failed_calls(&push)), ("/v2/track", expected));
+        assert_eq!(
+            (push.head.uri.path(), failed_calls(&push)),
+            ("/v2/track", expected)
+        );
         let first = serde_json::from_str::<Value>(&push.body).unwrap()[0].take();
         assert_eq!(
             (&first["iKey"], &first["data"]["baseType"]),
@@ -141,19 +162,31 @@ async fn application_insights_gets_each_call_once_though_a_push_fails() {
         let shown =
             app.json("/actuator/health/sinks").await["details"]["applicationInsights"]["status"]
                 .take();
-        assert_eq!(shown, if expected == Some(3) { "DEGRADED" } else { "UP" });
+        assert_eq!(
+            shown,
+            if expected == Some(3) {
+                "DEGRADED"
+            } else {
+                "UP"
+            }
+        );
         fail(&odd, more_calls);
-        push.answer.send(StatusCode::from_u16(answer).unwrap()).unwrap();
+        push.answer
+            .send(StatusCode::from_u16(answer).unwrap())
+            .unwrap();
     }
 }
 
 #[tokio::test]
 async fn points_that_a_sink_will_not_take_fail_the_push_and_hold_back_no_others() {
-    let (app, (url, mut pushes)) = (App::new().await, receiver().await);
+    let app = App::new().await;
+    let (url, mut pushes) = receiver().await;
     (0..60).for_each(|index| drop(app.add(breaker(&index.to_string()))));
     for status in [400, 206] {
         let running = tokio::spawn(
-            Sink::influxdb_v1(&url, "d", None).unwrap().run(app.registry.clone(), async {}),
+            Sink::influxdb_v1(&url, "d", None)
+                .unwrap()
+                .run(app.registry.clone(), async {}),
         );
         soon(pushes.recv())
             .await
@@ -161,7 +194,13 @@ async fn points_that_a_sink_will_not_take_fail_the_push_and_hold_back_no_others(
             .answer
             .send(StatusCode::from_u16(status).unwrap())
             .unwrap();
-        assert!(soon(pushes.recv()).await.unwrap().body.contains("fusebox_sink_up"));
+        assert!(
+            soon(pushes.recv())
+                .await
+                .unwrap()
+                .body
+                .contains("fusebox_sink_up")
+        );
         soon(running).await.unwrap();
         assert!(
             app.get("/metrics")
@@ -176,10 +215,13 @@ async fn points_that_a_sink_will_not_take_fail_the_push_and_hold_back_no_others(
 
 #[tokio::test]
 async fn a_sink_that_hangs_gets_one_push_at_a_time_and_holds_up_nothing() {
-    let (app, (url, mut pushes)) = (App::new().await, receiver().await);
+    let app = App::new().await;
+    let (url, mut pushes) = receiver().await;
     let busy = app.add(breaker("a"));
     let (stop, stopped) = oneshot::channel::<()>();
-    let sink = Sink::influxdb_v1(&url, "d", None).unwrap().every(Duration::from_millis(1));
+    let sink = Sink::influxdb_v1(&url, "d", None)
+        .unwrap()
+        .every(Duration::from_millis(1));
     let running = tokio::spawn(sink.run(app.registry.clone(), async { _ = stopped.await }));
     let _unanswered = soon(pushes.recv()).await.unwrap();
     for _ in 0..20 {
@@ -201,9 +243,15 @@ fn a_bad_setting_is_named_and_not_repeated() {
             "the endpoint",
         ),
         (Sink::influxdb_v1("s3cret:8086", "d", None), "`url`"),
-        (Sink::influxdb_v2("http://127.0.0.1:1", "o", "b", "s3cret\nx"), "`token`"),
+        (
+            Sink::influxdb_v2("http://127.0.0.1:1", "o", "b", "s3cret\nx"),
+            "`token`",
+        ),
     ] {
         let message = sink.unwrap_err().to_string();
-        assert!(message.contains(named) && !message.contains("s3cret"), "{message}");
+        assert!(
+            message.contains(named) && !message.contains("s3cret"),
+            "{message}"
+        );
     }
 }

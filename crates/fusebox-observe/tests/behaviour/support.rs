@@ -15,7 +15,9 @@ pub(crate) const ODD: &str = "<b>\"a\", b=c\nd/e\\";
 
 /// Only a failing test ever waits this long.
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
-    timeout(Duration::from_secs(30), future).await.expect("timed out")
+    timeout(Duration::from_secs(30), future)
+        .await
+        .expect("timed out")
 }
 
 pub(crate) async fn eventually<T>(mut look: impl AsyncFnMut() -> Option<T>) -> T {
@@ -34,14 +36,21 @@ pub(crate) async fn serve(app: Router) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(
-        axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>())
-            .into_future(),
+        axum::serve(
+            listener,
+            app.into_make_service_with_connect_info::<SocketAddr>(),
+        )
+        .into_future(),
     );
     url
 }
 
 pub(crate) fn client() -> Client {
-    Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+    Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()
+        .unwrap()
 }
 
 pub(crate) struct App {
@@ -58,7 +67,11 @@ impl App {
     pub(crate) async fn with(mount: impl FnOnce(Admin) -> Router) -> Self {
         let clock = ManualClock::new();
         let registry = Registry::with_clock(&clock);
-        Self { url: serve(mount(Admin::new(&registry))).await, registry, clock }
+        Self {
+            url: serve(mount(Admin::new(&registry))).await,
+            registry,
+            clock,
+        }
     }
 
     pub(crate) fn add<P: Pattern>(&self, builder: Builder<P>) -> P {
@@ -80,8 +93,11 @@ impl App {
     }
 
     pub(crate) fn steer(&self, name: &str, update: &str) -> RequestBuilder {
-        let name: String =
-            name.bytes().map(|byte| format!("%{byte:02x}")).collect::<Vec<_>>().concat();
+        let name: String = name
+            .bytes()
+            .map(|byte| format!("%{byte:02x}"))
+            .collect::<Vec<_>>()
+            .concat();
         self.request(Method::POST, &format!("/actuator/circuitbreakers/{name}"))
             .json(&json!({"updateState": update}))
     }
@@ -89,8 +105,15 @@ impl App {
 
 /// Opens after 4 calls of which half fail, for 10 s.
 pub(crate) fn breaker(name: &str) -> Builder<Breaker> {
-    let rule = Rate { window: Window::Calls(4), probes: 1, ..Rate::default() };
-    Breaker::builder(name).rule(rule).open_wait(Duration::from_secs(10)).latency(true)
+    let rule = Rate {
+        window: Window::Calls(4),
+        probes: 1,
+        ..Rate::default()
+    };
+    Breaker::builder(name)
+        .rule(rule)
+        .open_wait(Duration::from_secs(10))
+        .latency(true)
 }
 
 /// Calls that the breaker refuses are counted as such.

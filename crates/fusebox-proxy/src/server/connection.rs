@@ -34,15 +34,22 @@ const IDLE_STEPS: u32 = 8;
 const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(250);
 
 pub(super) async fn serve(accepted: Accepted, routes: Routes) -> io::Result<()> {
-    let Accepted { stream, address, options, mut draining, slot } = accepted;
-    let (stream, peer) = (
-        Socket::new(TcpStream::from_std(stream)?)?,
-        Arc::new(Peer::new(address.ip(), &options, slot)),
-    );
+    let Accepted {
+        stream,
+        address,
+        options,
+        mut draining,
+        slot,
+    } = accepted;
+    let stream = Socket::new(TcpStream::from_std(stream)?)?;
+    let peer = Arc::new(Peer::new(address.ip(), &options, slot));
     let greeting = async {
         let stream = Downstream::new(stream, peer.clone());
         let Some(tls) = &options.tls else {
-            return stream.starts_http2().await.map(|is_http2| (Either::Left(stream), is_http2));
+            return stream
+                .starts_http2()
+                .await
+                .map(|is_http2| (Either::Left(stream), is_http2));
         };
         let stream = Box::pin(tls.acceptor().accept(stream)).await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
@@ -54,17 +61,24 @@ pub(super) async fn serve(accepted: Accepted, routes: Routes) -> io::Result<()> 
     };
 
     let service = service_fn(|request| dispatch(&routes.lock(), request, &peer));
-    let ends = Ends { peer: &peer, draining, idle_limit: options.idle_limit };
+    let ends = Ends {
+        peer: &peer,
+        draining,
+        idle_limit: options.idle_limit,
+    };
     if is_http2 {
-        let connection = http2::Builder::new(Streams { pause_limit: options.pause_limit })
-            .max_concurrent_streams(MAX_STREAMS)
-            .initial_stream_window_size(STREAM_WINDOW)
-            // Uploads to a route that hangs must not hold up those to the others.
-            .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW)
-            .max_send_buf_size(STREAM_SEND_BYTES)
-            .max_header_list_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(stream), service);
-        ends.run(Box::pin(connection).as_mut(), |it| it.graceful_shutdown()).await
+        let connection = http2::Builder::new(Streams {
+            pause_limit: options.pause_limit,
+        })
+        .max_concurrent_streams(MAX_STREAMS)
+        .initial_stream_window_size(STREAM_WINDOW)
+        // Uploads to a route that hangs must not hold up those to the others.
+        .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW)
+        .max_send_buf_size(STREAM_SEND_BYTES)
+        .max_header_list_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), service);
+        ends.run(Box::pin(connection).as_mut(), |it| it.graceful_shutdown())
+            .await
     } else {
         let connection = http1::Builder::new()
             .header_read_timeout(None)
@@ -72,7 +86,10 @@ pub(super) async fn serve(accepted: Accepted, routes: Routes) -> io::Result<()> 
             .max_buf_size(BUFFER_BYTES)
             .writev(true)
             .serve_connection(TokioIo::new(stream), service);
-        ends.run(pin!(connection.with_upgrades()), |it| it.graceful_shutdown()).await
+        ends.run(pin!(connection.with_upgrades()), |it| {
+            it.graceful_shutdown()
+        })
+        .await
     }
 }
 
@@ -125,12 +142,16 @@ impl Ends<'_> {
 }
 
 async fn idle(peer: &Peer, limit: Duration) {
-    let (mut last, mut steps) = (peer.idle_after(), 0);
+    let mut last = peer.idle_after();
+    let mut steps = 0;
     while steps < IDLE_STEPS {
         sleep(limit / IDLE_STEPS).await;
         let now = peer.idle_after();
-        steps =
-            if now.is_some() && std::mem::replace(&mut last, now) == now { steps + 1 } else { 0 };
+        steps = if now.is_some() && std::mem::replace(&mut last, now) == now {
+            steps + 1
+        } else {
+            0
+        };
     }
 }
 
@@ -148,7 +169,9 @@ async fn seldom<F: Future>(mut future: Pin<&mut F>) -> F::Output {
     let bell = poll_fn(|cx| Poll::Ready(Arc::new(Bell(true.into(), cx.waker().clone())))).await;
     poll_fn(|_| {
         if bell.0.load(SeqCst) && bell.0.swap(false, SeqCst) {
-            future.as_mut().poll(&mut Context::from_waker(&bell.clone().into()))
+            future
+                .as_mut()
+                .poll(&mut Context::from_waker(&bell.clone().into()))
         } else {
             Poll::Pending
         }

@@ -27,13 +27,22 @@ pub(super) struct Downstream {
 
 impl Downstream {
     pub(super) fn new(stream: Socket, peer: Arc<Peer>) -> Self {
-        Self { stream, peer, stalled: None, lingering: None }
+        Self {
+            stream,
+            peer,
+            stalled: None,
+            lingering: None,
+        }
     }
 
     /// Waits for its first bytes, and leaves them to be read.
     pub(super) async fn starts_http2(&self) -> io::Result<bool> {
         let mut start = [0; 4];
-        self.stream.stream().peek(&mut start).await.map(|_| start == *b"PRI ")
+        self.stream
+            .stream()
+            .peek(&mut start)
+            .await
+            .map(|_| start == *b"PRI ")
     }
 }
 
@@ -80,7 +89,10 @@ impl AsyncWrite for Downstream {
         }
         let limit = self.peer.pause_limit;
         let stalled = self.stalled.get_or_insert_with(|| Box::pin(sleep(limit)));
-        stalled.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
+        stalled
+            .as_mut()
+            .poll(cx)
+            .map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -90,12 +102,17 @@ impl AsyncWrite for Downstream {
     /// Discards what the client is still sending. To close with that unread would reset the
     /// connection, and a client that writes its whole body before it reads would lose its answer.
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { stream, lingering, .. } = &mut *self;
+        let Self {
+            stream, lingering, ..
+        } = &mut *self;
         if lingering.is_none() {
             ready!(Pin::new(&mut *stream).poll_shutdown(cx))?;
         }
         let (limit, silence) = lingering.get_or_insert_with(|| {
-            (Instant::now() + LINGER_LIMIT, Box::pin(sleep(LINGER_SILENCE)))
+            (
+                Instant::now() + LINGER_LIMIT,
+                Box::pin(sleep(LINGER_SILENCE)),
+            )
         });
         let mut scrap = [0; 8192];
         while Instant::now() < *limit {

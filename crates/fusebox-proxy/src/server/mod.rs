@@ -47,7 +47,13 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         let [idle_limit, pause_limit, drain_limit] = [75, 60, 30].map(Duration::from_secs);
-        Self { tls: None, idle_limit, pause_limit, drain_limit, logs_access: false }
+        Self {
+            tls: None,
+            idle_limit,
+            pause_limit,
+            drain_limit,
+            logs_access: false,
+        }
     }
 }
 
@@ -72,15 +78,19 @@ impl Proxy {
     /// Starts the workers.
     pub fn start(routes: &[Route], workers: NonZeroUsize) -> io::Result<Self> {
         let workers = (0..workers.get()).map(Worker::start);
-        let proxy =
-            Self { workers: workers.collect::<io::Result<_>>()?, options: Mutex::default() };
+        let proxy = Self {
+            workers: workers.collect::<io::Result<_>>()?,
+            options: Mutex::default(),
+        };
         proxy.set_routes(routes);
         Ok(proxy)
     }
 
     /// Replaces the routes. Requests in flight finish on the old ones, and connections stay open.
     pub fn set_routes(&self, routes: &[Route]) {
-        self.workers.iter().for_each(|worker| worker.set_routes(routes));
+        self.workers
+            .iter()
+            .for_each(|worker| worker.set_routes(routes));
     }
 
     /// Replaces the options, for the connections that come from now on.
@@ -91,14 +101,20 @@ impl Proxy {
     /// Deals the listener's connections to the workers in turn, until `stop` completes. It then lets
     /// the requests in flight finish, up to [`Options::drain_limit`].
     pub async fn serve(&self, listener: TcpListener, stop: impl Future<Output = ()>) {
-        let (slots, (drain, draining)) =
-            (Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)), watch::channel(()));
-        let (mut stop, mut is_failing) = (pin!(stop), false);
+        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
+        let (drain, draining) = watch::channel(());
+        let mut stop = pin!(stop);
+        let mut is_failing = false;
         for worker in self.workers.iter().cycle() {
             let accept = async {
-                let slot = slots.clone().acquire_owned().await.map_err(io::Error::other)?;
+                let slot = slots
+                    .clone()
+                    .acquire_owned()
+                    .await
+                    .map_err(io::Error::other)?;
                 let (stream, address) = listener.accept().await?;
-                let (options, draining) = (self.options.lock().clone(), draining.clone());
+                let options = self.options.lock().clone();
+                let draining = draining.clone();
                 worker.adopt(Accepted {
                     stream: stream.into_std()?,
                     address,
@@ -123,7 +139,10 @@ impl Proxy {
         }
         drop((listener, drain));
         let limit = self.options.lock().drain_limit;
-        if timeout(limit, slots.acquire_many(MAX_CONNECTIONS)).await.is_err() {
+        if timeout(limit, slots.acquire_many(MAX_CONNECTIONS))
+            .await
+            .is_err()
+        {
             tracing::warn!("requests were still in flight after {limit:?}; cutting them off");
         }
     }

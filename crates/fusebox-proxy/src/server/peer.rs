@@ -31,7 +31,11 @@ impl Peer {
                 .to_string()
                 .try_into()
                 .unwrap_or(HeaderValue::from_static("unknown")),
-            scheme: HeaderValue::from_static(if options.tls.is_some() { "https" } else { "http" }),
+            scheme: HeaderValue::from_static(if options.tls.is_some() {
+                "https"
+            } else {
+                "http"
+            }),
             pause_limit: options.pause_limit,
             logs_access: options.logs_access,
             begun: 0.into(),

@@ -30,16 +30,19 @@ impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Streams {
     fn execute(&self, stream: F) {
         let limit = self.pause_limit;
         tokio::spawn(CLIENTS_TURN.scope(Cell::new(None), async move {
-            let (mut stream, mut stalled) = (pin!(stream), None::<Pin<Box<Sleep>>>);
-            poll_fn(|cx| match (stream.as_mut().poll(cx), CLIENTS_TURN.with(Cell::get)) {
-                (Poll::Pending, Some(since)) => {
-                    let stalled =
-                        stalled.get_or_insert_with(|| Box::pin(sleep_until(since + limit)));
-                    stalled.as_mut().reset(since + limit);
-                    stalled.as_mut().poll(cx)
-                }
-                (polled, _) => polled,
-            })
+            let mut stream = pin!(stream);
+            let mut stalled = None::<Pin<Box<Sleep>>>;
+            poll_fn(
+                |cx| match (stream.as_mut().poll(cx), CLIENTS_TURN.with(Cell::get)) {
+                    (Poll::Pending, Some(since)) => {
+                        let stalled =
+                            stalled.get_or_insert_with(|| Box::pin(sleep_until(since + limit)));
+                        stalled.as_mut().reset(since + limit);
+                        stalled.as_mut().poll(cx)
+                    }
+                    (polled, _) => polled,
+                },
+            )
             .await;
         }));
     }

@@ -30,7 +30,9 @@ pub(super) struct Worker {
 
 impl Worker {
     pub(super) fn start(index: usize) -> io::Result<Self> {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         runtime.spawn(batch_writes());
         let (running, stopped) = oneshot::channel();
         let worker = Self {
@@ -52,8 +54,9 @@ impl Worker {
             .iter()
             .flat_map(|lane| lane.fallback_targets.iter().chain([&lane.targets]))
             .flat_map(|it| &it.all);
-        let mut clients: HashMap<_, _> =
-            targets.map(|it| (it.upstream.origin.clone(), it.client.clone())).collect();
+        let mut clients: HashMap<_, _> = targets
+            .map(|it| (it.upstream.origin.clone(), it.client.clone()))
+            .collect();
         let mut table = Router::default();
         for route in routes {
             let client_of = |origin: &_| {
@@ -70,7 +73,8 @@ impl Worker {
     }
 
     pub(super) fn adopt(&self, accepted: Accepted) {
-        let (routes, peer) = (self.routes.clone(), accepted.address);
+        let routes = self.routes.clone();
+        let peer = accepted.address;
         self.runtime.spawn(async move {
             if let Err(error) = connection::serve(accepted, routes).await {
                 tracing::debug!(%peer, %error, "a client's connection failed");

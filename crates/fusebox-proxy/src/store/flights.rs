@@ -47,7 +47,11 @@ impl Flights {
             Entry::Vacant(entry) => {
                 let (landing, awaited) = watch::channel(Landing::Abandoned);
                 entry.insert(awaited);
-                Ok(Flight { flights: self.clone(), key, landing })
+                Ok(Flight {
+                    flights: self.clone(),
+                    key,
+                    landing,
+                })
             }
             Entry::Occupied(entry) => Err(Awaited(entry.get().clone())),
         }
@@ -56,7 +60,11 @@ impl Flights {
 
 impl Flight {
     pub(crate) fn land(self, has_timed_out: bool) {
-        self.landing.send_replace(if has_timed_out { Landing::TimedOut } else { Landing::Done });
+        self.landing.send_replace(if has_timed_out {
+            Landing::TimedOut
+        } else {
+            Landing::Done
+        });
     }
 }
 

@@ -34,7 +34,8 @@ impl Lane {
         version: u64,
     ) -> Result<Response<Answer>, Problem> {
         let (head, inner) = response.into_parts();
-        let (verdict, now) = (rules::judge(sought, head.status, &head.headers), self.clock.now());
+        let verdict = rules::judge(sought, head.status, &head.headers);
+        let now = self.clock.now();
         let length = inner.size_hint().lower();
         let stale = self.route.fallback.stale.as_ref().map(|(store, _)| store);
         let mut stores = SmallVec::new();
@@ -71,7 +72,10 @@ impl Lane {
         if !stores.is_empty() {
             // Copies, since a header that is a slice of a connection's buffer would keep all of it.
             let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
-            let headers = head.headers.iter().filter(|(name, _)| **name != TRANSFER_ENCODING);
+            let headers = head
+                .headers
+                .iter()
+                .filter(|(name, _)| **name != TRANSFER_ENCODING);
             let head_only = Stored {
                 status: head.status,
                 headers: headers
@@ -90,13 +94,19 @@ impl Lane {
                 stores,
                 tallies: self.tallies.clone(),
             };
-            let mut copying = Copying { inner: answer, copy: Some(copy) };
+            let mut copying = Copying {
+                inner: answer,
+                copy: Some(copy),
+            };
             copying.store_if(copying.inner.is_end_stream());
             answer = Answer::Copying(Box::new(copying));
         }
         if let Some(flight) = flight {
-            let read =
-                if verdict.fresh_for.is_ok() { ReadAhead::of(answer).await } else { Ok(answer) };
+            let read = if verdict.fresh_for.is_ok() {
+                ReadAhead::of(answer).await
+            } else {
+                Ok(answer)
+            };
             flight.land(matches!(read, Err(Problem::UpstreamStalled)));
             answer = read?;
         }
@@ -123,8 +133,20 @@ struct Copy {
 impl Copying {
     pub(crate) fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<NextFrame> {
         let frame = ready!(Pin::new(&mut self.inner).poll_frame(cx));
-        match (frame.as_ref().map(|it| it.as_ref().ok()?.data_ref()), &mut self.copy) {
-            (Some(Some(data)), Some(Copy { body, key, stores, tallies, .. })) => {
+        match (
+            frame.as_ref().map(|it| it.as_ref().ok()?.data_ref()),
+            &mut self.copy,
+        ) {
+            (
+                Some(Some(data)),
+                Some(Copy {
+                    body,
+                    key,
+                    stores,
+                    tallies,
+                    ..
+                }),
+            ) => {
                 stores.retain(|store| {
                     let fits = body.len() + data.len() <= store.0.max_entry_bytes;
                     if !fits {
@@ -147,10 +169,20 @@ impl Copying {
     }
 
     fn store_if(&mut self, is_whole: bool) {
-        let Some(Copy { stored, body, key, stores, .. }) = self.copy.take_if(|_| is_whole) else {
+        let Some(Copy {
+            stored,
+            body,
+            key,
+            stores,
+            ..
+        }) = self.copy.take_if(|_| is_whole)
+        else {
             return;
         };
-        let stored = Arc::new(Stored { body: body.into_boxed_slice().into(), ..stored });
+        let stored = Arc::new(Stored {
+            body: body.into_boxed_slice().into(),
+            ..stored
+        });
         for store in stores {
             store.0.entries.insert(key, Entry::Answer(stored.clone()));
         }
@@ -166,10 +198,13 @@ pub(crate) struct ReadAhead {
 
 impl ReadAhead {
     async fn of(mut rest: Answer) -> Result<Answer, Problem> {
-        let (mut frames, deadline) = (VecDeque::new(), Instant::now() + READ_AHEAD_LIMIT);
+        let mut frames = VecDeque::new();
+        let deadline = Instant::now() + READ_AHEAD_LIMIT;
         while frames.len() < MAX_PIECES && matches!(&rest, Answer::Copying(it) if it.copy.is_some())
         {
-            let Ok(frame) = timeout_at(deadline, rest.frame()).await else { break };
+            let Ok(frame) = timeout_at(deadline, rest.frame()).await else {
+                break;
+            };
             frames.push_back(frame.transpose()?.map(Ok));
         }
         Ok(if frames.is_empty() {
@@ -180,7 +215,9 @@ impl ReadAhead {
     }
 
     pub(crate) fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<NextFrame> {
-        self.frames.pop_front().map_or_else(|| Pin::new(&mut self.rest).poll_frame(cx), Poll::Ready)
+        self.frames
+            .pop_front()
+            .map_or_else(|| Pin::new(&mut self.rest).poll_frame(cx), Poll::Ready)
     }
 
     pub(crate) fn is_end_stream(&self) -> bool {

@@ -69,7 +69,9 @@ struct Weight;
 
 impl Weighter<Key, Entry> for Weight {
     fn weight(&self, _: &Key, entry: &Entry) -> u64 {
-        let Entry::Answer(stored) = entry else { return ENTRY_OVERHEAD as u64 };
+        let Entry::Answer(stored) = entry else {
+            return ENTRY_OVERHEAD as u64;
+        };
         let headers = stored
             .headers
             .iter()
@@ -167,7 +169,9 @@ impl Store {
         sought: &Sought,
         clock: &Clock,
     ) -> Option<Found> {
-        let Entry::Answer(stored) = self.0.entries.get(&sought.key)? else { return None };
+        let Entry::Answer(stored) = self.0.entries.get(&sought.key)? else {
+            return None;
+        };
         let elapsed = clock.now() - stored.at;
         (elapsed <= limit).then_some(Found(stored, elapsed))
     }
@@ -186,11 +190,15 @@ impl Found {
     /// Without its body, if the client has that already.
     pub(crate) fn response(self, sought: &Sought) -> Response<Answer> {
         let is_known = self.0.status == StatusCode::OK
-            && self.0.headers.get(ETAG).is_some_and(|tag| sought.has_copy(tag));
+            && self
+                .0
+                .headers
+                .get(ETAG)
+                .is_some_and(|tag| sought.has_copy(tag));
         let mut response = self.whole();
         if is_known {
-            (*response.status_mut(), *response.body_mut()) =
-                (StatusCode::NOT_MODIFIED, Answer::default());
+            *response.status_mut() = StatusCode::NOT_MODIFIED;
+            *response.body_mut() = Answer::default();
             response.headers_mut().remove(CONTENT_LENGTH);
         }
         response
@@ -199,14 +207,19 @@ impl Found {
     pub(crate) fn whole(self) -> Response<Answer> {
         let Self(stored, elapsed) = self;
         let mut response = Response::new(stored.body.clone().into());
-        (*response.status_mut(), *response.headers_mut()) = (stored.status, stored.headers.clone());
-        response.headers_mut().insert(AGE, (stored.age + elapsed).as_secs().into());
+        *response.status_mut() = stored.status;
+        *response.headers_mut() = stored.headers.clone();
+        response
+            .headers_mut()
+            .insert(AGE, (stored.age + elapsed).as_secs().into());
         response
     }
 }
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Store").field("bytes", &self.bytes()).finish()
+        f.debug_struct("Store")
+            .field("bytes", &self.bytes())
+            .finish()
     }
 }

@@ -59,7 +59,11 @@ pub(super) fn judge(sought: &Sought, status: StatusCode, headers: &HeaderMap) ->
         StatusCode::OK => Ok(()),
         _ => Err(Count::OtherStatus),
     });
-    Verdict { age: policy.age(now), fresh_for, as_stale }
+    Verdict {
+        age: policy.age(now),
+        fresh_for,
+        as_stale,
+    }
 }
 
 pub(super) fn satisfies(stored: &Stored, elapsed: Duration, sought: &Sought) -> bool {
@@ -85,7 +89,8 @@ fn policy(
     status: StatusCode,
     headers: &HeaderMap,
 ) -> (CachePolicy, SystemTime) {
-    let (mut response, now) = (Response::new(()), SystemTime::now());
+    let mut response = Response::new(());
+    let now = SystemTime::now();
     *response.status_mut() = status;
     for (name, value) in headers {
         let value = match *name {
@@ -96,7 +101,10 @@ fn policy(
         };
         response.headers_mut().append(name, value);
     }
-    (CachePolicy::new_options(request, &response, now, OPTIONS), now)
+    (
+        CachePolicy::new_options(request, &response, now, OPTIONS),
+        now,
+    )
 }
 
 pub(super) fn lowercased(value: &HeaderValue) -> HeaderValue {
@@ -113,7 +121,9 @@ fn tokens<'h>(
     headers: &'h HeaderMap,
     name: &http::HeaderName,
 ) -> impl Iterator<Item = String> + use<'h> {
-    let all =
-        headers.get_all(name).into_iter().flat_map(|it| it.as_bytes().split(|byte| *byte == b','));
+    let all = headers
+        .get_all(name)
+        .into_iter()
+        .flat_map(|it| it.as_bytes().split(|byte| *byte == b','));
     all.map(|token| String::from_utf8_lossy(token.trim_ascii()).to_lowercase())
 }

@@ -55,20 +55,24 @@ pub(crate) struct Sought {
 
 impl Sought {
     pub(crate) fn new(head: &Parts, is_bodiless: bool) -> Self {
-        let (headers, target) =
-            (&head.headers, head.uri.path_and_query().map_or("", |it| it.as_str()));
-        let mut telling: SmallVec<[_; 16]> =
-            headers.iter().filter(|(name, _)| !is_harmless(name.as_str())).collect();
+        let headers = &head.headers;
+        let target = head.uri.path_and_query().map_or("", |it| it.as_str());
+        let mut telling: SmallVec<[_; 16]> = headers
+            .iter()
+            .filter(|(name, _)| !is_harmless(name.as_str()))
+            .collect();
         telling.sort_by_key(|(name, _)| name.as_str());
         // No part can hold a newline, so different requests never give the same text.
         let mut text = SmallVec::<[u8; 1024]>::from_slice(target.as_bytes());
-        for part in
-            telling.iter().flat_map(|(name, value)| [name.as_str().as_bytes(), value.as_bytes()])
+        for part in telling
+            .iter()
+            .flat_map(|(name, value)| [name.as_str().as_bytes(), value.as_bytes()])
         {
             text.push(b'\n');
             text.extend_from_slice(part);
         }
-        let (mut key, mut digest) = (Key::default(), Context::new(&SHA256));
+        let mut key = Key::default();
+        let mut digest = Context::new(&SHA256);
         digest.update(&text);
         key.copy_from_slice(digest.finish().as_ref());
 
@@ -83,8 +87,8 @@ impl Sought {
                 _ => {}
             }
         }
-        let (is_get, host) =
-            (head.method == Method::GET, headers.get(HOST).map(HeaderValue::as_bytes));
+        let is_get = head.method == Method::GET;
+        let host = headers.get(HOST).map(HeaderValue::as_bytes);
         let is_lookup = is_bodiless && (is_get || head.method == Method::HEAD);
         Self {
             is_lookup,
@@ -113,6 +117,8 @@ impl Sought {
             .get_all(IF_NONE_MATCH)
             .into_iter()
             .flat_map(|it| it.as_bytes().split(|byte| *byte == b','));
-        known.map(<[u8]>::trim_ascii).any(|it| it == b"*" || opaque(it) == opaque(tag.as_bytes()))
+        known
+            .map(<[u8]>::trim_ascii)
+            .any(|it| it == b"*" || opaque(it) == opaque(tag.as_bytes()))
     }
 }

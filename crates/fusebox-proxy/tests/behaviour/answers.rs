@@ -12,7 +12,10 @@ use crate::rig::{GET, Head, OK, POST, Rig, fallback};
 fn assert_problem((head, body): &(Head, String), status: u16, proxy_error: &str) -> Value {
     assert_eq!(head.status(), status);
     assert_eq!(head.get("Content-Type"), Some("application/problem+json"));
-    assert_eq!(head.get("Proxy-Status").unwrap(), format!("fusebox; error={proxy_error}"));
+    assert_eq!(
+        head.get("Proxy-Status").unwrap(),
+        format!("fusebox; error={proxy_error}")
+    );
     let problem: Value = serde_json::from_str(body).unwrap();
     assert_eq!(problem["status"], status);
     problem
@@ -21,7 +24,10 @@ fn assert_problem((head, body): &(Head, String), status: u16, proxy_error: &str)
 #[tokio::test]
 async fn without_a_fallback_the_upstreams_failure_is_passed_on() {
     let (head, body) = Rig::new().await.round_trip(GET, 500).await;
-    assert_eq!((head.status(), head.get("Proxy-Status"), &*body), (500, None, "real"));
+    assert_eq!(
+        (head.status(), head.get("Proxy-Status"), &*body),
+        (500, None, "real")
+    );
 }
 
 #[tokio::test]
@@ -38,7 +44,9 @@ async fn a_fallback_replaces_failures_of_reads_only() {
     rig.breaker.transition_to(State::Open);
     assert_eq!(rig.send(GET).await.message().await.1, "[\"popular\"]");
     assert_eq!(rig.send(POST).await.head().await.status(), 503);
-    let mut client = rig.send("HEAD / HTTP/1.1\r\nConnection: close\r\n\r\n").await;
+    let mut client = rig
+        .send("HEAD / HTTP/1.1\r\nConnection: close\r\n\r\n")
+        .await;
     assert_eq!(client.head().await.get("Content-Length"), Some("11"));
     assert_eq!(client.rest().await, "");
 }
@@ -50,7 +58,10 @@ async fn a_write_gets_the_fallback_if_it_is_listed() {
         route.fallback.methods.push(Method::POST);
     })
     .await;
-    assert_eq!(rig.round_trip(POST, 500).await.0.get("Fusebox-Fallback"), Some("static"));
+    assert_eq!(
+        rig.round_trip(POST, 500).await.0.get("Fusebox-Fallback"),
+        Some("static")
+    );
 }
 
 #[tokio::test]
@@ -59,7 +70,10 @@ async fn an_open_breaker_says_why_and_when_to_come_back() {
     for _ in 0..5 {
         rig.round_trip(GET, 500).await;
     }
-    assert_eq!(rig.send(GET).await.head().await.get("Retry-After"), Some("5"));
+    assert_eq!(
+        rig.send(GET).await.head().await.get("Retry-After"),
+        Some("5")
+    );
     rig.clock.advance(Duration::from_millis(2500));
     let answer = rig.send(GET).await.message().await;
     assert_eq!(answer.0.get("Retry-After"), Some("3"));
@@ -74,7 +88,11 @@ async fn an_open_breaker_says_why_and_when_to_come_back() {
 #[tokio::test]
 async fn no_route_is_a_404() {
     let rig = Rig::with(|route| route.path = "/api".into()).await;
-    assert_problem(&rig.send(GET).await.message().await, 404, "destination_not_found");
+    assert_problem(
+        &rig.send(GET).await.message().await,
+        404,
+        "destination_not_found",
+    );
 }
 
 #[tokio::test]
@@ -84,7 +102,11 @@ async fn an_unreachable_upstream_is_a_502() {
     let address = not_listening.local_addr().unwrap().to_string();
     let rig =
         Rig::with(|route| route.upstreams[0].origin.authority = address.parse().unwrap()).await;
-    assert_problem(&rig.send(GET).await.message().await, 502, "connection_refused");
+    assert_problem(
+        &rig.send(GET).await.message().await,
+        502,
+        "connection_refused",
+    );
     assert_eq!(rig.breaker.metrics().window.failed, 1);
 }
 
@@ -108,7 +130,11 @@ async fn an_upstream_that_hangs_is_a_504_and_is_let_go() {
     let rig = Rig::time_limited().await;
     let mut client = rig.send(GET).await;
     let (upstream, _) = rig.accept().await;
-    assert_problem(&rig.hurrying(client.message()).await, 504, "http_response_timeout");
+    assert_problem(
+        &rig.hurrying(client.message()).await,
+        504,
+        "http_response_timeout",
+    );
     assert_eq!(upstream.rest().await, "");
     assert_eq!(rig.breaker.metrics().window.failed, 1);
 }
@@ -121,7 +147,11 @@ async fn a_full_route_is_a_503_that_the_breaker_does_not_count() {
     .await;
     let mut first = rig.send(GET).await;
     let (mut upstream, _) = rig.accept().await;
-    assert_problem(&rig.send(GET).await.message().await, 503, "connection_limit_reached");
+    assert_problem(
+        &rig.send(GET).await.message().await,
+        503,
+        "connection_limit_reached",
+    );
     upstream.write(OK).await;
     first.message().await;
     let window = rig.breaker.metrics().window;

@@ -15,7 +15,10 @@ async fn server_errors_open_it_and_client_errors_do_not() {
         for _ in 0..5 {
             rig.round_trip(GET, status).await;
         }
-        assert_eq!((rig.breaker.state(), rig.breaker.metrics().window.calls), (state, 5));
+        assert_eq!(
+            (rig.breaker.state(), rig.breaker.metrics().window.calls),
+            (state, 5)
+        );
     }
 }
 
@@ -24,7 +27,9 @@ async fn a_body_that_breaks_off_is_a_failure_and_the_client_sees_it_broken() {
     let rig = Rig::new().await;
     let mut client = rig.send(GET).await;
     let (mut upstream, _) = rig.accept().await;
-    upstream.write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nha\r\n").await;
+    upstream
+        .write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nha\r\n")
+        .await;
     client.head().await;
     assert_eq!(client.chunk().await, "ha");
     drop(upstream);
@@ -43,14 +48,22 @@ async fn slowness_is_measured_from_the_end_of_the_upload_to_the_head() {
     upstream.write("lf").await;
     client.bytes(4).await;
 
-    client.write("PUT / HTTP/1.1\r\nHost: shop\r\nContent-Length: 4\r\n\r\nha").await;
+    client
+        .write("PUT / HTTP/1.1\r\nHost: shop\r\nContent-Length: 4\r\n\r\nha")
+        .await;
     upstream.head().await;
     rig.clock.advance(WAIT);
     client.write("lf").await;
     upstream.bytes(4).await;
     upstream.write(OK).await;
     client.message().await;
-    assert_eq!(rig.breaker.metrics().window, Counts { calls: 2, ..Counts::default() });
+    assert_eq!(
+        rig.breaker.metrics().window,
+        Counts {
+            calls: 2,
+            ..Counts::default()
+        }
+    );
 
     client.write(GET).await;
     upstream.head().await;
@@ -65,7 +78,9 @@ async fn an_event_stream_settles_at_its_head() {
     let rig = Rig::new().await;
     let mut client = rig.send(GET).await;
     let (mut upstream, _) = rig.accept().await;
-    upstream.write("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n").await;
+    upstream
+        .write("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+        .await;
     client.head().await;
     assert_eq!(rig.breaker.metrics().totals.successes, 1);
 }
@@ -77,7 +92,9 @@ async fn a_client_that_leaves_is_no_failure() {
     let client = rig.send(GET).await;
     let (mut upstream, _) = rig.accept().await;
     client.hang_up().await;
-    upstream.write("HTTP/1.1 500 X\r\nConnection: close\r\nContent-Length: 0\r\n\r\n").await;
+    upstream
+        .write("HTTP/1.1 500 X\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+        .await;
     upstream.rest().await;
     // In the middle of the answer.
     let mut client = rig.send(GET).await;
@@ -88,7 +105,9 @@ async fn a_client_that_leaves_is_no_failure() {
     upstream.write("l").await;
     upstream.rest().await;
     // In the middle of its own body.
-    let client = rig.send("PUT / HTTP/1.1\r\nHost: shop\r\nContent-Length: 4\r\n\r\nha").await;
+    let client = rig
+        .send("PUT / HTTP/1.1\r\nHost: shop\r\nContent-Length: 4\r\n\r\nha")
+        .await;
     let (upstream, _) = rig.accept().await;
     client.hang_up().await;
     upstream.rest().await;
@@ -99,7 +118,8 @@ async fn a_client_that_leaves_is_no_failure() {
 #[tokio::test]
 async fn clients_that_give_up_early_do_not_hide_a_hang_before_the_head_or_after_it() {
     for reply in ["", HALF_A_BODY] {
-        let (rig, mut hanging) = (Rig::time_limited().await, Vec::new());
+        let rig = Rig::time_limited().await;
+        let mut hanging = Vec::new();
         for _ in 0..5 {
             let mut client = rig.send(GET).await;
             let (mut upstream, _) = rig.accept().await;
@@ -111,7 +131,8 @@ async fn clients_that_give_up_early_do_not_hide_a_hang_before_the_head_or_after_
             hanging.push(upstream);
         }
         assert_eq!(rig.breaker.metrics().window.calls, 0);
-        rig.hurrying(eventually(|| rig.breaker.state() == State::Open)).await;
+        rig.hurrying(eventually(|| rig.breaker.state() == State::Open))
+            .await;
     }
 }
 
@@ -120,7 +141,9 @@ async fn a_body_that_stalls_is_a_failure_but_one_that_trickles_is_not() {
     let rig = Rig::time_limited().await;
     let mut client = rig.send(GET).await;
     let (mut upstream, _) = rig.accept().await;
-    upstream.write("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n").await;
+    upstream
+        .write("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n")
+        .await;
     client.head().await;
     for _ in 0..5 {
         rig.clock.advance(Duration::from_secs(20));

@@ -23,13 +23,36 @@ async fn a_fresh_answer_is_served_without_the_upstream_until_it_expires() {
     rig.answered(GET, &format!("{FRESH}\nAge: 10"), "one").await;
     rig.clock.advance(Duration::from_secs(49));
     let (head, body) = rig.send(GET).await.message().await;
-    assert_eq!((&*body, head.get("Age"), head.get("Fusebox-Fallback")), ("one", Some("59"), None));
+    assert_eq!(
+        (&*body, head.get("Age"), head.get("Fusebox-Fallback")),
+        ("one", Some("59"), None)
+    );
     assert_eq!(head.names().iter().filter(|it| **it == "link").count(), 2);
-    assert_eq!(rig.send(&ask("GET /", "If-None-Match: W/\"1\"")).await.head().await.status(), 304);
-    assert_eq!(rig.send(&ask("HEAD /", "")).await.head().await.get("Content-Length"), Some("3"));
+    assert_eq!(
+        rig.send(&ask("GET /", "If-None-Match: W/\"1\""))
+            .await
+            .head()
+            .await
+            .status(),
+        304
+    );
+    assert_eq!(
+        rig.send(&ask("HEAD /", ""))
+            .await
+            .head()
+            .await
+            .get("Content-Length"),
+        Some("3")
+    );
     rig.clock.advance(Duration::from_secs(1));
     assert_eq!(rig.answered(GET, FRESH, "two").await.1, "two");
-    assert_eq!((rig.count("cache_lookups", "hit"), rig.count("cache_lookups", "miss")), (3, 2));
+    assert_eq!(
+        (
+            rig.count("cache_lookups", "hit"),
+            rig.count("cache_lookups", "miss")
+        ),
+        (3, 2)
+    );
 }
 
 #[tokio::test]
@@ -37,13 +60,24 @@ async fn a_client_can_ask_for_a_newer_one_and_a_write_ends_the_old() {
     let rig = rig().await;
     rig.answered(GET, FRESH, "one").await;
     rig.clock.advance(Duration::from_secs(10));
-    assert_eq!(rig.send(&ask("GET /", "Cache-Control: max-age=20")).await.message().await.1, "one");
     assert_eq!(
-        rig.answered(&ask("GET /", "Cache-Control: max-age=5"), FRESH, "two").await.1,
+        rig.send(&ask("GET /", "Cache-Control: max-age=20"))
+            .await
+            .message()
+            .await
+            .1,
+        "one"
+    );
+    assert_eq!(
+        rig.answered(&ask("GET /", "Cache-Control: max-age=5"), FRESH, "two")
+            .await
+            .1,
         "two"
     );
     assert_eq!(
-        rig.answered(&ask("GET /", "Cache-Control: No-Cache"), FRESH, "three").await.1,
+        rig.answered(&ask("GET /", "Cache-Control: No-Cache"), FRESH, "three")
+            .await
+            .1,
         "three"
     );
     rig.round_trip(POST, 500).await;
@@ -55,23 +89,44 @@ async fn a_client_can_ask_for_a_newer_one_and_a_write_ends_the_old() {
 #[tokio::test]
 async fn only_what_says_that_it_is_fresh_and_shareable_is_cached() {
     for (first, head, second) in [
-        ("", "200 OK\nLast-Modified: Sat, 01 Jan 2000 00:00:00 GMT", ""),
+        (
+            "",
+            "200 OK\nLast-Modified: Sat, 01 Jan 2000 00:00:00 GMT",
+            "",
+        ),
         ("", "200 OK\nCache-Control: private, max-age=60", ""),
-        ("", "200 OK\nCache-Control: public, max-age=60\nSet-Cookie: a=b", ""),
-        ("", "200 OK\nCache-Control: max-age=60\nAge: 18446744073709551615", ""),
+        (
+            "",
+            "200 OK\nCache-Control: public, max-age=60\nSet-Cookie: a=b",
+            "",
+        ),
+        (
+            "",
+            "200 OK\nCache-Control: max-age=60\nAge: 18446744073709551615",
+            "",
+        ),
         ("Authorization: a", FRESH, "Authorization: a"),
         ("X-API-Key: a", FRESH, "X-API-Key: b"),
-        ("Accept: a", "200 OK\nCache-Control: max-age=60\nVary: Accept", "Accept: b"),
+        (
+            "Accept: a",
+            "200 OK\nCache-Control: max-age=60\nVary: Accept",
+            "Accept: b",
+        ),
     ] {
         let rig = rig().await;
         rig.answered(&ask("GET /", first), head, "first").await;
-        assert_eq!(rig.answered(&ask("GET /", second), head, "second").await.1, "second", "{head}");
+        assert_eq!(
+            rig.answered(&ask("GET /", second), head, "second").await.1,
+            "second",
+            "{head}"
+        );
     }
 }
 
 /// A client whose load is under way, its upstream, and 20 that want the same.
 async fn crowd(rig: &Rig) -> (Wire, Wire, Vec<Wire>) {
-    let (leader, (upstream, _)) = (rig.send(GET).await, rig.accept().await);
+    let leader = rig.send(GET).await;
+    let (upstream, _) = rig.accept().await;
     let mut followers = Vec::new();
     for _ in 0..20 {
         followers.push(rig.send(GET).await);
@@ -85,7 +140,8 @@ async fn crowd(rig: &Rig) -> (Wire, Wire, Vec<Wire>) {
 
 #[tokio::test]
 async fn simultaneous_misses_share_one_load_whose_client_need_not_read() {
-    let (rig, body) = (rig().await, "x".repeat(1 << 20));
+    let rig = rig().await;
+    let body = "x".repeat(1 << 20);
     let (_deaf, mut upstream, followers) = crowd(&rig).await;
     upstream.write(&answer(FRESH, &body)).await;
     for mut follower in followers {
@@ -98,7 +154,9 @@ async fn simultaneous_misses_share_one_load_whose_client_need_not_read() {
 async fn an_answer_that_is_not_for_sharing_is_not_shared_with_those_who_waited() {
     let rig = rig().await;
     let (mut leader, mut upstream, followers) = crowd(&rig).await;
-    upstream.write(&answer("200 OK\nCache-Control: private", "mine")).await;
+    upstream
+        .write(&answer("200 OK\nCache-Control: private", "mine"))
+        .await;
     assert_eq!(leader.message().await.1, "mine");
     let mut upstreams = Vec::new();
     for _ in &followers {
@@ -128,18 +186,30 @@ async fn another_takes_over_from_a_client_that_leaves_and_all_share_a_timeout() 
 async fn a_write_whose_client_has_left_ends_the_old_answer_too() {
     let rig = rig().await;
     rig.answered(GET, FRESH, "old").await;
-    let (writer, _applying) = (rig.send(POST).await, rig.accept().await);
+    let writer = rig.send(POST).await;
+    let _applying = rig.accept().await;
     writer.hang_up().await;
     // Its socket closes a moment before its request is dropped.
     let read = async { while rig.send(GET).await.message().await.1 != "new" {} };
-    tokio::join!(read, async { rig.accept().await.0.write(&answer(FRESH, "new")).await });
+    tokio::join!(read, async {
+        rig.accept().await.0.write(&answer(FRESH, "new")).await
+    });
 }
 
 #[tokio::test]
 async fn a_body_that_breaks_off_before_any_of_it_was_sent_is_a_502() {
     let rig = rig().await;
-    let (mut client, (mut upstream, _)) = (rig.send(GET).await, rig.accept().await);
-    upstream.write(answer(FRESH, "whole").trim_end_matches("ole")).await;
+    let mut client = rig.send(GET).await;
+    let (mut upstream, _) = rig.accept().await;
+    upstream
+        .write(answer(FRESH, "whole").trim_end_matches("ole"))
+        .await;
     drop(upstream);
-    assert_eq!((client.head().await.status(), rig.breaker.metrics().totals.failures), (502, 1));
+    assert_eq!(
+        (
+            client.head().await.status(),
+            rig.breaker.metrics().totals.failures
+        ),
+        (502, 1)
+    );
 }

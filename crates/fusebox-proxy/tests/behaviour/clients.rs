@@ -22,7 +22,11 @@ async fn a_head_that_is_too_large_or_contradicts_itself_reaches_no_upstream() {
         ("X : y".into(), 400),
     ] {
         assert_eq!(
-            rig.send(&ask("POST /", &headers)).await.head().await.status(),
+            rig.send(&ask("POST /", &headers))
+                .await
+                .head()
+                .await
+                .status(),
             status,
             "{headers:.40}"
         );
@@ -35,9 +39,14 @@ async fn a_head_that_is_too_large_or_contradicts_itself_reaches_no_upstream() {
 async fn two_framings_become_one_and_nothing_is_smuggled_after_them() {
     let rig = Rig::new().await;
     let request = ask("POST /", "Content-Length: 4\nTransfer-Encoding: chunked");
-    let client = rig.send(&format!("{request}2\r\nab\r\n0\r\n\r\n{GET}")).await;
+    let client = rig
+        .send(&format!("{request}2\r\nab\r\n0\r\n\r\n{GET}"))
+        .await;
     let (mut upstream, head) = rig.accept().await;
-    assert_eq!((head.get("Content-Length"), &*upstream.chunk().await), (None, "ab"));
+    assert_eq!(
+        (head.get("Content-Length"), &*upstream.chunk().await),
+        (None, "ab")
+    );
     upstream.write(OK).await;
     assert_eq!(client.rest().await.matches("HTTP/1.1").count(), 1);
 }
@@ -61,7 +70,8 @@ async fn one_that_sits_idle_or_never_ends_its_head_is_let_go() {
 async fn one_that_stalls_in_its_body_gets_a_408_and_is_no_failure() {
     let rig = Rig::time_limited().await;
     rig.set_options(|it| it.pause_limit = BRIEF);
-    let (mut client, _upstream) = (rig.send(UPLOAD).await, rig.accept().await);
+    let mut client = rig.send(UPLOAD).await;
+    let _upstream = rig.accept().await;
     assert_eq!(client.head().await.status(), 408);
     assert_eq!(rig.breaker.metrics().window.calls, 0);
 }
@@ -71,8 +81,13 @@ async fn a_slow_upload_uses_up_neither_the_deadline_nor_the_time_limit() {
     let limit = Duration::from_secs(10);
     for is_head_early in [false, true] {
         let rig = Rig::guarded(|it, clock| {
-            it.deadline(limit)
-                .time_limiter(TimeLimiter::builder("t").limit(limit).clock(clock).build().unwrap())
+            it.deadline(limit).time_limiter(
+                TimeLimiter::builder("t")
+                    .limit(limit)
+                    .clock(clock)
+                    .build()
+                    .unwrap(),
+            )
         })
         .await;
         let mut client = rig.send(UPLOAD).await;
@@ -103,7 +118,8 @@ async fn a_slow_upload_uses_up_neither_the_deadline_nor_the_time_limit() {
 async fn fifty_that_hang_up_have_a_counter_of_their_own() {
     let rig = Rig::time_limited().await;
     for _ in 0..50 {
-        let (client, (mut upstream, _)) = (rig.send(GET).await, rig.accept().await);
+        let client = rig.send(GET).await;
+        let (mut upstream, _) = rig.accept().await;
         client.hang_up().await;
         upstream.write(&answer("200 OK", "late")).await;
     }
@@ -119,9 +135,13 @@ async fn one_that_expects_100_gets_it_only_if_its_body_is_wanted() {
     assert_eq!(client.head().await.status(), 100);
     client.write("ab").await;
     let (mut upstream, head) = rig.accept().await;
-    assert_eq!((head.get("Expect"), &*upstream.bytes(2).await), (None, "ab"));
+    assert_eq!(
+        (head.get("Expect"), &*upstream.bytes(2).await),
+        (None, "ab")
+    );
 
-    rig.breaker.transition_to(fusebox::breaker::State::ForcedOpen);
+    rig.breaker
+        .transition_to(fusebox::breaker::State::ForcedOpen);
     assert_eq!(rig.send(&request).await.head().await.status(), 503);
 }
 
@@ -130,7 +150,9 @@ async fn an_old_client_is_shown_a_broken_body_by_a_reset() {
     let rig = Rig::new().await;
     let mut client = rig.send("GET / HTTP/1.0\r\n\r\n").await;
     let (mut upstream, _) = rig.accept().await;
-    upstream.write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n").await;
+    upstream
+        .write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n")
+        .await;
     client.head().await;
     drop(upstream);
     assert!(client.ends_in_reset().await);
@@ -139,12 +161,20 @@ async fn an_old_client_is_shown_a_broken_body_by_a_reset() {
 #[tokio::test]
 async fn an_upstream_that_gives_up_on_a_slow_client_has_not_failed() {
     let rig = Rig::new().await;
-    let (mut uploader, (reading, _)) = (rig.send(UPLOAD).await, rig.accept().await);
-    let (downloader, (mut writing, _)) = (rig.send(GET).await, rig.accept().await);
+    let mut uploader = rig.send(UPLOAD).await;
+    let (reading, _) = rig.accept().await;
+    let downloader = rig.send(GET).await;
+    let (mut writing, _) = rig.accept().await;
     // Both wait for their clients in real time, as a server's own timeout would.
-    let endless =
-        format!("HTTP/1.1 200 OK\r\nContent-Length: 99999999\r\n\r\n{}", "x".repeat(50_000_000));
-    assert!(tokio::time::timeout(Duration::from_secs(2), writing.write(&endless)).await.is_err());
+    let endless = format!(
+        "HTTP/1.1 200 OK\r\nContent-Length: 99999999\r\n\r\n{}",
+        "x".repeat(50_000_000)
+    );
+    assert!(
+        tokio::time::timeout(Duration::from_secs(2), writing.write(&endless))
+            .await
+            .is_err()
+    );
     drop((reading, writing));
     assert_eq!(uploader.head().await.status(), 408);
     assert!(downloader.rest().await.len() < endless.len());

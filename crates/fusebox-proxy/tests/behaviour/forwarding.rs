@@ -3,13 +3,17 @@ use crate::rig::{GET, OK, POST, Rig, answer, ask};
 #[tokio::test]
 async fn the_longest_prefix_of_whole_segments_wins_and_an_upstream_path_replaces_it() {
     let rig = Rig::with_routes(|route| {
-        let routes = [("/api", None), ("/api/home", Some("/v2/titles")), ("/bare/", Some("/"))];
+        let routes = [
+            ("/api", None),
+            ("/api/home", Some("/v2/titles")),
+            ("/bare/", Some("/")),
+        ];
         routes
             .into_iter()
             .map(|(path, upstream_path)| {
                 let mut route = route.clone();
-                (route.path, route.upstreams[0].path) =
-                    (path.into(), upstream_path.map(String::from));
+                route.path = path.into();
+                route.upstreams[0].path = upstream_path.map(String::from);
                 route
             })
             .collect()
@@ -29,20 +33,32 @@ async fn the_longest_prefix_of_whole_segments_wins_and_an_upstream_path_replaces
         let mut client = rig.get(asked).await;
         let (mut upstream, request) = rig.accept().await;
         assert_eq!(request.line, format!("GET {forwarded} HTTP/1.1"));
-        upstream.write("HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n").await;
+        upstream
+            .write("HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+            .await;
         assert_eq!(client.head().await.status(), 204);
     }
     for unmatched in ["/", "/apis", "/API", "*"] {
-        assert_eq!(rig.get(unmatched).await.head().await.status(), 404, "{unmatched}");
+        assert_eq!(
+            rig.get(unmatched).await.head().await.status(),
+            404,
+            "{unmatched}"
+        );
     }
 }
 
 #[tokio::test]
 async fn no_spelling_of_dot_dot_gets_through() {
     let rig = Rig::new().await;
-    for path in
-        ["/a/../b", "/a/..", "/a/%2e%2E/b", "/a/..%2fb", "/a%2f..%2fb", "/a/..%5cb", "/a/..;x/b"]
-    {
+    for path in [
+        "/a/../b",
+        "/a/..",
+        "/a/%2e%2E/b",
+        "/a/..%2fb",
+        "/a%2f..%2fb",
+        "/a/..%5cb",
+        "/a/..;x/b",
+    ] {
         assert_eq!(rig.get(path).await.head().await.status(), 400, "{path}");
     }
 }
@@ -59,11 +75,22 @@ async fn hop_by_hop_headers_are_removed_and_forwarded_ones_added() {
         )
         .await;
     let (mut upstream, request) = rig.accept().await;
-    let names =
-        ["authorization", "host", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"];
+    let names = [
+        "authorization",
+        "host",
+        "x-forwarded-for",
+        "x-forwarded-host",
+        "x-forwarded-proto",
+    ];
     assert_eq!(request.names(), names);
     let upstream_address = rig.upstream.local_addr().unwrap().to_string();
-    let values = ["kept", &upstream_address, "192.0.2.1, 192.0.2.2, 127.0.0.1", "shop", "http"];
+    let values = [
+        "kept",
+        &upstream_address,
+        "192.0.2.1, 192.0.2.2, 127.0.0.1",
+        "shop",
+        "http",
+    ];
     assert_eq!(names.map(|name| request.get(name).unwrap()), values);
 
     upstream
@@ -74,7 +101,10 @@ async fn hop_by_hop_headers_are_removed_and_forwarded_ones_added() {
         .await;
     let response = client.head().await;
     assert_eq!(response.line, "HTTP/1.1 201 Made");
-    assert_eq!(response.names(), ["content-length", "date", "set-cookie", "set-cookie"]);
+    assert_eq!(
+        response.names(),
+        ["content-length", "date", "set-cookie", "set-cookie"]
+    );
 }
 
 #[tokio::test]
@@ -94,9 +124,16 @@ async fn both_connections_are_kept_alive() {
 async fn an_old_upstream_does_not_end_the_clients_connection() {
     let rig = Rig::new().await;
     let mut client = rig.send(GET).await;
-    rig.accept().await.0.write("HTTP/1.0 200 OK\r\n\r\nto the end").await;
+    rig.accept()
+        .await
+        .0
+        .write("HTTP/1.0 200 OK\r\n\r\nto the end")
+        .await;
     assert_eq!(client.head().await.line, "HTTP/1.1 200 OK");
-    assert_eq!([client.chunk().await, client.chunk().await], ["to the end", ""]);
+    assert_eq!(
+        [client.chunk().await, client.chunk().await],
+        ["to the end", ""]
+    );
     client.write(GET).await;
     rig.accept().await;
 }
@@ -116,15 +153,21 @@ async fn an_old_client_gets_no_chunks() {
 #[tokio::test]
 async fn bodies_stream_both_ways() {
     let rig = Rig::new().await;
-    let mut client =
-        rig.send("POST / HTTP/1.1\r\nHost: shop\r\nTransfer-Encoding: chunked\r\n\r\n").await;
+    let mut client = rig
+        .send("POST / HTTP/1.1\r\nHost: shop\r\nTransfer-Encoding: chunked\r\n\r\n")
+        .await;
     client.write("3\r\none\r\n").await;
     let (mut upstream, _) = rig.accept().await;
     assert_eq!(upstream.chunk().await, "one");
     client.write("3\r\ntwo\r\n0\r\n\r\n").await;
-    assert_eq!([upstream.chunk().await, upstream.chunk().await], ["two", ""]);
+    assert_eq!(
+        [upstream.chunk().await, upstream.chunk().await],
+        ["two", ""]
+    );
 
-    upstream.write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nthree\r\n").await;
+    upstream
+        .write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nthree\r\n")
+        .await;
     client.head().await;
     assert_eq!(client.chunk().await, "three");
     upstream.write("4\r\nfour\r\n0\r\n\r\n").await;
@@ -134,12 +177,17 @@ async fn bodies_stream_both_ways() {
 
 #[tokio::test]
 async fn a_large_body_arrives_whole_both_ways() {
-    let (rig, body) = (Rig::new().await, "0123456789".repeat(1_000_000));
+    let rig = Rig::new().await;
+    let body = "0123456789".repeat(1_000_000);
     let length = format!("Content-Length: {}\r\n\r\n", body.len());
-    let mut client = rig.send(&format!("PUT / HTTP/1.1\r\nHost: shop\r\n{length}")).await;
+    let mut client = rig
+        .send(&format!("PUT / HTTP/1.1\r\nHost: shop\r\n{length}"))
+        .await;
     let (mut upstream, _) = rig.accept().await;
     assert!(tokio::join!(client.write(&body), upstream.bytes(body.len())).1 == body);
-    upstream.write(&format!("HTTP/1.1 200 OK\r\n{length}")).await;
+    upstream
+        .write(&format!("HTTP/1.1 200 OK\r\n{length}"))
+        .await;
     assert!(tokio::join!(upstream.write(&body), client.message()).1.1 == body);
 }
 
@@ -164,7 +212,9 @@ async fn a_head_answer_keeps_its_length() {
     let rig = Rig::new().await;
     let mut client = rig.send("HEAD / HTTP/1.1\r\nHost: shop\r\n\r\n").await;
     let (mut upstream, _) = rig.accept().await;
-    upstream.write("HTTP/1.1 200 OK\r\nContent-Length: 500\r\n\r\n").await;
+    upstream
+        .write("HTTP/1.1 200 OK\r\nContent-Length: 500\r\n\r\n")
+        .await;
     assert_eq!(client.head().await.get("Content-Length"), Some("500"));
     assert_eq!(rig.breaker.metrics().totals.successes, 1);
 }
@@ -184,7 +234,10 @@ async fn a_get_on_a_connection_that_closes_as_it_is_reused_goes_out_again_but_a_
             rig.accept().await.0.write(OK).await;
         }
         assert_eq!(client.message().await.0.status(), status);
-        assert_eq!(rig.breaker.metrics().totals.failures, u64::from(status == 502));
+        assert_eq!(
+            rig.breaker.metrics().totals.failures,
+            u64::from(status == 502)
+        );
     }
 }
 
@@ -198,8 +251,8 @@ async fn the_most_exact_host_that_has_the_path_wins() {
         ];
         let routes = routes.map(|(hosts, path, upstream_path)| {
             let mut route = route.clone();
-            (route.hosts, route.path) =
-                (hosts.iter().map(|it| (*it).into()).collect(), path.into());
+            route.hosts = hosts.iter().map(|it| (*it).into()).collect();
+            route.path = path.into();
             route.upstreams[0].path = Some(upstream_path.into());
             route
         });
@@ -214,7 +267,9 @@ async fn the_most_exact_host_that_has_the_path_wins() {
         ("shop.example", "/v1", "/any/v1"),
         ("myshop.example", "/v1", "/any/v1"),
     ] {
-        let mut client = rig.send(&ask(&format!("GET {path}"), &format!("Host: {host}"))).await;
+        let mut client = rig
+            .send(&ask(&format!("GET {path}"), &format!("Host: {host}")))
+            .await;
         let (mut upstream, head) = rig.accept().await;
         assert_eq!(head.line, format!("GET {expected} HTTP/1.1"));
         // Unanswered calls would open the breaker.
@@ -227,11 +282,16 @@ async fn the_most_exact_host_that_has_the_path_wins() {
 async fn a_third_party_gets_the_routes_key_and_learns_nothing_of_the_client() {
     let rig = Rig::with(|route| {
         route.forwards_client = false;
-        route.upstreams[0].headers.insert("x-key", "ours".parse().unwrap());
+        route.upstreams[0]
+            .headers
+            .insert("x-key", "ours".parse().unwrap());
     })
     .await;
     let headers = "X-Key: theirs\nConnection: x-key\nForwarded: for=a\nX-Forwarded-For: a\nX-Forwarded-Port: 1";
     let _client = rig.send(&ask("GET /", headers)).await;
     let (_, head) = rig.accept().await;
-    assert_eq!((head.names(), head.get("X-Key")), (vec!["host", "x-key"], Some("ours")));
+    assert_eq!(
+        (head.names(), head.get("X-Key")),
+        (vec!["host", "x-key"], Some("ours"))
+    );
 }

@@ -64,19 +64,31 @@ fn get(path: &str) -> Request<()> {
 async fn a_client_of_http2_reaches_an_upstream_of_http1() {
     let rig = Rig::with(|route| route.fallback.fixed = Some(fallback())).await;
     let mut client = client(&rig).await;
-    let request = Request::get("http://shop/a?b").header("cookie", "a=1").header("cookie", "b=2");
-    let (response, mut upload) = client.send_request(request.body(()).unwrap(), false).unwrap();
+    let request = Request::get("http://shop/a?b")
+        .header("cookie", "a=1")
+        .header("cookie", "b=2");
+    let (response, mut upload) = client
+        .send_request(request.body(()).unwrap(), false)
+        .unwrap();
     upload.send_data("query".into(), true).unwrap();
     let (mut upstream, head) = rig.accept().await;
     assert_eq!(
-        (&*head.line, head.get("Cookie"), head.get("X-Forwarded-Host")),
+        (
+            &*head.line,
+            head.get("Cookie"),
+            head.get("X-Forwarded-Host")
+        ),
         ("GET /a?b HTTP/1.1", Some("a=1; b=2"), Some("shop"))
     );
     assert_eq!(upstream.chunk().await, "query");
     upstream.write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n2\r\nok\r\n0\r\n\r\n").await;
-    assert_eq!(text(response.await.unwrap().into_body()).await.unwrap(), "ok");
+    assert_eq!(
+        text(response.await.unwrap().into_body()).await.unwrap(),
+        "ok"
+    );
 
-    rig.breaker.transition_to(fusebox::breaker::State::ForcedOpen);
+    rig.breaker
+        .transition_to(fusebox::breaker::State::ForcedOpen);
     let head = client
         .send_request(Request::head("http://shop/").body(()).unwrap(), true)
         .unwrap()
@@ -93,7 +105,10 @@ async fn a_failure_in_the_trailers_counts_and_reaches_the_client() {
     let call = Request::post("http://shop/a.B/C")
         .header("content-type", "application/grpc")
         .header("te", "trailers");
-    let (response, _) = client(&rig).await.send_request(call.body(()).unwrap(), true).unwrap();
+    let (response, _) = client(&rig)
+        .await
+        .send_request(call.body(()).unwrap(), true)
+        .unwrap();
     let (request, mut respond) = accept(&rig, 9).await.recv().await.unwrap();
     assert_eq!(
         (request.uri().host(), request.headers()["te"].as_bytes()),
@@ -101,8 +116,11 @@ async fn a_failure_in_the_trailers_counts_and_reaches_the_client() {
     );
     let mut body = respond.send_response(Response::new(()), false).unwrap();
     body.send_data("half".into(), false).unwrap();
-    body.send_trailers(HeaderMap::from_iter([("grpc-status".parse().unwrap(), 14.into())]))
-        .unwrap();
+    body.send_trailers(HeaderMap::from_iter([(
+        "grpc-status".parse().unwrap(),
+        14.into(),
+    )]))
+    .unwrap();
 
     let mut body = response.await.unwrap().into_body();
     assert_eq!(body.data().await.unwrap().unwrap(), "half");
@@ -142,7 +160,10 @@ async fn an_upload_that_ends_in_reset_never_looks_complete_and_is_no_failure() {
         assert_eq!(upstream.chunk().await, "half");
         upload.send_reset(reason);
         assert_eq!(
-            (&*upstream.rest().await, rig.breaker.metrics().totals.failures),
+            (
+                &*upstream.rest().await,
+                rig.breaker.metrics().totals.failures
+            ),
             ("", 0),
             "{reason:?}"
         );
@@ -152,14 +173,26 @@ async fn an_upload_that_ends_in_reset_never_looks_complete_and_is_no_failure() {
 #[tokio::test]
 async fn a_post_that_the_upstream_declines_goes_out_again_and_is_no_failure() {
     let rig = to_h2c().await;
-    let mut client =
-        rig.send("POST / HTTP/1.1\r\nHost: shop\r\nContent-Length: 5\r\n\r\norder").await;
+    let mut client = rig
+        .send("POST / HTTP/1.1\r\nHost: shop\r\nContent-Length: 5\r\n\r\norder")
+        .await;
     let mut first = accept(&rig, 9).await;
-    first.recv().await.unwrap().1.send_reset(Reason::REFUSED_STREAM);
+    first
+        .recv()
+        .await
+        .unwrap()
+        .1
+        .send_reset(Reason::REFUSED_STREAM);
     let (request, mut respond) = accept(&rig, 9).await.recv().await.unwrap();
     assert_eq!(text(request.into_body()).await.unwrap(), "order");
     respond.send_response(Response::new(()), true).unwrap();
-    assert_eq!((client.head().await.status(), rig.breaker.metrics().totals.failures), (200, 0));
+    assert_eq!(
+        (
+            client.head().await.status(),
+            rig.breaker.metrics().totals.failures
+        ),
+        (200, 0)
+    );
 }
 
 #[tokio::test]
@@ -168,7 +201,13 @@ async fn requests_share_a_connection_until_it_is_full() {
     let mut client = client(&rig).await;
     let first = client.send_request(get("/"), true).unwrap().0;
     let mut streams = accept(&rig, 2).await;
-    streams.recv().await.unwrap().1.send_response(Response::new(()), true).unwrap();
+    streams
+        .recv()
+        .await
+        .unwrap()
+        .1
+        .send_response(Response::new(()), true)
+        .unwrap();
     first.await.unwrap();
 
     let _waiting = [(); 3].map(|()| client.send_request(get("/"), true).unwrap());
@@ -214,12 +253,24 @@ async fn a_grpc_call_that_hangs_after_its_head_until_its_deadline_is_a_timeout()
     let mut client = client(&rig).await;
     let (response, mut request) = client.send_request(call.body(()).unwrap(), true).unwrap();
     let mut streams = accept(&rig, 9).await;
-    let _silent = streams.recv().await.unwrap().1.send_response(Response::new(()), false).unwrap();
+    let _silent = streams
+        .recv()
+        .await
+        .unwrap()
+        .1
+        .send_response(Response::new(()), false)
+        .unwrap();
     let _response = response.await.unwrap();
     rig.clock.advance(Duration::from_secs(3));
-    client.send_request(get("/.."), true).unwrap().0.await.unwrap();
+    client
+        .send_request(get("/.."), true)
+        .unwrap()
+        .0
+        .await
+        .unwrap();
     request.send_reset(Reason::CANCEL);
-    rig.hurrying(eventually(|| rig.breaker.metrics().window.calls == 1)).await;
+    rig.hurrying(eventually(|| rig.breaker.metrics().window.calls == 1))
+        .await;
     assert_eq!(rig.breaker.metrics().totals.failures, 1);
 }
 
@@ -227,12 +278,16 @@ async fn a_grpc_call_that_hangs_after_its_head_until_its_deadline_is_a_timeout()
 async fn an_upload_that_stalls_after_an_early_answer_is_ended() {
     let rig = to_h2c().await;
     rig.set_options(|it| it.pause_limit = Duration::from_millis(100));
-    let mut client =
-        rig.send("POST / HTTP/1.1\r\nHost: shop\r\nContent-Length: 9\r\n\r\nhalf").await;
+    let mut client = rig
+        .send("POST / HTTP/1.1\r\nHost: shop\r\nContent-Length: 9\r\n\r\nhalf")
+        .await;
     let mut streams = accept(&rig, 9).await;
     let (request, mut respond) = streams.recv().await.unwrap();
     let _early = respond.send_response(Response::new(()), false).unwrap();
     client.head().await;
     assert!(text(request.into_body()).await.is_err());
-    assert_eq!((&*client.rest().await, rig.breaker.metrics().window.calls), ("", 0));
+    assert_eq!(
+        (&*client.rest().await, rig.breaker.metrics().window.calls),
+        ("", 0)
+    );
 }

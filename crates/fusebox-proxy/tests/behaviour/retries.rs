@@ -14,7 +14,10 @@ async fn retrying() -> Rig {
 }
 
 fn request(line: &str, header: &str, body: &str) -> String {
-    format!("{line} HTTP/1.1\r\n{header}: 1\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+    format!(
+        "{line} HTTP/1.1\r\n{header}: 1\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
 }
 
 #[tokio::test]
@@ -35,7 +38,13 @@ async fn only_what_is_safe_and_small_is_sent_again() {
                 upstream.write(FAILED).await;
             }
         };
-        let client = async { rig.send(&request(line, header, body)).await.head().await.status() };
+        let client = async {
+            rig.send(&request(line, header, body))
+                .await
+                .head()
+                .await
+                .status()
+        };
         assert_eq!(tokio::join!(upstream, client).1, 500);
         assert_eq!(rig.breaker.metrics().totals.failures, attempts);
     }
@@ -44,15 +53,20 @@ async fn only_what_is_safe_and_small_is_sent_again() {
 #[tokio::test]
 async fn a_body_that_was_half_sent_is_sent_whole_the_next_time() {
     let rig = retrying().await;
-    let mut client =
-        rig.send("PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n3\r\none\r\n").await;
+    let mut client = rig
+        .send("PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n3\r\none\r\n")
+        .await;
     let (mut upstream, _) = rig.accept().await;
     upstream.chunk().await;
     upstream.write(FAILED).await;
     let (mut upstream, _) = rig.accept().await;
     client.write("3\r\ntwo\r\n0\r\n\r\n").await;
     assert_eq!(
-        [upstream.chunk().await, upstream.chunk().await, upstream.chunk().await],
+        [
+            upstream.chunk().await,
+            upstream.chunk().await,
+            upstream.chunk().await
+        ],
         ["one", "two", ""]
     );
     upstream.write(OK).await;
@@ -65,7 +79,9 @@ async fn a_post_whose_connection_was_refused_is_sent_with_identical_bytes() {
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let address = socket.local_addr().unwrap().to_string();
     let rig = Rig::with(|route| {
-        guard(route, |it, clock| it.retry(Retry::builder("backend").clock(clock).build().unwrap()));
+        guard(route, |it, clock| {
+            it.retry(Retry::builder("backend").clock(clock).build().unwrap())
+        });
         route.upstreams[0].origin.authority = address.parse().unwrap();
     })
     .await;
@@ -81,11 +97,20 @@ async fn no_retry_comes_sooner_than_retry_after_and_an_absurd_one_is_capped() {
     for (asked, expected) in [("7", 7), ("99999999999999999999", 30)] {
         let mut retry = None;
         let rig = Rig::guarded(|it, clock| {
-            it.retry(retry.insert(Retry::builder("r").clock(clock).build().unwrap()).clone())
+            it.retry(
+                retry
+                    .insert(Retry::builder("r").clock(clock).build().unwrap())
+                    .clone(),
+            )
         })
         .await;
-        let (retry, mut client) = (retry.unwrap(), rig.get("/").await);
-        rig.accept().await.0.write(&answer(&format!("429 X\nRetry-After: {asked}"), "")).await;
+        let retry = retry.unwrap();
+        let mut client = rig.get("/").await;
+        rig.accept()
+            .await
+            .0
+            .write(&answer(&format!("429 X\nRetry-After: {asked}"), ""))
+            .await;
         eventually(|| retry.metrics().retries == 1).await;
         let wait = Duration::from_secs(expected);
         let events = retry.events();
@@ -101,10 +126,12 @@ async fn no_retry_comes_sooner_than_retry_after_and_an_absurd_one_is_capped() {
 async fn a_deadline_ends_all_the_attempts_together() {
     let limit = Duration::from_secs(5);
     let rig = Rig::guarded(|it, clock| {
-        it.deadline(limit).retry(Retry::builder("r").clock(clock).build().unwrap())
+        it.deadline(limit)
+            .retry(Retry::builder("r").clock(clock).build().unwrap())
     })
     .await;
-    let (mut client, _hanging) = (rig.get("/").await, rig.accept().await);
+    let mut client = rig.get("/").await;
+    let _hanging = rig.accept().await;
     assert_eq!(rig.hurrying(client.head()).await.status(), 504);
     assert_eq!(rig.breaker.metrics().totals.failures, 1);
 }
@@ -122,5 +149,11 @@ async fn a_put_on_a_connection_that_closes_as_it_is_reused_goes_out_again_with_n
     let (mut new, _) = rig.accept().await;
     assert_eq!(new.bytes(4).await, "body");
     new.write(OK).await;
-    assert_eq!((client.head().await.status(), rig.breaker.metrics().totals.failures), (200, 0));
+    assert_eq!(
+        (
+            client.head().await.status(),
+            rig.breaker.metrics().totals.failures
+        ),
+        (200, 0)
+    );
 }

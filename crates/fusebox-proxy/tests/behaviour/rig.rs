@@ -10,7 +10,7 @@ use fusebox::breaker::{Rate, SlowCalls, Window};
 use fusebox::component::Component;
 use fusebox::pipeline::PipelineBuilder;
 use fusebox::{Breaker, Clock, ManualClock, TimeLimiter};
-use fusebox_proxy::{FixedAnswer, Options, Proxy, Route};
+use fusebox_proxy::{Options, Proxy, Route, StaticResponse};
 use http::uri::Authority;
 use http::{HeaderValue, StatusCode};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -23,7 +23,9 @@ const LIMIT: Duration = Duration::from_secs(30);
 
 /// Only a failing test ever waits this long.
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
-    timeout(Duration::from_secs(20), future).await.expect("timed out")
+    timeout(Duration::from_secs(20), future)
+        .await
+        .expect("timed out")
 }
 
 pub(crate) async fn eventually(condition: impl Fn() -> bool) {
@@ -35,8 +37,8 @@ pub(crate) async fn eventually(condition: impl Fn() -> bool) {
     .await;
 }
 
-pub(crate) fn fallback() -> FixedAnswer {
-    FixedAnswer {
+pub(crate) fn fallback() -> StaticResponse {
+    StaticResponse {
         status: StatusCode::OK,
         content_type: HeaderValue::from_static("application/json"),
         body: "[\"popular\"]".into(),
@@ -81,7 +83,11 @@ impl Rig {
     pub(crate) async fn time_limited() -> Self {
         Self::guarded(|it, clock| {
             it.time_limiter(
-                TimeLimiter::builder("backend").limit(LIMIT).clock(clock).build().unwrap(),
+                TimeLimiter::builder("backend")
+                    .limit(LIMIT)
+                    .clock(clock)
+                    .build()
+                    .unwrap(),
             )
         })
         .await
@@ -105,7 +111,10 @@ impl Rig {
 
     pub(crate) async fn with_routes(routes: impl FnOnce(Route) -> Vec<Route>) -> Self {
         let clock = ManualClock::new();
-        let slow_calls = Some(SlowCalls { over: Duration::from_secs(1), rate: 100.0 });
+        let slow_calls = Some(SlowCalls {
+            over: Duration::from_secs(1),
+            rate: 100.0,
+        });
         let rule = Rate {
             window: Window::Calls(10),
             minimum_calls: 5,
@@ -113,8 +122,12 @@ impl Rig {
             slow_calls,
             failure_rate: 50.0,
         };
-        let breaker =
-            Breaker::builder("backend").rule(rule).open_wait(WAIT).clock(&clock).build().unwrap();
+        let breaker = Breaker::builder("backend")
+            .rule(rule)
+            .open_wait(WAIT)
+            .clock(&clock)
+            .build()
+            .unwrap();
         let upstream = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let authority: Authority = upstream.local_addr().unwrap().to_string().parse().unwrap();
         let routes = routes(Route::new("/", authority, breaker.clone().into()));
@@ -124,7 +137,14 @@ impl Rig {
         let proxy = Arc::new(Proxy::start(&routes, NonZeroUsize::new(2).unwrap()).unwrap());
         let serving = proxy.clone();
         tokio::spawn(async move { serving.serve(listener, pending()).await });
-        Self { proxy, routes, address, upstream, breaker, clock }
+        Self {
+            proxy,
+            routes,
+            address,
+            upstream,
+            breaker,
+            clock,
+        }
     }
 
     pub(crate) fn set_options(&self, change: impl FnOnce(&mut Options)) {
@@ -136,7 +156,10 @@ impl Rig {
     /// One of the first route's figures.
     pub(crate) fn count(&self, metric: &str, kind: &str) -> u64 {
         let mut figures = self.routes[0].snapshot().figures.into_iter();
-        figures.find(|it| (it.metric.name, it.kind.unwrap_or("")) == (metric, kind)).unwrap().value
+        figures
+            .find(|it| (it.metric.name, it.kind.unwrap_or("")) == (metric, kind))
+            .unwrap()
+            .value
     }
 
     /// A new client that has sent this.
@@ -147,7 +170,8 @@ impl Rig {
     }
 
     pub(crate) async fn get(&self, path: &str) -> Wire {
-        self.send(&format!("GET {path} HTTP/1.1\r\nHost: shop\r\n\r\n")).await
+        self.send(&format!("GET {path} HTTP/1.1\r\nHost: shop\r\n\r\n"))
+            .await
     }
 
     /// The proxy's next connection to the upstream, and the head of the request on it.
@@ -181,9 +205,16 @@ pub(crate) fn answer(head: &str, body: &str) -> String {
 
 /// A request with no body. `headers` are on a line each.
 pub(crate) fn ask(method_and_path: &str, headers: &str) -> String {
-    let host = if headers.contains("Host:") { "" } else { "Host: shop\n" };
-    format!("{method_and_path} HTTP/1.1\n{}\n\n", format!("{host}{headers}").trim_end())
-        .replace('\n', "\r\n")
+    let host = if headers.contains("Host:") {
+        ""
+    } else {
+        "Host: shop\n"
+    };
+    format!(
+        "{method_and_path} HTTP/1.1\n{}\n\n",
+        format!("{host}{headers}").trim_end()
+    )
+    .replace('\n', "\r\n")
 }
 
 pub(crate) const GET: &str = "GET / HTTP/1.1\r\nHost: shop\r\n\r\n";
@@ -230,12 +261,19 @@ impl Wire {
 
     async fn line(&mut self) -> String {
         let mut line = String::new();
-        assert_ne!(soon(self.0.read_line(&mut line)).await.unwrap(), 0, "the connection ended");
+        assert_ne!(
+            soon(self.0.read_line(&mut line)).await.unwrap(),
+            0,
+            "the connection ended"
+        );
         line.trim_end().into()
     }
 
     pub(crate) async fn head(&mut self) -> Head {
-        let mut head = Head { line: self.line().await, headers: Vec::new() };
+        let mut head = Head {
+            line: self.line().await,
+            headers: Vec::new(),
+        };
         while let Some((name, value)) = self.line().await.split_once(": ") {
             head.headers.push((name.into(), value.into()));
         }
@@ -256,7 +294,12 @@ impl Wire {
     /// A head, and a body of the length that it states.
     pub(crate) async fn message(&mut self) -> (Head, String) {
         let head = self.head().await;
-        let body = self.bytes(head.get("Content-Length").map_or(0, |it| it.parse().unwrap())).await;
+        let body = self
+            .bytes(
+                head.get("Content-Length")
+                    .map_or(0, |it| it.parse().unwrap()),
+            )
+            .await;
         (head, body)
     }
 

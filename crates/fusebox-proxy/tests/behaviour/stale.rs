@@ -27,10 +27,18 @@ async fn in_outage(rig: &Rig, request: &str) -> String {
 async fn the_last_good_answer_stands_in_until_it_is_too_old() {
     let rig = rig(1 << 20).await;
     rig.answered(GET, "200 OK", "first").await;
-    rig.answered(GET, "200 OK\nContent-Type: text/x\nCache-Control: max-age=5", "last").await;
+    rig.answered(
+        GET,
+        "200 OK\nContent-Type: text/x\nCache-Control: max-age=5",
+        "last",
+    )
+    .await;
     rig.clock.advance(LIMIT);
     let (head, body) = rig.round_trip(GET, 500).await;
-    assert_eq!((head.status(), &*body, head.get("Fusebox-Fallback")), (200, "last", Some("stale")));
+    assert_eq!(
+        (head.status(), &*body, head.get("Fusebox-Fallback")),
+        (200, "last", Some("stale"))
+    );
     assert_eq!(
         ["Age", "Cache-Control", "Content-Type"].map(|it| head.get(it).unwrap()),
         ["600", "no-store", "text/x"]
@@ -43,8 +51,16 @@ async fn the_last_good_answer_stands_in_until_it_is_too_old() {
 #[tokio::test]
 async fn one_users_answer_never_reaches_another_and_each_still_gets_their_own() {
     let rig = rig(1 << 20).await;
-    for (index, name) in
-        ["Authorization", "Cookie", "X-API-Key", "X-Whatever", "Baggage", "Host"].iter().enumerate()
+    for (index, name) in [
+        "Authorization",
+        "Cookie",
+        "X-API-Key",
+        "X-Whatever",
+        "Baggage",
+        "Host",
+    ]
+    .iter()
+    .enumerate()
     {
         let request = |value, id| {
             ask(
@@ -53,11 +69,24 @@ async fn one_users_answer_never_reaches_another_and_each_still_gets_their_own() 
             )
         };
         rig.answered(&request("alice", 1), "200 OK", "hers").await;
-        assert_eq!(in_outage(&rig, &request("bob", 1)).await, "static", "{name}");
-        assert_eq!(in_outage(&rig, &ask(&format!("GET /{index}"), "")).await, "static", "{name}");
-        assert_eq!(in_outage(&rig, &request("alice", 2)).await, "stale", "{name}");
+        assert_eq!(
+            in_outage(&rig, &request("bob", 1)).await,
+            "static",
+            "{name}"
+        );
+        assert_eq!(
+            in_outage(&rig, &ask(&format!("GET /{index}"), "")).await,
+            "static",
+            "{name}"
+        );
+        assert_eq!(
+            in_outage(&rig, &request("alice", 2)).await,
+            "stale",
+            "{name}"
+        );
     }
-    rig.answered(&ask("GET /?user=alice", ""), "200 OK", "hers").await;
+    rig.answered(&ask("GET /?user=alice", ""), "200 OK", "hers")
+        .await;
     assert_eq!(in_outage(&rig, &ask("GET /?user=bob", "")).await, "static");
 }
 
@@ -66,10 +95,18 @@ async fn what_must_not_be_kept_is_not_and_a_counter_says_why() {
     let large = "x".repeat(30_000);
     for (head, body, reason) in [
         ("200 OK\nSet-Cookie: id=1", "", "set_cookie"),
-        ("200 OK\nCache-Control: max-age=9\nCache-Control: Private=\"x\"", "", "private"),
+        (
+            "200 OK\nCache-Control: max-age=9\nCache-Control: Private=\"x\"",
+            "",
+            "private",
+        ),
         ("200 OK\nCache-Control: NO-STORE", "", "no_store"),
         ("200 OK\nCache-Control: no-cache", "", "must_revalidate"),
-        ("200 OK\nCache-Control: max-age=9, must-revalidate", "", "must_revalidate"),
+        (
+            "200 OK\nCache-Control: max-age=9, must-revalidate",
+            "",
+            "must_revalidate",
+        ),
         ("200 OK\nVary: *", "", "vary"),
         ("200 OK\nVary: Accept, X-Request-Id", "", "vary"),
         ("200 OK\nVary: X-Forwarded-For", "", "vary"),
@@ -80,7 +117,10 @@ async fn what_must_not_be_kept_is_not_and_a_counter_says_why() {
         rig.answered(GET, "200 OK", "earlier").await;
         assert_eq!(rig.answered(GET, head, body).await.1, body);
         assert_eq!(
-            (&*in_outage(&rig, GET).await, rig.count("not_stored", reason)),
+            (
+                &*in_outage(&rig, GET).await,
+                rig.count("not_stored", reason)
+            ),
             ("static", 1),
             "{head}"
         );
@@ -113,7 +153,11 @@ async fn it_stays_within_its_bytes() {
     let rig = rig(50_000).await;
     for page in 0..40 {
         let mut client = rig.get(&format!("/{page}")).await;
-        rig.accept().await.0.write(&answer("200 OK", &"x".repeat(5000))).await;
+        rig.accept()
+            .await
+            .0
+            .write(&answer("200 OK", &"x".repeat(5000)))
+            .await;
         client.message().await;
         assert!((5000..=50_000).contains(&rig.count("stored_bytes", "stale")));
     }

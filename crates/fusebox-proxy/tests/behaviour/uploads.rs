@@ -18,7 +18,10 @@ async fn the_upload_goes_on_after_an_early_answer_even_if_that_is_not_being_read
         let mut client = rig.send(&head()).await;
         let (mut upstream, _) = rig.accept().await;
         upstream
-            .write(&format!("HTTP/1.1 202 X\r\nContent-Length: {}\r\n\r\n", answer.len()))
+            .write(&format!(
+                "HTTP/1.1 202 X\r\nContent-Length: {}\r\n\r\n",
+                answer.len()
+            ))
             .await;
         upstream.write(&answer[..answer.len().min(100_000)]).await;
         assert_eq!(client.head().await.status(), 202);
@@ -28,7 +31,8 @@ async fn the_upload_goes_on_after_an_early_answer_even_if_that_is_not_being_read
 
 #[tokio::test]
 async fn a_refusal_by_the_upstream_reaches_a_client_that_writes_before_it_reads() {
-    let (rig, body) = (Rig::new().await, "x".repeat(SIZE));
+    let rig = Rig::new().await;
+    let body = "x".repeat(SIZE);
     for _ in 0..10 {
         let mut client = rig.send(&head()).await;
         let refuse = async {
@@ -56,7 +60,8 @@ async fn so_does_a_refusal_by_the_breaker() {
 #[tokio::test]
 async fn a_small_body_arrives_whole_however_much_of_it_came_with_its_head() {
     for cut in 0..=4 {
-        let (rig, (first, rest)) = (Rig::new().await, "abcd".split_at(cut));
+        let rig = Rig::new().await;
+        let (first, rest) = "abcd".split_at(cut);
         let head = "POST / HTTP/1.1\r\nHost: shop\r\nContent-Length: 4\r\n\r\n";
         let mut client = rig.send(&format!("{head}{first}")).await;
         let (mut upstream, _) = rig.accept().await;

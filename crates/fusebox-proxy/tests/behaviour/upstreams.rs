@@ -51,9 +51,12 @@ async fn rig(servers: &[(&'static str, u16)], customise: impl FnOnce(&mut Route)
                 .rule(Consecutive { failures: 3 })
                 .open_wait(WAIT)
                 .clock(&clock);
-            let pipeline =
-                fusebox::Pipeline::builder().retry(retry.clone()).breaker(breaker.build().unwrap());
-            route.upstreams.push(Upstream::new(origin, pipeline.build()));
+            let pipeline = fusebox::Pipeline::builder()
+                .retry(retry.clone())
+                .breaker(breaker.build().unwrap());
+            route
+                .upstreams
+                .push(Upstream::new(origin, pipeline.build()));
         }
         customise(route);
     })
@@ -66,7 +69,8 @@ fn breaker(rig: &Rig, index: usize) -> &Breaker {
 
 /// How many of the requests each server answered.
 async fn shares(rig: &Rig, requests: usize) -> BTreeMap<String, usize> {
-    let (mut client, mut shares) = (rig.send("").await, BTreeMap::new());
+    let mut client = rig.send("").await;
+    let mut shares = BTreeMap::new();
     for _ in 0..requests {
         client.write(GET).await;
         *shares.entry(client.message().await.1).or_default() += 1;
@@ -77,10 +81,19 @@ async fn shares(rig: &Rig, requests: usize) -> BTreeMap<String, usize> {
 #[tokio::test]
 async fn traffic_and_retries_go_evenly_to_those_that_are_not_open() {
     let rig = rig(&[("a", 200), ("bad", 500), ("c", 200)], |_| ()).await;
-    assert_eq!(Vec::from_iter(shares(&rig, 12).await.into_keys()), ["a", "c"]);
-    assert_eq!(Vec::from_iter(shares(&rig, 20).await.into_values()), [10, 10]);
+    assert_eq!(
+        Vec::from_iter(shares(&rig, 12).await.into_keys()),
+        ["a", "c"]
+    );
+    assert_eq!(
+        Vec::from_iter(shares(&rig, 20).await.into_values()),
+        [10, 10]
+    );
     let bad = breaker(&rig, 1).metrics();
-    assert_eq!((bad.status.state, bad.totals.failures, bad.totals.refusals), (State::Open, 3, 0));
+    assert_eq!(
+        (bad.status.state, bad.totals.failures, bad.totals.refusals),
+        (State::Open, 3, 0)
+    );
 
     rig.clock.advance(WAIT * 2);
     assert!(!shares(&rig, 6).await.contains_key("bad"));
@@ -101,8 +114,10 @@ async fn with_all_open_the_refusal_names_the_soonest_probe() {
 
 #[tokio::test]
 async fn one_that_has_recovered_ramps_up() {
-    let rig =
-        rig(&[("new", 200), ("old", 200)], |route| route.ramp_up = Duration::from_secs(100)).await;
+    let rig = rig(&[("new", 200), ("old", 200)], |route| {
+        route.ramp_up = Duration::from_secs(100)
+    })
+    .await;
     breaker(&rig, 0).transition_to(State::Open);
     breaker(&rig, 0).transition_to(State::Closed);
     assert!((1..60).contains(&shares(&rig, 300).await["new"]));
@@ -117,7 +132,9 @@ async fn a_post_moves_on_only_if_it_was_never_sent_or_the_route_is_idempotent() 
         let rig = rig(&failing, |route| route.is_idempotent = is_idempotent).await;
         rig.send(POST).await.message().await;
         assert_eq!(
-            (0..2).map(|it| breaker(&rig, it).metrics().totals.failures).sum::<u64>(),
+            (0..2)
+                .map(|it| breaker(&rig, it).metrics().totals.failures)
+                .sum::<u64>(),
             attempts
         );
     }
@@ -136,7 +153,9 @@ async fn another_upstream_is_a_fallback_that_gets_neither_the_key_nor_a_write_th
     for (status, body, kind) in [(200, "spare", "upstream"), (500, "[\"popular\"]", "static")] {
         let spare = server("spare", status).await;
         let rig = Rig::with(|route| {
-            route.upstreams[0].headers.insert("x-key", "secret".parse().unwrap());
+            route.upstreams[0]
+                .headers
+                .insert("x-key", "secret".parse().unwrap());
             route.fallback.upstream =
                 Some(Upstream::new(spare, fusebox::Pipeline::builder().build()));
             route.fallback.fixed = Some(fallback());
@@ -145,12 +164,22 @@ async fn another_upstream_is_a_fallback_that_gets_neither_the_key_nor_a_write_th
         .await;
         let (head, got) = rig.round_trip(GET, 503).await;
         assert_eq!(
-            (&*got, head.get("Fusebox-Fallback"), head.get("Cache-Control")),
+            (
+                &*got,
+                head.get("Fusebox-Fallback"),
+                head.get("Cache-Control")
+            ),
             (body, Some(kind), Some("no-store"))
         );
         assert_ne!(head.get("X-Key"), Some("secret"));
-        assert_eq!(rig.round_trip(POST, 503).await.0.get("Fusebox-Fallback"), Some("static"));
+        assert_eq!(
+            rig.round_trip(POST, 503).await.0.get("Fusebox-Fallback"),
+            Some("static")
+        );
         rig.breaker.transition_to(State::ForcedOpen);
-        assert_eq!(rig.send(POST).await.head().await.get("Fusebox-Fallback"), Some(kind));
+        assert_eq!(
+            rig.send(POST).await.head().await.get("Fusebox-Fallback"),
+            Some(kind)
+        );
     }
 }

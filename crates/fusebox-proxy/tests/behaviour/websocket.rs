@@ -10,9 +10,17 @@ use crate::rig::{Rig, ask, soon};
 async fn it_settles_at_the_handshake_and_no_limit_cuts_it_off() {
     let rig = Rig::time_limited().await;
     let connect = async || {
-        client_async("ws://shop/chat", TcpStream::connect(rig.address).await.unwrap()).await
+        client_async(
+            "ws://shop/chat",
+            TcpStream::connect(rig.address).await.unwrap(),
+        )
+        .await
     };
-    let accept = async { accept_async(rig.upstream.accept().await.unwrap().0).await.unwrap() };
+    let accept = async {
+        accept_async(rig.upstream.accept().await.unwrap().0)
+            .await
+            .unwrap()
+    };
     let (client, mut server) = soon(async { tokio::join!(connect(), accept) }).await;
     let mut client = client.unwrap().0;
     assert_eq!(rig.breaker.metrics().totals.successes, 1);
@@ -33,9 +41,13 @@ async fn it_settles_at_the_handshake_and_no_limit_cuts_it_off() {
 #[tokio::test]
 async fn no_other_protocol_is_switched_to() {
     let rig = Rig::new().await;
-    let mut client = rig.send(&ask("GET /", "Connection: Upgrade\nUpgrade: h2c")).await;
+    let mut client = rig
+        .send(&ask("GET /", "Connection: Upgrade\nUpgrade: h2c"))
+        .await;
     let (mut upstream, request) = rig.accept().await;
     assert_eq!(request.get("Upgrade"), None);
-    upstream.write("HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n").await;
+    upstream
+        .write("HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n")
+        .await;
     assert_eq!(client.head().await.status(), 502);
 }

@@ -63,21 +63,43 @@ impl Queue {
     /// `max_deliveries` it is dead-lettered instead, as `BROKER:DELIVERY_LIMIT`.
     pub fn new(lease: Duration, max_deliveries: u32, clock: impl Into<Clock>) -> Self {
         let (state, changed) = Default::default();
-        Self(Arc::new(Shared { clock: clock.into(), lease, max_deliveries, state, changed }))
+        Self(Arc::new(Shared {
+            clock: clock.into(),
+            lease,
+            max_deliveries,
+            state,
+            changed,
+        }))
     }
 
     /// Adds a message, and gives it the next number as its id.
     pub fn publish(&self, body: impl Into<Bytes>, headers: &[(&str, &str)]) -> Done {
         let mut state = self.state();
         if state.stored.len() + state.dead.len() >= CAPACITY {
-            return Err(SourceError::new("publish", "the queue holds a million messages"));
+            return Err(SourceError::new(
+                "publish",
+                "the queue holds a million messages",
+            ));
         }
         let sequence = state.published;
         state.published += 1;
-        let headers =
-            headers.iter().map(|&(name, it)| (name.into(), it.to_owned().into())).collect();
-        let message = Message { id: sequence.to_string(), body: body.into(), headers };
-        state.stored.insert(sequence, Stored { message, deliveries: 0, lent_until: None });
+        let headers = headers
+            .iter()
+            .map(|&(name, it)| (name.into(), it.to_owned().into()))
+            .collect();
+        let message = Message {
+            id: sequence.to_string(),
+            body: body.into(),
+            headers,
+        };
+        state.stored.insert(
+            sequence,
+            Stored {
+                message,
+                deliveries: 0,
+                lent_until: None,
+            },
+        );
         state.ready.insert(sequence);
         self.0.changed.notify(usize::MAX);
         Ok(())
@@ -105,7 +127,8 @@ impl Queue {
 
     /// With the leases that have run out taken back.
     fn state(&self) -> MutexGuard<'_, State> {
-        let (mut state, now) = (self.0.state.lock(), self.0.clock.now());
+        let mut state = self.0.state.lock();
+        let now = self.0.clock.now();
         while let Some(&(_, sequence)) = state.lent.first().filter(|(until, _)| *until <= now) {
             self.take_back(&mut state, sequence);
         }
@@ -114,11 +137,18 @@ impl Queue {
 
     fn take_back(&self, state: &mut State, sequence: u64) {
         state.set_lease(sequence, None);
-        if state.stored.get(&sequence).is_some_and(|it| it.deliveries < self.0.max_deliveries) {
+        if state
+            .stored
+            .get(&sequence)
+            .is_some_and(|it| it.deliveries < self.0.max_deliveries)
+        {
             state.ready.insert(sequence);
             self.0.changed.notify(usize::MAX);
         } else if let Some(stored) = state.stored.remove(&sequence) {
-            state.bury(stored.message, vec![(REASON, "BROKER:DELIVERY_LIMIT".into())]);
+            state.bury(
+                stored.message,
+                vec![(REASON, "BROKER:DELIVERY_LIMIT".into())],
+            );
         }
     }
 
@@ -126,13 +156,21 @@ impl Queue {
     fn lend(&self, count: usize, intake: &Intake<Receipt>) -> Time {
         let mut state = self.state();
         for _ in 0..count {
-            let Some(sequence) = state.ready.pop_first() else { break };
+            let Some(sequence) = state.ready.pop_first() else {
+                break;
+            };
             state.deliveries += 1;
             state.set_lease(sequence, Some(self.0.clock.now() + self.0.lease));
             if let Some(stored) = state.stored.get_mut(&sequence) {
                 stored.deliveries += 1;
-                let receipt = Receipt { sequence, delivery: stored.deliveries };
-                let envelope = Envelope { count: stored.deliveries, ..Envelope::default() };
+                let receipt = Receipt {
+                    sequence,
+                    delivery: stored.deliveries,
+                };
+                let envelope = Envelope {
+                    count: stored.deliveries,
+                    ..Envelope::default()
+                };
                 intake.deliver_with(stored.message.clone(), receipt, envelope);
             }
         }
@@ -142,7 +180,10 @@ impl Queue {
     fn settle(&self, receipt: &Receipt, act: impl FnOnce(&mut State, u64)) -> Done {
         let mut state = self.state();
         if !state.is_current(receipt) {
-            return Err(SourceError::new("settle a message", "its lease has run out"));
+            return Err(SourceError::new(
+                "settle a message",
+                "its lease has run out",
+            ));
         }
         act(&mut state, receipt.sequence);
         Ok(())
@@ -156,7 +197,9 @@ impl State {
     }
 
     fn set_lease(&mut self, sequence: u64, until: Option<Time>) {
-        let Some(stored) = self.stored.get_mut(&sequence) else { return };
+        let Some(stored) = self.stored.get_mut(&sequence) else {
+            return;
+        };
         if let Some(old) = std::mem::replace(&mut stored.lent_until, until) {
             self.lent.remove(&(old, sequence));
         }
@@ -164,8 +207,14 @@ impl State {
     }
 
     fn bury(&mut self, mut message: Message, added: Vec<(&str, String)>) {
-        message.headers.retain(|(name, _)| !headers::is_replaced(name));
-        message.headers.extend(added.into_iter().map(|(name, value)| (name.into(), value.into())));
+        message
+            .headers
+            .retain(|(name, _)| !headers::is_replaced(name));
+        message.headers.extend(
+            added
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
         self.buried += 1;
         self.dead.insert(self.buried, message);
     }
@@ -200,9 +249,15 @@ impl Source for Queue {
     async fn dead_letter(&self, delivery: &Delivery<Receipt>, reason: &str) -> Done {
         let mut state = self.state();
         if state.refuses_dead_letters {
-            return Err(SourceError::new("store a dead letter", "the queue refuses them"));
+            return Err(SourceError::new(
+                "store a dead letter",
+                "the queue refuses them",
+            ));
         }
-        state.bury(delivery.message.clone(), delivery.dead_letter_headers(reason));
+        state.bury(
+            delivery.message.clone(),
+            delivery.dead_letter_headers(reason),
+        );
         Ok(())
     }
 
@@ -212,7 +267,9 @@ impl Source for Queue {
 
     async fn renew(&self, receipt: &Receipt) -> Done {
         let until = self.0.clock.now() + self.0.lease;
-        self.settle(receipt, |state, sequence| state.set_lease(sequence, Some(until)))
+        self.settle(receipt, |state, sequence| {
+            state.set_lease(sequence, Some(until))
+        })
     }
 
     fn is_lost(&self, receipt: &Receipt) -> bool {
@@ -232,7 +289,11 @@ impl DeadLetterQueue for Queue {
     type Reader = Letters;
 
     async fn read(&self, _: &str, _: &BTreeSet<String>) -> Result<Letters, SourceError> {
-        Ok(Letters { queue: self.clone(), current: 0, last: self.state().buried })
+        Ok(Letters {
+            queue: self.clone(),
+            current: 0,
+            last: self.state().buried,
+        })
     }
 }
 
@@ -244,10 +305,15 @@ impl Reader for Letters {
     async fn next(&mut self) -> Result<Option<Letter>, SourceError> {
         let state = self.queue.state();
         let next = state.dead.range(self.current + 1..).next();
-        Ok(next.filter(|(number, _)| **number <= self.last).map(|(number, message)| {
-            self.current = *number;
-            Letter { id: number.to_string(), message: message.clone() }
-        }))
+        Ok(next
+            .filter(|(number, _)| **number <= self.last)
+            .map(|(number, message)| {
+                self.current = *number;
+                Letter {
+                    id: number.to_string(),
+                    message: message.clone(),
+                }
+            }))
     }
 
     async fn remove(&mut self) -> Done {

@@ -40,9 +40,17 @@ pub(super) enum Attempted<'a> {
 
 impl<H: Handler + Sync> Attempts<H> {
     pub(super) fn new(handler: H, breaker: &Breaker) -> Self {
-        let limiter = TimeLimiter::builder(breaker.name()).limit(TIME_LIMIT).clock(breaker.clock());
-        let time_limit = limiter.build().expect("a time limiter's default settings are valid");
-        Self { handler, time_limit, overdue: Mutex::default() }
+        let limiter = TimeLimiter::builder(breaker.name())
+            .limit(TIME_LIMIT)
+            .clock(breaker.clock());
+        let time_limit = limiter
+            .build()
+            .expect("a time limiter's default settings are valid");
+        Self {
+            handler,
+            time_limit,
+            overdue: Mutex::default(),
+        }
     }
 
     pub(super) async fn run<'a, R: Send + Sync>(
@@ -55,9 +63,15 @@ impl<H: Handler + Sync> Attempts<H> {
         // A retry that is refused must not hide the failure before it.
         let latest = Mutex::new(None);
         let judge = |result: &Result<(), Failure>| {
-            let Err(failure) = result else { return Outcome::Success };
+            let Err(failure) = result else {
+                return Outcome::Success;
+            };
             *latest.lock() = Some(Box::new(failure.clone()));
-            if failure.blames_message { Outcome::Ignored } else { Outcome::of_error(failure) }
+            if failure.blames_message {
+                Outcome::Ignored
+            } else {
+                Outcome::of_error(failure)
+            }
         };
         let permit = Mutex::new(Some(permit));
         let has_time_limit = pipeline.has_time_limit();
@@ -80,7 +94,9 @@ impl<H: Handler + Sync> Attempts<H> {
                     Err(_) => {}
                 }
                 let permit = permit.lock().take().map(Permit::into_owned);
-                self.overdue.lock().extend(permit.map(|permit| (turn, permit)));
+                self.overdue
+                    .lock()
+                    .extend(permit.map(|permit| (turn, permit)));
                 Box::pin(self.wait_longer(handled)).await
             }
         };
@@ -90,12 +106,15 @@ impl<H: Handler + Sync> Attempts<H> {
             Err(refusal) if !was_called => {
                 permit.into_inner().into_iter().for_each(Permit::release);
                 let wait = refusal.retry_after().unwrap_or_default();
-                self.time_limit.clock().sleep(wait.clamp(MIN_REFUSAL_WAIT, MAX_REFUSAL_WAIT)).await;
+                self.time_limit
+                    .clock()
+                    .sleep(wait.clamp(MIN_REFUSAL_WAIT, MAX_REFUSAL_WAIT))
+                    .await;
                 return Attempted::Refused;
             }
-            Err(Error::RateLimited(_) | Error::BulkheadFull(_)) => {
-                Err(latest.into_inner().map_or(ErrorType::TIMEOUT.into(), |failure| *failure))
-            }
+            Err(Error::RateLimited(_) | Error::BulkheadFull(_)) => Err(latest
+                .into_inner()
+                .map_or(ErrorType::TIMEOUT.into(), |failure| *failure)),
             Err(error) => Err(Failure::of(&error)),
         };
         Attempted::Finished(permit.into_inner(), result)
@@ -105,7 +124,10 @@ impl<H: Handler + Sync> Attempts<H> {
         &self,
         handled: impl Future<Output = Result<(), Failure>> + Unpin,
     ) -> Result<(), Failure> {
-        let limit = self.time_limit.clock().sleep(MAX_ATTEMPT_TIME.saturating_sub(TIME_LIMIT));
+        let limit = self
+            .time_limit
+            .clock()
+            .sleep(MAX_ATTEMPT_TIME.saturating_sub(TIME_LIMIT));
         match select(handled, limit).await {
             Either::Left((result, _)) => result,
             Either::Right(_) => Err(timed_out(MAX_ATTEMPT_TIME)),
@@ -114,5 +136,8 @@ impl<H: Handler + Sync> Attempts<H> {
 }
 
 pub(super) fn timed_out(limit: Duration) -> Failure {
-    Failure::new(ErrorType::TIMEOUT, format_args!("it was not handled within {limit:?}"))
+    Failure::new(
+        ErrorType::TIMEOUT,
+        format_args!("it was not handled within {limit:?}"),
+    )
 }

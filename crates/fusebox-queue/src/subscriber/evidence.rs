@@ -81,7 +81,10 @@ impl Odds {
     pub(super) fn new(mut start: Tally, is_tallied: bool) -> Self {
         start.attempts += u64::from(is_tallied);
         start.failures += u64::from(is_tallied);
-        Self { odds: 1.0, since: start }
+        Self {
+            odds: 1.0,
+            since: start,
+        }
     }
 
     /// Leaves out the first attempts up to `now`, which are too old to speak for the next trial.

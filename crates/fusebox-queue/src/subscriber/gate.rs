@@ -28,7 +28,10 @@ pub(super) struct Gate {
 
 impl Gate {
     pub(super) fn new(breaker: &Breaker) -> Self {
-        Self { phase: Phase::Flowing, trip_timeout: breaker.open_waits().base }
+        Self {
+            phase: Phase::Flowing,
+            trip_timeout: breaker.open_waits().base,
+        }
     }
 
     pub(super) fn look(&mut self, breaker: &Breaker, now: Time) {
@@ -42,9 +45,9 @@ impl Gate {
             }
             Some((State::Open | State::HalfOpen, ..)) => match self.phase {
                 probing @ Phase::Probing { .. } => probing,
-                _ => {
-                    Phase::Probing { held_from: now + NEW_MESSAGE_WAIT.min(self.trip_timeout / 4) }
-                }
+                _ => Phase::Probing {
+                    held_from: now + NEW_MESSAGE_WAIT.min(self.trip_timeout / 4),
+                },
             },
             _ => Phase::Flowing,
         };
@@ -52,7 +55,8 @@ impl Gate {
 
     /// The longest that a held message waits between attempts.
     pub(super) fn longest_wait(&self, breaker: &Breaker) -> Duration {
-        self.trip_timeout.max(breaker.open_waits().max.unwrap_or_default())
+        self.trip_timeout
+            .max(breaker.open_waits().max.unwrap_or_default())
     }
 
     /// A redelivery has been set aside, so a new message may be close behind.
@@ -73,7 +77,8 @@ impl Gate {
 /// What to record for a failure, if it counts. With no list, every error does: a wrong URL or an
 /// expired token stops the queue as surely as a 500. One that does not count is no success either.
 pub(super) fn outcome(breaker: &Breaker, error: &ErrorType, is_exhausted: bool) -> Option<Outcome> {
-    let (filter, outcome) = (breaker.settings().errors, Outcome::from(error.clone()));
+    let filter = breaker.settings().errors;
+    let outcome = Outcome::from(error.clone());
     if filter.is_failure(&outcome) {
         return Some(outcome);
     }

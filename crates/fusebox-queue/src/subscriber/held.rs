@@ -114,16 +114,25 @@ impl Held {
         settings: &Settings,
     ) -> Verdict {
         let now = situation.now;
-        if settings.give_up_after.is_some_and(|limit| now - self.since >= limit) {
+        if settings
+            .give_up_after
+            .is_some_and(|limit| now - self.since >= limit)
+        {
             return Verdict::DeadLetter;
         }
         let interval = settings.retry_interval.max(Duration::from_millis(1));
         let backoff = Backoff::exponential(interval, 2.0).max(situation.longest_wait);
-        let default = if situation.is_ordered { MIN_ORDERED_HOLD_TIME } else { MIN_HOLD_TIME };
+        let default = if situation.is_ordered {
+            MIN_ORDERED_HOLD_TIME
+        } else {
+            MIN_HOLD_TIME
+        };
         let held_until = self.since + settings.min_hold_time.unwrap_or(default);
         self.min_hold_end = held_until;
         self.last_turn = turn.number;
-        self.waits = self.waits.saturating_add(u32::from(turn.kind != Kind::Trial));
+        self.waits = self
+            .waits
+            .saturating_add(u32::from(turn.kind != Kind::Trial));
         self.retry_at = now + backoff.wait(self.waits);
         if let Some(wait) = failure.retry_after() {
             self.not_before = now + wait.clamp(interval.min(MAX_RETRY_AFTER), MAX_RETRY_AFTER);

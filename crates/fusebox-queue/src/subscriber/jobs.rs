@@ -110,19 +110,28 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
     }
 
     pub(super) async fn hand_back(&self, delivery: Shared<S>) -> Event<'_> {
-        log_failure(self.in_time(pin!(self.source.hand_back(&delivery.receipt))).await);
+        log_failure(
+            self.in_time(pin!(self.source.hand_back(&delivery.receipt)))
+                .await,
+        );
         Event::Settled(1)
     }
 
     pub(super) async fn dead_letter(&self, delivery: Shared<S>, letter: DeadLetter) -> Event<'_> {
-        let stored = self.in_time(pin!(self.source.dead_letter(&delivery, &letter.reason))).await;
+        let stored = self
+            .in_time(pin!(self.source.dead_letter(&delivery, &letter.reason)))
+            .await;
         Event::DeadLettered(letter, stored)
     }
 
     pub(super) async fn renew(&self, deliveries: Vec<Shared<S>>) -> Event<'_> {
-        let receipts: Vec<_> = deliveries.iter().map(|delivery| &delivery.receipt).collect();
+        let receipts: Vec<_> = deliveries
+            .iter()
+            .map(|delivery| &delivery.receipt)
+            .collect();
         let batches = receipts.chunks(RENEWALS_AT_ONCE);
-        self.call_all(batches.map(|batch| self.source.renew_all(batch)).collect()).await;
+        self.call_all(batches.map(|batch| self.source.renew_all(batch)).collect())
+            .await;
         Event::Renewed
     }
 
@@ -138,10 +147,17 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
 
     async fn dead_letter_at_stop(&self, delivery: &Shared<S>, reason: &str) -> Done {
         let id = &delivery.message.id;
-        self.source.dead_letter(delivery, reason).await.inspect_err(|error| {
-            let error = error.to_string();
-            tracing::error!(?id, error, "cannot dead-letter a message on its last delivery");
-        })?;
+        self.source
+            .dead_letter(delivery, reason)
+            .await
+            .inspect_err(|error| {
+                let error = error.to_string();
+                tracing::error!(
+                    ?id,
+                    error,
+                    "cannot dead-letter a message on its last delivery"
+                );
+            })?;
         tracing::warn!(?id, reason, "dead-lettered");
         self.source.ack(&delivery.receipt).await
     }
@@ -169,9 +185,10 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
         let limit = async { self.breaker.clock().sleep(BROKER_TIMEOUT).await };
         match select(call, pin!(limit)).await {
             Either::Left((result, _)) => result,
-            Either::Right(_) => {
-                Err(SourceError::new("reach the broker", "it did not answer in 10 s"))
-            }
+            Either::Right(_) => Err(SourceError::new(
+                "reach the broker",
+                "it did not answer in 10 s",
+            )),
         }
     }
 }

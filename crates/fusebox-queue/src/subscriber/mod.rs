@@ -42,7 +42,10 @@ impl<S: Source> Subscriber<S> {
         Self {
             name: breaker.name().into(),
             source,
-            monitor: Monitor { exchange: Arc::default(), breaker: breaker.clone() },
+            monitor: Monitor {
+                exchange: Arc::default(),
+                breaker: breaker.clone(),
+            },
             pipeline: Pipeline::builder().clock(breaker.clock()).build(),
             breaker,
             settings: Settings::default(),
@@ -52,7 +55,10 @@ impl<S: Source> Subscriber<S> {
 
     /// Sets the name that its dead letters carry. The default is the breaker's name.
     pub fn name(self, name: &str) -> Self {
-        Self { name: name.into(), ..self }
+        Self {
+            name: name.into(),
+            ..self
+        }
     }
 
     /// Replaces its settings.
@@ -66,12 +72,18 @@ impl<S: Source> Subscriber<S> {
     /// With no time limiter, an attempt counts as a failure after 30 s, but may still succeed until
     /// [`MAX_ATTEMPT_TIME`].
     pub fn pipeline(self, pipeline: impl Into<Pipeline>) -> Self {
-        Self { pipeline: pipeline.into(), ..self }
+        Self {
+            pipeline: pipeline.into(),
+            ..self
+        }
     }
 
     /// Fixes its random choices, for a test that must repeat.
     pub fn seed(self, seed: u64) -> Self {
-        Self { random: fastrand::Rng::with_seed(seed), ..self }
+        Self {
+            random: fastrand::Rng::with_seed(seed),
+            ..self
+        }
     }
 
     /// A handle that outlives [`run`](Self::run).
@@ -84,11 +96,30 @@ impl<S: Source> Subscriber<S> {
     /// The handler's futures share this one's task, so spawn any work that blocks or computes for
     /// long. A panic in one is a failure. Dropping this future loses nothing, as a crash does not.
     pub async fn run(self, handler: impl Handler + Sync, stop: impl Future<Output = ()> + Send) {
-        let Self { name, source, breaker, pipeline, settings, monitor, random } = self;
+        let Self {
+            name,
+            source,
+            breaker,
+            pipeline,
+            settings,
+            monitor,
+            random,
+        } = self;
         let attempts = Attempts::new(handler, &breaker);
-        let parts = Parts { name, source, attempts, breaker, intake: Intake::new() };
-        Engine::new(&parts, pipeline, schedule::Schedule::new(settings, random), monitor)
-            .run(stop)
-            .await;
+        let parts = Parts {
+            name,
+            source,
+            attempts,
+            breaker,
+            intake: Intake::new(),
+        };
+        Engine::new(
+            &parts,
+            pipeline,
+            schedule::Schedule::new(settings, random),
+            monitor,
+        )
+        .run(stop)
+        .await;
     }
 }

@@ -121,11 +121,16 @@ impl Component for Monitor {
             None => (Health::Up, "consuming".into()),
         };
         let breaker = Some(self.breaker.name().into());
-        Snapshot { health: Some(health), summary, breaker, figures: Vec::new() }
-            .with(&HELD, metrics.held as u64)
-            .with(&RUNNING, metrics.running as u64)
-            .with(&HANDLED, metrics.handled)
-            .with(&FAILURES, metrics.failures)
-            .with(&DEAD_LETTERED, metrics.dead_lettered)
+        Snapshot {
+            health: Some(health),
+            summary,
+            breaker,
+            figures: Vec::new(),
+        }
+        .with(&HELD, metrics.held as u64)
+        .with(&RUNNING, metrics.running as u64)
+        .with(&HANDLED, metrics.handled)
+        .with(&FAILURES, metrics.failures)
+        .with(&DEAD_LETTERED, metrics.dead_lettered)
     }
 }

@@ -48,7 +48,9 @@ impl Pace {
 
     pub(super) fn ahead(&self) -> usize {
         let recent = self.successes[0].max(self.successes[1]) / 2;
-        recent.min(MAX_AHEAD).min(MAX_BYTES_AHEAD / self.message_size.max(1))
+        recent
+            .min(MAX_AHEAD)
+            .min(MAX_BYTES_AHEAD / self.message_size.max(1))
     }
 
     pub(super) fn pass_time(&mut self, now: Time) {

@@ -87,14 +87,25 @@ impl Schedule {
 
     /// The oldest few of the suspects that have been held for their minimum time.
     pub(super) fn old_suspects(&self, now: Time) -> BTreeSet<Key> {
-        let is_old = |key: &Key| self.held.get(key).is_some_and(|held| held.min_hold_end <= now);
-        self.suspects.iter().copied().filter(is_old).take(self.held.len().div_ceil(16)).collect()
+        let is_old = |key: &Key| {
+            self.held
+                .get(key)
+                .is_some_and(|held| held.min_hold_end <= now)
+        };
+        self.suspects
+            .iter()
+            .copied()
+            .filter(is_old)
+            .take(self.held.len().div_ceil(16))
+            .collect()
     }
 
     /// A suspect whose next strike is due.
     pub(super) fn next_suspect(&mut self, now: Time) -> Option<Turn> {
         let due = self.by_retry.iter().take_while(|(at, _)| *at <= now);
-        let key = due.map(|(_, key)| *key).find(|key| self.suspects.contains(key))?;
+        let key = due
+            .map(|(_, key)| *key)
+            .find(|key| self.suspects.contains(key))?;
         Some(self.start(key, Kind::Retry))
     }
 
@@ -121,14 +132,25 @@ impl Schedule {
 
     /// Trials go first. Old and new messages take turns, so that neither starves the other.
     fn pick(&self, now: Time) -> Option<(Key, Kind)> {
-        let trial = self.by_trial.first().filter(|due| due.0 <= self.first_attempts.tally.started);
+        let trial = self
+            .by_trial
+            .first()
+            .filter(|due| due.0 <= self.first_attempts.tally.started);
         let trial = trial.map(|(_, key)| (*key, Kind::Trial));
         let retry = self.by_retry.first().filter(|(at, _)| *at <= now);
         let retry = retry.map(|(_, key)| (*key, Kind::Retry));
-        let old = self.deferred.front().map(|key| (*key, Kind::Deferred)).or(retry);
+        let old = self
+            .deferred
+            .front()
+            .map(|key| (*key, Kind::Deferred))
+            .or(retry);
         let fresh = self.fresh.front().map(|key| (*key, Kind::First));
         let is_turn_of_fresh = matches!(self.latest_kind, Kind::Retry | Kind::Deferred);
-        trial.or(if is_turn_of_fresh { fresh.or(old) } else { old.or(fresh) })
+        trial.or(if is_turn_of_fresh {
+            fresh.or(old)
+        } else {
+            old.or(fresh)
+        })
     }
 
     pub(super) fn next(&mut self, now: Time) -> Option<Turn> {
@@ -143,20 +165,34 @@ impl Schedule {
     /// A new message or else, if `may_be_held`, one that was set aside, or the held one that was
     /// tried longest ago.
     fn pick_probe(&self, now: Time, may_be_held: bool) -> Option<(Key, Kind)> {
-        let is_allowed = |key: &Key| self.held.get(key).is_some_and(|held| held.not_before <= now);
-        let held = || self.by_last_turn.iter().map(|(_, key)| *key).find(is_allowed);
+        let is_allowed = |key: &Key| {
+            self.held
+                .get(key)
+                .is_some_and(|held| held.not_before <= now)
+        };
+        let held = || {
+            self.by_last_turn
+                .iter()
+                .map(|(_, key)| *key)
+                .find(is_allowed)
+        };
         let old = || match self.deferred.front() {
             _ if !may_be_held => None,
             Some(key) => Some((*key, Kind::Deferred)),
             None => held().map(|key| (key, Kind::Retry)),
         };
-        self.fresh.front().map(|key| (*key, Kind::First)).or_else(old)
+        self.fresh
+            .front()
+            .map(|key| (*key, Kind::First))
+            .or_else(old)
     }
 
     pub(super) fn next_probe(&mut self, now: Time, may_be_held: bool) -> Option<Turn> {
         // Bad messages come back first, so a later one makes a better probe.
         if self.fresh.is_empty() && may_be_held && !self.deferred.is_empty() {
-            let picked = self.deferred.remove(self.random.usize(..self.deferred.len()))?;
+            let picked = self
+                .deferred
+                .remove(self.random.usize(..self.deferred.len()))?;
             self.deferred.push_front(picked);
         }
         let (key, kind) = self.pick_probe(now, may_be_held)?;
@@ -174,7 +210,12 @@ impl Schedule {
         }
         self.turns += 1;
         self.latest_kind = kind;
-        Turn { key, number: self.turns, kind, tally: self.first_attempts.tally }
+        Turn {
+            key,
+            number: self.turns,
+            kind,
+            tally: self.first_attempts.tally,
+        }
     }
 
     /// Makes the oldest messages that have all their strikes due for a last attempt. Several go at
@@ -186,7 +227,9 @@ impl Schedule {
         let count = self.held.len().div_ceil(16);
         self.making_room = self.struck_out.iter().take(count).copied().collect();
         for key in &self.making_room {
-            let Some(held) = self.held.get_mut(key) else { continue };
+            let Some(held) = self.held.get_mut(key) else {
+                continue;
+            };
             self.by_retry.remove(&(held.retry_at, *key));
             held.retry_at = now;
             self.by_retry.insert((now, *key));
@@ -195,8 +238,12 @@ impl Schedule {
 
     /// Takes out the messages that are not running, and of which `is_picked` holds.
     pub(super) fn take_waiting(&mut self, is_picked: impl Fn(Key) -> bool) -> Vec<Key> {
-        let waiting =
-            self.by_last_turn.iter().map(|(_, key)| key).chain(&self.fresh).chain(&self.deferred);
+        let waiting = self
+            .by_last_turn
+            .iter()
+            .map(|(_, key)| key)
+            .chain(&self.fresh)
+            .chain(&self.deferred);
         let picked: BTreeSet<Key> = waiting.copied().filter(|key| is_picked(*key)).collect();
         self.fresh.retain(|key| !picked.contains(key));
         self.deferred.retain(|key| !picked.contains(key));
@@ -249,12 +296,19 @@ impl Schedule {
         let must_make_room = self.making_room.remove(&turn.key);
         if failure.blames_message && self.rejected_in_a_row < self.settings.max_rejected_in_a_row {
             self.rejected_in_a_row += 1;
-            return Fate { is_dead_letter: true, counts_against_breaker: false };
+            return Fate {
+                is_dead_letter: true,
+                counts_against_breaker: false,
+            };
         }
         if turn.kind == Kind::First {
             self.first_attempts.failed();
         }
-        let since_turn = if counts_against_breaker { self.turns + 1 } else { 0 };
+        let since_turn = if counts_against_breaker {
+            self.turns + 1
+        } else {
+            0
+        };
         let new = || Held::new(turn, &failure.error_type, since_turn, situation.now);
         let mut held = earlier.unwrap_or_else(new);
         let verdict = held.fail(turn, failure, situation, &self.settings);
@@ -265,17 +319,25 @@ impl Schedule {
             held.trial_at = needs_trial.then(|| self.plan_trial(&mut held, turn, situation));
             let is_suspect = matches!(verdict, Verdict::NeedsStrike | Verdict::StruckOut);
             self.suspects.extend(is_suspect.then_some(turn.key));
-            self.struck_out.extend((verdict == Verdict::StruckOut).then_some(turn.key));
+            self.struck_out
+                .extend((verdict == Verdict::StruckOut).then_some(turn.key));
             self.list(turn.key, held);
         }
-        Fate { is_dead_letter, counts_against_breaker }
+        Fate {
+            is_dead_letter,
+            counts_against_breaker,
+        }
     }
 
     fn plan_trial(&mut self, held: &mut Held, turn: Turn, situation: Situation) -> u64 {
         // A retry that came before the trial shows that there is little traffic.
         let is_scarce =
             situation.is_ordered || situation.is_nearly_full || turn.kind == Kind::Retry;
-        let gaps = if is_scarce { SHORT_TRIAL_GAP } else { TRIAL_GAP };
+        let gaps = if is_scarce {
+            SHORT_TRIAL_GAP
+        } else {
+            TRIAL_GAP
+        };
         // Where many attempts start together, the trial may take any place among them.
         let tally = self.first_attempts.tally;
         let longest = tally.beside(turn.tally).clamp(*gaps.end(), MAX_TRIAL_GAP);
@@ -296,7 +358,9 @@ impl Schedule {
     }
 
     fn unlist(&mut self, key: Key) {
-        let Some(held) = self.held.get(&key) else { return };
+        let Some(held) = self.held.get(&key) else {
+            return;
+        };
         if let Some(at) = held.trial_at {
             self.by_trial.remove(&(at, key));
         }

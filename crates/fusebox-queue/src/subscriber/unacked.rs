@@ -70,7 +70,14 @@ impl<R> Unacked<R> {
         }
         let size = delivery.message.size();
         self.amounts[state as usize].add(size);
-        self.entries.insert(key, Entry { delivery: Arc::new(delivery), state, size });
+        self.entries.insert(
+            key,
+            Entry {
+                delivery: Arc::new(delivery),
+                state,
+                size,
+            },
+        );
         (state == State::Waiting).then_some(key)
     }
 
@@ -78,14 +85,19 @@ impl<R> Unacked<R> {
     /// is not held or run twice. Returns any other delivery.
     pub(super) fn replace(&mut self, delivery: Delivery<R>) -> Option<Delivery<R>> {
         let unindexed = self.entries.range(self.indexed + 1..);
-        self.ids.extend(unindexed.map(|(key, entry)| (entry.delivery.message.id.clone(), *key)));
+        self.ids
+            .extend(unindexed.map(|(key, entry)| (entry.delivery.message.id.clone(), *key)));
         self.indexed = self.next_key;
         let key = self.ids.get(&delivery.message.id);
-        let earlier = key.and_then(|key| self.entries.get_mut(key)).filter(|earlier| {
-            earlier.delivery.message.body == delivery.message.body
-                && earlier.delivery.envelope.group == delivery.envelope.group
-        });
-        let Some(earlier) = earlier else { return Some(delivery) };
+        let earlier = key
+            .and_then(|key| self.entries.get_mut(key))
+            .filter(|earlier| {
+                earlier.delivery.message.body == delivery.message.body
+                    && earlier.delivery.envelope.group == delivery.envelope.group
+            });
+        let Some(earlier) = earlier else {
+            return Some(delivery);
+        };
         earlier.delivery = Arc::new(delivery);
         None
     }
@@ -95,11 +107,15 @@ impl<R> Unacked<R> {
     }
 
     pub(super) fn is_held(&self, key: Key) -> bool {
-        self.entries.get(&key).is_some_and(|entry| entry.state == State::Held)
+        self.entries
+            .get(&key)
+            .is_some_and(|entry| entry.state == State::Held)
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = (Key, &Arc<Delivery<R>>)> {
-        self.entries.iter().map(|(key, entry)| (*key, &entry.delivery))
+        self.entries
+            .iter()
+            .map(|(key, entry)| (*key, &entry.delivery))
     }
 
     pub(super) fn amount(&self, state: State) -> Amount {
@@ -124,12 +140,20 @@ impl<R> Unacked<R> {
 
     /// Returns the delivery, and the key of the next message of its group, which may now start.
     pub(super) fn remove(&mut self, key: Key) -> Option<(Arc<Delivery<R>>, Option<Key>)> {
-        let Entry { delivery, state, size } = self.entries.remove(&key)?;
+        let Entry {
+            delivery,
+            state,
+            size,
+        } = self.entries.remove(&key)?;
         self.amounts[state as usize].subtract(size);
         if key <= self.indexed {
             self.ids.remove(&delivery.message.id);
         }
-        let next = delivery.envelope.group.as_ref().and_then(|group| self.advance(group));
+        let next = delivery
+            .envelope
+            .group
+            .as_ref()
+            .and_then(|group| self.advance(group));
         Some((delivery, next))
     }
 

@@ -63,7 +63,10 @@ pub(crate) struct Running {
 
 impl Service {
     pub(crate) fn failing(percent: u32) -> Arc<Self> {
-        Arc::new(Self { failing_percent: percent.into(), ..Self::default() })
+        Arc::new(Self {
+            failing_percent: percent.into(),
+            ..Self::default()
+        })
     }
 
     pub(crate) fn subscribe(self: &Arc<Self>, queue: &impl Queue, concurrency: usize) -> Running {
@@ -76,24 +79,33 @@ impl Service {
         queue: &impl Queue,
         concurrency: usize,
     ) -> Running {
-        let breaker =
-            Breaker::builder("b").rule(Consecutive { failures: 3 }).open_wait(TRIP_TIMEOUT);
-        let (breaker, concurrency) =
-            (breaker.build().unwrap(), NonZeroUsize::new(concurrency).unwrap());
+        let breaker = Breaker::builder("b")
+            .rule(Consecutive { failures: 3 })
+            .open_wait(TRIP_TIMEOUT);
+        let breaker = breaker.build().unwrap();
+        let concurrency = NonZeroUsize::new(concurrency).unwrap();
         let settings = Settings {
             concurrency,
             retry_interval: Duration::from_millis(10),
             min_hold_time: Some(Duration::from_millis(200)),
             ..Settings::default()
         };
-        let subscriber =
-            Subscriber::new(queue.source(), breaker.clone()).name(name).settings(settings).seed(1);
-        let (service, (stop, stopped), monitor) =
-            (self.clone(), oneshot::channel(), subscriber.monitor());
+        let subscriber = Subscriber::new(queue.source(), breaker.clone())
+            .name(name)
+            .settings(settings)
+            .seed(1);
+        let service = self.clone();
+        let (stop, stopped) = oneshot::channel();
+        let monitor = subscriber.monitor();
         let handler = move |message| service.clone().handle(message);
         let task =
             tokio::spawn(subscriber.run(handler, async { stopped.await.unwrap_or_default() }));
-        Running { breaker, monitor, stop, task }
+        Running {
+            breaker,
+            monitor,
+            stop,
+            task,
+        }
     }
 
     async fn handle(self: Arc<Self>, message: Message) -> Result<(), Failure> {
@@ -105,7 +117,12 @@ impl Service {
             attempts.push(Instant::now());
             attempts.len() as u64
         };
-        sleep(if body.starts_with("slow") { LEASE * 3 } else { Duration::from_millis(1) }).await;
+        sleep(if body.starts_with("slow") {
+            LEASE * 3
+        } else {
+            Duration::from_millis(1)
+        })
+        .await;
         if fastrand::Rng::with_seed(attempt).u32(..100) < self.failing_percent.load(Relaxed) {
             return Err(ErrorType::HTTP_CONNECTIVITY.into());
         }
@@ -120,8 +137,13 @@ impl Service {
     pub(crate) async fn has_handled(&self, count: usize) {
         let distinct = || self.handled.lock().iter().collect::<BTreeSet<_>>().len();
         let latest = || self.handled.lock().last().cloned();
-        let complaint =
-            || format!("{} of {count} were handled, last {:.20?}", distinct(), latest());
+        let complaint = || {
+            format!(
+                "{} of {count} were handled, last {:.20?}",
+                distinct(),
+                latest()
+            )
+        };
         until(|| distinct() >= count, complaint).await;
     }
 }
@@ -138,7 +160,11 @@ impl Running {
     }
 
     pub(crate) async fn reaches(&self, holds: impl Fn(Metrics) -> bool) {
-        until(|| holds(self.monitor.metrics()), || format!("{:?}", self.monitor.metrics())).await;
+        until(
+            || holds(self.monitor.metrics()),
+            || format!("{:?}", self.monitor.metrics()),
+        )
+        .await;
     }
 
     pub(crate) async fn reports(&self, text: &str) {
@@ -176,9 +202,17 @@ async fn pauses_and_probes(queue: impl Queue, count: usize) {
     queue.publish(bodies("good", count)).await;
     let service = Service::failing(100);
     let running = service.subscribe(&queue, 1);
-    until(|| service.attempts.lock().len() >= 6, || "it did not probe".into()).await;
+    until(
+        || service.attempts.lock().len() >= 6,
+        || "it did not probe".into(),
+    )
+    .await;
     let attempts = service.attempts.lock().clone();
-    assert!(attempts[2..6].windows(2).all(|pair| pair[1] - pair[0] >= TRIP_TIMEOUT));
+    assert!(
+        attempts[2..6]
+            .windows(2)
+            .all(|pair| pair[1] - pair[0] >= TRIP_TIMEOUT)
+    );
     service.failing_percent.store(0, Relaxed);
     service.has_handled(count).await;
     running.stop().await;
@@ -194,18 +228,28 @@ async fn outlasts_an_outage(queue: impl Queue, percent: u32) {
     service.failing_percent.store(0, Relaxed);
     service.has_handled(1000).await;
     running.stop().await;
-    assert_eq!((queue.dead_letters().await, service.handled.lock().len()), (vec![], 1000));
+    assert_eq!(
+        (queue.dead_letters().await, service.handled.lock().len()),
+        (vec![], 1000)
+    );
 }
 
 async fn buries_only_bad_messages(queue: impl Queue, status: u16) {
     let bad = bodies(&format!("{status}-"), 5);
-    queue.publish([bad.clone(), bodies("good", 995)].concat()).await;
+    queue
+        .publish([bad.clone(), bodies("good", 995)].concat())
+        .await;
     let service = Service::failing(0);
     let running = service.subscribe(&queue, 4);
-    let (breaker, monitor, started) =
-        (running.breaker.clone(), running.monitor.clone(), running.breaker.status());
+    let breaker = running.breaker.clone();
+    let monitor = running.monitor.clone();
+    let started = running.breaker.status();
     service.has_handled(995).await;
-    until(|| monitor.metrics().dead_lettered == 5, || format!("{:?}", monitor.metrics())).await;
+    until(
+        || monitor.metrics().dead_lettered == 5,
+        || format!("{:?}", monitor.metrics()),
+    )
+    .await;
     running.stop().await;
     assert!(
         breaker.state() == State::Closed
@@ -214,17 +258,27 @@ async fn buries_only_bad_messages(queue: impl Queue, status: u16) {
 
     let mut dead = queue.dead_letters().await;
     dead.sort_by_key(|it| it.body.clone());
-    assert_eq!(dead.iter().map(|it| it.body.clone()).collect::<Vec<_>>(), bad);
+    assert_eq!(
+        dead.iter().map(|it| it.body.clone()).collect::<Vec<_>>(),
+        bad
+    );
     for letter in dead {
         assert_eq!(letter.header("Tenant"), Some(&b"a"[..]));
-        assert_eq!(letter.header(REASON), Some(format!("HTTP:{status}").as_bytes()));
+        assert_eq!(
+            letter.header(REASON),
+            Some(format!("HTTP:{status}").as_bytes())
+        );
     }
 }
 
 async fn is_not_drained_by_a_bad_deploy(queue: impl Queue) {
     queue.publish(bodies("400-", 500)).await;
     let running = Service::failing(0).subscribe(&queue, 16);
-    until(|| running.breaker.state() == State::Open, || "it did not open".into()).await;
+    until(
+        || running.breaker.state() == State::Open,
+        || "it did not open".into(),
+    )
+    .await;
     sleep(TRIP_TIMEOUT * 8).await;
     running.stop().await;
     assert_eq!(queue.dead_letters().await.len(), 10);
@@ -261,9 +315,19 @@ async fn keeps_a_refused_dead_letter(queue: impl Queue) {
     sleep(LEASE * 2).await;
     assert_eq!(running.monitor.metrics().dead_lettered, 0);
     queue.accept_dead_letters(true).await;
-    until(|| running.monitor.metrics().dead_lettered == 1, || "it was not sent again".into()).await;
+    until(
+        || running.monitor.metrics().dead_lettered == 1,
+        || "it was not sent again".into(),
+    )
+    .await;
     running.stop().await;
-    assert_eq!((queue.dead_letters().await.len(), service.attempts.lock().len()), (1, 2));
+    assert_eq!(
+        (
+            queue.dead_letters().await.len(),
+            service.attempts.lock().len()
+        ),
+        (1, 2)
+    );
 }
 
 async fn gives_a_slow_handler_no_duplicate(queue: impl Queue) {
@@ -276,7 +340,9 @@ async fn gives_a_slow_handler_no_duplicate(queue: impl Queue) {
 }
 
 pub(crate) fn text<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
-    message.header(name).map(|value| str::from_utf8(value).unwrap())
+    message
+        .header(name)
+        .map(|value| str::from_utf8(value).unwrap())
 }
 
 /// One pass of the consumer `orders`, which removes the letters whose bodies are listed.
@@ -285,7 +351,9 @@ pub(crate) async fn pass(
     selection: Selection,
     removed: &[&str],
 ) -> (Vec<Letter>, Skipped) {
-    let mut pass = Pass::open(&queue.source(), "orders", selection).await.unwrap();
+    let mut pass = Pass::open(&queue.source(), "orders", selection)
+        .await
+        .unwrap();
     let mut letters = Vec::new();
     while let Some(letter) = pass.next().await.unwrap() {
         if removed.iter().any(|body| *body == letter.message.body) {
@@ -300,11 +368,16 @@ pub(crate) async fn pass(
 async fn replays_its_own_dead_letters(queue: impl Queue) {
     let service = Service::failing(0);
     queue.publish_old_letter("old").await;
-    for (name, bodies) in [("billing", vec!["400-theirs".into()]), ("orders", bodies("400-", 3))] {
+    for (name, bodies) in [
+        ("billing", vec!["400-theirs".into()]),
+        ("orders", bodies("400-", 3)),
+    ] {
         let count = bodies.len() as u64;
         queue.publish(bodies).await;
         let running = service.subscribe_as(name, &queue, 1);
-        running.reaches(|metrics| metrics.dead_lettered == count).await;
+        running
+            .reaches(|metrics| metrics.dead_lettered == count)
+            .await;
         running.stop().await;
     }
     let bodies =
@@ -313,7 +386,13 @@ async fn replays_its_own_dead_letters(queue: impl Queue) {
     assert_eq!(bodies(&listed), ["400-0", "400-1", "400-2", "old"]);
     assert_eq!(skipped.of_others, 1);
 
-    let first = service.seen.lock().iter().find(|it| it.body == "400-0").cloned().unwrap();
+    let first = service
+        .seen
+        .lock()
+        .iter()
+        .find(|it| it.body == "400-0")
+        .cloned()
+        .unwrap();
     let replayed = listed[0].for_replay();
     for message in [&first, &replayed] {
         assert_eq!(
@@ -322,8 +401,16 @@ async fn replays_its_own_dead_letters(queue: impl Queue) {
         );
     }
     assert_eq!(text(&replayed, IDEMPOTENCY_KEY), Some(&*first.id));
-    assert_eq!((text(&replayed, "Tenant"), text(&replayed, CONSUMER)), (Some("a"), None));
-    assert!(text(&listed[0].message, FIRST_FAILED).unwrap().parse::<jiff::Timestamp>().is_ok());
+    assert_eq!(
+        (text(&replayed, "Tenant"), text(&replayed, CONSUMER)),
+        (Some("a"), None)
+    );
+    assert!(
+        text(&listed[0].message, FIRST_FAILED)
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .is_ok()
+    );
 
     let (own, skipped) = pass(&queue, Selection::Own, &["400-0", "400-2"]).await;
     assert_eq!((own.len(), skipped.unnamed), (3, 1));
@@ -335,7 +422,10 @@ async fn replays_its_own_dead_letters(queue: impl Queue) {
         (bodies(&by_id), skipped.missing),
         (vec!["old".into()], [listed[0].id.clone()].into())
     );
-    assert_eq!(bodies(&pass(&queue, Selection::OwnAndUnnamed, &["400-1"]).await.0), ["400-1"]);
+    assert_eq!(
+        bodies(&pass(&queue, Selection::OwnAndUnnamed, &["400-1"]).await.0),
+        ["400-1"]
+    );
     assert_eq!(pass(&queue, Selection::OwnAndUnnamed, &[]).await.0, []);
 }
 
@@ -364,13 +454,21 @@ pub(crate) async fn restarts_in_an_outage(
             }
             sleep(Duration::from_millis(10)).await;
         }
-        if crashes { running.crash().await } else { running.stop().await }
+        if crashes {
+            running.crash().await
+        } else {
+            running.stop().await
+        }
     }
     service.failing_percent.store(0, Relaxed);
     let running = service.subscribe(queue, 16);
     let deadline = Instant::now() + Duration::from_secs(60);
     while dead().await + service.handled.lock().len() < 40 {
-        assert!(Instant::now() < deadline, "only {:?} were handled", service.handled.lock());
+        assert!(
+            Instant::now() < deadline,
+            "only {:?} were handled",
+            service.handled.lock()
+        );
         sleep(Duration::from_millis(10)).await;
     }
     running.stop().await;
@@ -381,7 +479,9 @@ pub(crate) async fn restarts_in_an_outage(
 /// once the large ones fill its concurrency.
 pub(crate) async fn meets_large_messages(queue: &impl Queue) -> (Arc<Service>, Running) {
     let large = (0..100).map(|number| format!("slow{number}{}", " ".repeat(1_000_000)));
-    queue.publish(bodies("good", 3000).into_iter().chain(large).collect()).await;
+    queue
+        .publish(bodies("good", 3000).into_iter().chain(large).collect())
+        .await;
     let service = Service::failing(0);
     let running = service.subscribe(queue, 4);
     service.has_handled(3000).await;
@@ -395,9 +495,17 @@ pub(crate) async fn reconnects(server: &mut crate::servers::Server, queue: impl 
     server.stop().await;
     let service = Service::failing(100);
     let running = service.subscribe(&queue, 16);
-    until(|| running.monitor.metrics().is_disconnected, || "it did not notice".into()).await;
+    until(
+        || running.monitor.metrics().is_disconnected,
+        || "it did not notice".into(),
+    )
+    .await;
     server.start().await;
-    until(|| running.monitor.metrics().held > 0, || "it did not connect".into()).await;
+    until(
+        || running.monitor.metrics().held > 0,
+        || "it did not connect".into(),
+    )
+    .await;
     server.start().await;
     service.failing_percent.store(0, Relaxed);
     service.has_handled(300).await;

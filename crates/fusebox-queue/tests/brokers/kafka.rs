@@ -40,14 +40,18 @@ impl Topic {
             topic: "orders".into(),
             group: "g".into(),
             dead_letter: "dead".into(),
-            properties: properties.map(|(key, value)| (key.into(), value.into())).into(),
+            properties: properties
+                .map(|(key, value)| (key.into(), value.into()))
+                .into(),
         };
         Self { cluster, options }
     }
 
     fn client(&self) -> ClientConfig {
         let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", &self.options.brokers).set("enable.metrics.push", "false");
+        config
+            .set("bootstrap.servers", &self.options.brokers)
+            .set("enable.metrics.push", "false");
         config
     }
 
@@ -74,10 +78,20 @@ impl Topic {
         let sized = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
         let records = sized(&[&[0; 8][..], &sized(&batch)].concat());
         // Produce version 3, with no client id or transaction, and `acks` of 1.
-        let header = [0, 0, 0, 3, 0, 0, 0, 1, 0xff, 0xff, 0xff, 0xff, 0, 1, 0, 0, 1, 0];
-        let topic = [&[0, 0, 0, 1, 0, 6][..], b"orders", &[0, 0, 0, 1, 0, 0, 0, 0]].concat();
+        let header = [
+            0, 0, 0, 3, 0, 0, 0, 1, 0xff, 0xff, 0xff, 0xff, 0, 1, 0, 0, 1, 0,
+        ];
+        let topic = [
+            &[0, 0, 0, 1, 0, 6][..],
+            b"orders",
+            &[0, 0, 0, 1, 0, 0, 0, 0],
+        ]
+        .concat();
         let mut socket = TcpStream::connect(&self.options.brokers).await.unwrap();
-        socket.write_all(&sized(&[&header[..], &topic, &records].concat())).await.unwrap();
+        socket
+            .write_all(&sized(&[&header[..], &topic, &records].concat()))
+            .await
+            .unwrap();
         socket.read_u32().await.unwrap();
     }
 
@@ -86,8 +100,15 @@ impl Topic {
         let client: BaseConsumer = self.client().set("group.id", "g").create().unwrap();
         let mut list = TopicPartitionList::new();
         list.add_partition("orders", 0);
-        let committed = client.committed_offsets(list, POLL_LIMIT).unwrap().elements()[0].offset();
-        (committed, client.fetch_watermarks("orders", 0, POLL_LIMIT).unwrap().1)
+        let committed = client
+            .committed_offsets(list, POLL_LIMIT)
+            .unwrap()
+            .elements()[0]
+            .offset();
+        (
+            committed,
+            client.fetch_watermarks("orders", 0, POLL_LIMIT).unwrap().1,
+        )
     }
 }
 
@@ -101,8 +122,13 @@ impl Queue for Topic {
     async fn publish(&self, bodies: Vec<String>) {
         let producer: FutureProducer = self.client().create().unwrap();
         let send = |(partition, body): (i32, &String)| {
-            let headers = OwnedHeaders::new().insert(Header { key: "Tenant", value: Some("a") });
-            let record = FutureRecord::<str, _>::to("orders").partition(partition).headers(headers);
+            let headers = OwnedHeaders::new().insert(Header {
+                key: "Tenant",
+                value: Some("a"),
+            });
+            let record = FutureRecord::<str, _>::to("orders")
+                .partition(partition)
+                .headers(headers);
             producer.send_result(record.payload(body)).unwrap()
         };
         let pending: Vec<_> = (0..PARTITIONS).cycle().zip(&bodies).map(send).collect();
@@ -114,10 +140,14 @@ impl Queue for Topic {
     async fn dead_letters(&self) -> Vec<Message> {
         let mut config = self.client();
         let read = move || {
-            let reader: BaseConsumer =
-                config.set("group.id", "r").set("enable.partition.eof", "true").create().unwrap();
+            let reader: BaseConsumer = config
+                .set("group.id", "r")
+                .set("enable.partition.eof", "true")
+                .create()
+                .unwrap();
             let mut list = TopicPartitionList::new();
-            list.add_partition_offset("dead", 0, Offset::Beginning).unwrap();
+            list.add_partition_offset("dead", 0, Offset::Beginning)
+                .unwrap();
             reader.assign(&list).unwrap();
             let letters = reader.iter().map_while(Result::ok).map(|record| {
                 let headers = record
@@ -140,7 +170,9 @@ impl Queue for Topic {
         use RDKafkaRespErr::{
             RD_KAFKA_RESP_ERR_NO_ERROR as NONE, RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART as UNKNOWN,
         };
-        self.cluster.topic_error("dead", if accepts { NONE } else { UNKNOWN }).unwrap();
+        self.cluster
+            .topic_error("dead", if accepts { NONE } else { UNKNOWN })
+            .unwrap();
     }
 
     fn subject(&self) -> Option<&str> {
@@ -149,9 +181,13 @@ impl Queue for Topic {
 
     async fn publish_old_letter(&self, body: &str) {
         let headers = [("Tenant", "a"), (REASON, "HTTP:400")].into_iter();
-        let headers = headers.map(|(key, value)| Header { key, value: Some(value) });
+        let headers = headers.map(|(key, value)| Header {
+            key,
+            value: Some(value),
+        });
         let headers = headers.fold(OwnedHeaders::new(), OwnedHeaders::insert);
-        self.send(FutureRecord::to("dead").payload(body).headers(headers)).await;
+        self.send(FutureRecord::to("dead").payload(body).headers(headers))
+            .await;
     }
 }
 
@@ -162,11 +198,16 @@ async fn the_contract_holds() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_keeps_order_through_a_long_pause_a_rebalance_and_a_broker_restart() {
-    let (topic, service) = (Topic::new(), Service::failing(100));
+    let topic = Topic::new();
+    let service = Service::failing(100);
     topic.publish(bodies("", 400)).await;
     topic.cluster.broker_down(1).unwrap();
     let first = service.subscribe(&topic, 16);
-    until(|| first.monitor.metrics().is_disconnected, || "it did not notice".into()).await;
+    until(
+        || first.monitor.metrics().is_disconnected,
+        || "it did not notice".into(),
+    )
+    .await;
     topic.cluster.broker_up(1).unwrap();
     let held = || first.monitor.metrics().held;
     until(|| held() == 8, || "it did not connect".into()).await;
@@ -175,15 +216,29 @@ async fn it_keeps_order_through_a_long_pause_a_rebalance_and_a_broker_restart() 
     sleep(POLL_LIMIT * 2).await;
     assert_eq!(held(), 8, "it was put out of its group");
     let second = service.subscribe(&topic, 16);
-    until(|| second.monitor.metrics().held == 4, || "there was no rebalance".into()).await;
+    until(
+        || second.monitor.metrics().held == 4,
+        || "there was no rebalance".into(),
+    )
+    .await;
     service.failing_percent.store(0, Relaxed);
     first.breaker.reset();
     service.has_handled(400).await;
 
-    let handled: Vec<i32> = service.handled.lock().iter().map(|it| it.parse().unwrap()).collect();
+    let handled: Vec<i32> = service
+        .handled
+        .lock()
+        .iter()
+        .map(|it| it.parse().unwrap())
+        .collect();
     assert_eq!(handled.len(), 400);
     for partition in 0..PARTITIONS {
-        assert!(handled.iter().filter(|it| *it % PARTITIONS == partition).is_sorted());
+        assert!(
+            handled
+                .iter()
+                .filter(|it| *it % PARTITIONS == partition)
+                .is_sorted()
+        );
     }
 }
 
@@ -197,27 +252,59 @@ async fn the_offset_passes_a_transactions_marker_but_not_a_held_record() {
     running.reaches(|metrics| metrics.failures > 8).await;
     assert_eq!(topic.position(), (Offset::Invalid, 2));
     service.failing_percent.store(0, Relaxed);
-    until(|| topic.position().0 == Offset::Offset(2), || format!("{:?}", topic.position())).await;
+    until(
+        || topic.position().0 == Offset::Offset(2),
+        || format!("{:?}", topic.position()),
+    )
+    .await;
     topic.append_marker().await;
-    until(|| topic.position().0 == Offset::Offset(3), || format!("{:?}", topic.position())).await;
+    until(
+        || topic.position().0 == Offset::Offset(3),
+        || format!("{:?}", topic.position()),
+    )
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_tombstone_is_told_from_an_empty_value() {
     let topic = Topic::new();
-    let headers = || OwnedHeaders::new().insert(Header { key: "Tenant", value: Some("a") });
-    let record = || FutureRecord::to("orders").partition(0).key("k").headers(headers());
+    let headers = || {
+        OwnedHeaders::new().insert(Header {
+            key: "Tenant",
+            value: Some("a"),
+        })
+    };
+    let record = || {
+        FutureRecord::to("orders")
+            .partition(0)
+            .key("k")
+            .headers(headers())
+    };
     topic.send(record()).await;
     topic.send(record().payload("")).await;
     let service = Service::failing(0);
-    service.subscribe(&topic, 1).reaches(|metrics| metrics.handled == 2).await;
+    service
+        .subscribe(&topic, 1)
+        .reaches(|metrics| metrics.handled == 2)
+        .await;
     let seen = service.seen.lock();
-    assert_eq!([text(&seen[0], TOMBSTONE), text(&seen[1], TOMBSTONE)], [Some("true"), None]);
+    assert_eq!(
+        [text(&seen[0], TOMBSTONE), text(&seen[1], TOMBSTONE)],
+        [Some("true"), None]
+    );
 }
 
 #[test]
 fn a_property_that_is_not_valid_is_named_without_its_value() {
     let properties = [("sasl.pasword".into(), "hunter2".into())].into();
-    let error = Kafka::new(Options { properties, ..Options::default() }).unwrap_err().to_string();
-    assert!(error.contains("`sasl.pasword`") && !error.contains("hunter2"), "{error}");
+    let error = Kafka::new(Options {
+        properties,
+        ..Options::default()
+    })
+    .unwrap_err()
+    .to_string();
+    assert!(
+        error.contains("`sasl.pasword`") && !error.contains("hunter2"),
+        "{error}"
+    );
 }

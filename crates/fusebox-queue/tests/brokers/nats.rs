@@ -71,11 +71,23 @@ impl Stream {
             },
             ..Default::default()
         };
-        self.context.create_stream(stream).await.unwrap().create_consumer(consumer).await.unwrap();
+        self.context
+            .create_stream(stream)
+            .await
+            .unwrap()
+            .create_consumer(consumer)
+            .await
+            .unwrap();
     }
 
     async fn count(&self, stream: &str) -> usize {
-        self.context.get_stream(stream).await.unwrap().cached_info().state.messages as usize
+        self.context
+            .get_stream(stream)
+            .await
+            .unwrap()
+            .cached_info()
+            .state
+            .messages as usize
     }
 
     /// Publishes what the client itself would refuse to.
@@ -97,7 +109,13 @@ impl Stream {
         ];
         socket.write_all(&all.concat()).await.unwrap();
         let mut lines = BufReader::new(socket).lines();
-        while !lines.next_line().await.unwrap().unwrap().contains("\"seq\"") {}
+        while !lines
+            .next_line()
+            .await
+            .unwrap()
+            .unwrap()
+            .contains("\"seq\"")
+        {}
     }
 }
 
@@ -124,8 +142,12 @@ impl Queue for Stream {
     }
 
     async fn dead_letters(&self) -> Vec<Message> {
-        let (stream, mut letters) =
-            (self.context.get_stream(&self.options.dead_letter).await.unwrap(), Vec::new());
+        let stream = self
+            .context
+            .get_stream(&self.options.dead_letter)
+            .await
+            .unwrap();
+        let mut letters = Vec::new();
         for sequence in 1..=stream.cached_info().state.messages {
             let letter = stream.get_raw_message(sequence).await.unwrap();
             let headers = letter
@@ -145,7 +167,10 @@ impl Queue for Stream {
         let name = self.options.dead_letter.clone();
         if accepts {
             self.context
-                .create_stream(stream::Config { name, ..Default::default() })
+                .create_stream(stream::Config {
+                    name,
+                    ..Default::default()
+                })
                 .await
                 .unwrap();
         } else {
@@ -162,7 +187,9 @@ impl Queue for Stream {
         headers.insert("Tenant", "a");
         headers.insert(REASON, "HTTP:400");
         let subject = self.options.dead_letter.clone();
-        let sent = self.context.publish_with_headers(subject, headers, body.to_owned().into());
+        let sent = self
+            .context
+            .publish_with_headers(subject, headers, body.to_owned().into());
         sent.await.unwrap().await.unwrap();
     }
 }
@@ -180,12 +207,24 @@ async fn a_consumer_that_would_lose_or_loop_messages_is_not_used() {
     let server = start().await;
     let mut looping = Stream::new(server.port, "looping").await;
     looping.options.dead_letter = "looping".into();
-    let acks_all = pull::Config { ack_policy: AckPolicy::All, ..consumer() };
-    let bodiless = pull::Config { headers_only: true, ..consumer() };
+    let acks_all = pull::Config {
+        ack_policy: AckPolicy::All,
+        ..consumer()
+    };
+    let bodiless = pull::Config {
+        headers_only: true,
+        ..consumer()
+    };
     for (stream, reason) in [
         (looping, "its own dead letters"),
-        (Stream::with(server.port, "all", acks_all).await, "explicit acks"),
-        (Stream::with(server.port, "bodiless", bodiless).await, "`headers_only`"),
+        (
+            Stream::with(server.port, "all", acks_all).await,
+            "explicit acks",
+        ),
+        (
+            Stream::with(server.port, "bodiless", bodiless).await,
+            "`headers_only`",
+        ),
     ] {
         stream.publish(bodies("good", 1)).await;
         let running = Service::failing(0).subscribe(&stream, 1);
@@ -202,8 +241,16 @@ async fn a_consumer_with_a_priority_group_is_not_used() {
     let url = format!("nats://127.0.0.1:{}", server.port);
     let client = async_nats::connect(&url).await.unwrap();
     let mut requests = client.subscribe("$JS.API.CONSUMER.INFO.s.c").await.unwrap();
-    let options = Options { url, stream: "s".into(), consumer: "c".into(), ..Options::default() };
-    let stream = Stream { context: jetstream::new(client.clone()), options };
+    let options = Options {
+        url,
+        stream: "s".into(),
+        consumer: "c".into(),
+        ..Options::default()
+    };
+    let stream = Stream {
+        context: jetstream::new(client.clone()),
+        options,
+    };
     let position = serde_json::json!({"consumer_seq": 0, "stream_seq": 0});
     let info = serde_json::json!({
         "created": "2026-01-01T00:00:00Z",
@@ -213,31 +260,82 @@ async fn a_consumer_with_a_priority_group_is_not_used() {
     });
     tokio::spawn(async move {
         while let Some(request) = requests.next().await {
-            client.publish(request.reply.unwrap(), info.to_string().into()).await.unwrap();
+            client
+                .publish(request.reply.unwrap(), info.to_string().into())
+                .await
+                .unwrap();
         }
     });
-    Service::failing(0).subscribe(&stream, 1).reports("priority groups").await;
+    Service::failing(0)
+        .subscribe(&stream, 1)
+        .reports("priority groups")
+        .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn pulls_keep_within_the_consumers_limits() {
     let server = start().await;
-    let once = pull::Config { max_deliver: 1, ..consumer() };
+    let once = pull::Config {
+        max_deliver: 1,
+        ..consumer()
+    };
     for (name, config) in [
-        ("batch", pull::Config { max_batch: 1, max_waiting: 4, ..once.clone() }),
-        ("waiting", pull::Config { max_waiting: 1, ..once.clone() }),
-        ("bytes", pull::Config { max_bytes: 10, ..once.clone() }),
-        ("expires", pull::Config { max_expires: Duration::from_millis(20), ..once.clone() }),
-        ("pending", pull::Config { max_ack_pending: 1, ..once.clone() }),
+        (
+            "batch",
+            pull::Config {
+                max_batch: 1,
+                max_waiting: 4,
+                ..once.clone()
+            },
+        ),
+        (
+            "waiting",
+            pull::Config {
+                max_waiting: 1,
+                ..once.clone()
+            },
+        ),
+        (
+            "bytes",
+            pull::Config {
+                max_bytes: 10,
+                ..once.clone()
+            },
+        ),
+        (
+            "expires",
+            pull::Config {
+                max_expires: Duration::from_millis(20),
+                ..once.clone()
+            },
+        ),
+        (
+            "pending",
+            pull::Config {
+                max_ack_pending: 1,
+                ..once.clone()
+            },
+        ),
     ] {
         let stream = Stream::with(server.port, name, config).await;
         stream.publish(bodies("good", 150)).await;
         let service = Service::failing(0);
-        let both = [service.subscribe(&stream, 16), service.subscribe(&stream, 16)];
+        let both = [
+            service.subscribe(&stream, 16),
+            service.subscribe(&stream, 16),
+        ];
         service.has_handled(150).await;
-        assert!(both.iter().all(|running| !running.monitor.metrics().is_disconnected), "{name}");
         assert!(
-            service.seen.lock().iter().all(|it| text(it, DELIVERY_COUNT) == Some("1")),
+            both.iter()
+                .all(|running| !running.monitor.metrics().is_disconnected),
+            "{name}"
+        );
+        assert!(
+            service
+                .seen
+                .lock()
+                .iter()
+                .all(|it| text(it, DELIVERY_COUNT) == Some("1")),
             "{name}"
         );
     }
@@ -246,8 +344,15 @@ async fn pulls_keep_within_the_consumers_limits() {
 #[tokio::test(flavor = "multi_thread")]
 async fn max_ack_pending_limits_what_is_held_and_shows_in_health() {
     let server = start().await;
-    let stream =
-        Stream::with(server.port, "s", pull::Config { max_ack_pending: 20, ..consumer() }).await;
+    let stream = Stream::with(
+        server.port,
+        "s",
+        pull::Config {
+            max_ack_pending: 20,
+            ..consumer()
+        },
+    )
+    .await;
     let body = |number| format!("{}{number}", if number % 4 == 3 { "500-" } else { "good" });
     stream.publish((0..400).map(body).collect()).await;
     let service = Service::failing(0);
@@ -256,13 +361,31 @@ async fn max_ack_pending_limits_what_is_held_and_shows_in_health() {
     running.stop().await;
 
     // Another client has taken all that the consumer allows.
-    let config =
-        pull::Config { max_ack_pending: 1, ack_wait: Duration::from_secs(60), ..consumer() };
+    let config = pull::Config {
+        max_ack_pending: 1,
+        ack_wait: Duration::from_secs(60),
+        ..consumer()
+    };
     let stream = Stream::with(server.port, "taken", config).await;
     stream.publish(bodies("good", 2)).await;
-    let other = stream.context.get_consumer_from_stream::<pull::Config, _, _>("c", "taken");
-    other.await.unwrap().fetch().messages().await.unwrap().next().await.unwrap().unwrap();
-    service.subscribe(&stream, 1).reports("at its `max_ack_pending` of 1").await;
+    let other = stream
+        .context
+        .get_consumer_from_stream::<pull::Config, _, _>("c", "taken");
+    other
+        .await
+        .unwrap()
+        .fetch()
+        .messages()
+        .await
+        .unwrap()
+        .next()
+        .await
+        .unwrap()
+        .unwrap();
+    service
+        .subscribe(&stream, 1)
+        .reports("at its `max_ack_pending` of 1")
+        .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -270,18 +393,36 @@ async fn restarts_lose_nothing_to_max_deliver() {
     let server = start().await;
     let case = async |max_deliver, crashes| {
         let name = format!("limit-{max_deliver}-{crashes}");
-        let stream =
-            Stream::with(server.port, &name, pull::Config { max_deliver, ..consumer() }).await;
+        let stream = Stream::with(
+            server.port,
+            &name,
+            pull::Config {
+                max_deliver,
+                ..consumer()
+            },
+        )
+        .await;
         let dead = async || stream.count(&stream.options.dead_letter).await;
         // The last crash spends a last delivery, and the next subscriber has to find that message.
-        let restarts = if crashes { usize::try_from(max_deliver).unwrap() } else { 5 };
+        let restarts = if crashes {
+            usize::try_from(max_deliver).unwrap()
+        } else {
+            5
+        };
         let service = contract::restarts_in_an_outage(&stream, restarts, crashes, dead).await;
         let mut all = service.handled.lock().clone();
         for letter in stream.dead_letters().await {
-            assert!(text(&letter, REASON).unwrap().starts_with("FUSEBOX:DELIVERY_LIMIT"));
+            assert!(
+                text(&letter, REASON)
+                    .unwrap()
+                    .starts_with("FUSEBOX:DELIVERY_LIMIT")
+            );
             all.push(String::from_utf8(letter.body.into()).unwrap());
         }
-        assert!(bodies("good", 40).iter().all(|body| all.contains(body)), "{name}: {all:?}");
+        assert!(
+            bodies("good", 40).iter().all(|body| all.contains(body)),
+            "{name}: {all:?}"
+        );
     };
     tokio::join!(case(1, false), case(1, true), case(3, false), case(3, true));
 }
@@ -289,7 +430,10 @@ async fn restarts_lose_nothing_to_max_deliver() {
 #[tokio::test(flavor = "multi_thread")]
 async fn messages_that_the_client_cannot_parse_are_handled_and_cost_the_others_nothing() {
     let server = start().await;
-    let config = pull::Config { ack_wait: Duration::from_secs(600), ..consumer() };
+    let config = pull::Config {
+        ack_wait: Duration::from_secs(600),
+        ..consumer()
+    };
     let stream = Stream::with(server.port, "s", config).await;
     let cases: [(&[u8], &[u8]); 7] = [
         (b"", b"NATS/1.0\r\na b: c"),
@@ -302,18 +446,29 @@ async fn messages_that_the_client_cannot_parse_are_handled_and_cost_the_others_n
     ];
     for (number, (subject_end, headers)) in cases.into_iter().enumerate() {
         stream.publish(bodies(&format!("good{number}-"), 30)).await;
-        stream.publish_raw(subject_end, headers, &format!("odd{number}")).await;
+        stream
+            .publish_raw(subject_end, headers, &format!("odd{number}"))
+            .await;
     }
-    stream.publish_raw(b"", b"NATS/1.0\r\na b: \xff", "400-odd").await;
+    stream
+        .publish_raw(b"", b"NATS/1.0\r\na b: \xff", "400-odd")
+        .await;
     let service = Service::failing(0);
     let running = service.subscribe(&stream, 16);
     service.has_handled(7 * 31).await;
     running.reaches(|metrics| metrics.dead_lettered == 1).await;
     running.stop().await;
 
-    assert_eq!((stream.count("s").await, service.seen.lock().len()), (0, 7 * 31 + 1));
+    assert_eq!(
+        (stream.count("s").await, service.seen.lock().len()),
+        (0, 7 * 31 + 1)
+    );
     assert!(
-        service.seen.lock().iter().any(|it| it.body == "odd0" && text(it, "a%20b") == Some("c"))
+        service
+            .seen
+            .lock()
+            .iter()
+            .any(|it| it.body == "odd0" && text(it, "a%20b") == Some("c"))
     );
     let (letters, _) = contract::pass(&stream, Selection::Own, &[]).await;
     assert_eq!(text(&letters[0].message, "a%20b"), Some("%FF"));
@@ -322,8 +477,15 @@ async fn messages_that_the_client_cannot_parse_are_handled_and_cost_the_others_n
 #[tokio::test(flavor = "multi_thread")]
 async fn a_message_that_the_client_cannot_parse_is_found_again_after_a_restart() {
     let server = start().await;
-    let stream =
-        Stream::with(server.port, "s", pull::Config { max_deliver: -1, ..consumer() }).await;
+    let stream = Stream::with(
+        server.port,
+        "s",
+        pull::Config {
+            max_deliver: -1,
+            ..consumer()
+        },
+    )
+    .await;
     stream.publish_raw(b"", b"NATS/1.0\r\na b: c", "odd").await;
     stream.publish(bodies("good", 5)).await;
     let running = Service::failing(100).subscribe(&stream, 16);
@@ -337,14 +499,19 @@ async fn a_message_that_the_client_cannot_parse_is_found_again_after_a_restart()
 #[tokio::test(flavor = "multi_thread")]
 async fn old_receipts_do_not_acknowledge_the_messages_of_a_new_stream() {
     let server = start().await;
-    let config = pull::Config { ack_wait: Duration::from_secs(600), ..consumer() };
+    let config = pull::Config {
+        ack_wait: Duration::from_secs(600),
+        ..consumer()
+    };
     let stream = Stream::with(server.port, "s", config.clone()).await;
     stream.publish_raw(b"", b"NATS/1.0\r\na b: c", "old").await;
     stream.publish(bodies("old", 9)).await;
     let service = Service::failing(100);
     let running = service.subscribe(&stream, 16);
     running.reaches(|metrics| metrics.held == 10).await;
-    running.breaker.transition_to(fusebox::breaker::State::ForcedOpen);
+    running
+        .breaker
+        .transition_to(fusebox::breaker::State::ForcedOpen);
     stream.context.delete_stream("s").await.unwrap();
     stream.create(config).await;
     stream.publish_raw(b"", b"NATS/1.0\r\na b: c", "new0").await;
@@ -361,7 +528,10 @@ async fn old_receipts_do_not_acknowledge_the_messages_of_a_new_stream() {
 #[tokio::test(flavor = "multi_thread")]
 async fn receipts_outlast_a_restart_of_the_server() {
     let mut server = start().await;
-    let config = pull::Config { ack_wait: Duration::from_secs(600), ..consumer() };
+    let config = pull::Config {
+        ack_wait: Duration::from_secs(600),
+        ..consumer()
+    };
     let stream = Stream::with(server.port, "s", config).await;
     stream.publish(bodies("good", 10)).await;
     let service = Service::failing(100);
@@ -379,8 +549,19 @@ async fn large_messages_after_small_ones_are_fetched_within_the_bound() {
     let server = start().await;
     let stream = Stream::new(server.port, "s").await;
     let _running = contract::meets_large_messages(&stream).await;
-    let consumer = stream.context.get_stream("s").await.unwrap().consumer_info("c").await.unwrap();
-    assert!((100 - 4 - 9..100).contains(&consumer.num_pending), "{}", consumer.num_pending);
+    let consumer = stream
+        .context
+        .get_stream("s")
+        .await
+        .unwrap()
+        .consumer_info("c")
+        .await
+        .unwrap();
+    assert!(
+        (100 - 4 - 9..100).contains(&consumer.num_pending),
+        "{}",
+        consumer.num_pending
+    );
 }
 
 #[tokio::test]
@@ -389,7 +570,11 @@ async fn a_dead_letter_is_not_given_to_a_stream_that_would_discard_it() {
     let stream = Stream::new(server.port, "s").await;
     stream.accept_dead_letters(false).await;
     let retention = RetentionPolicy::Interest;
-    let discarding = stream::Config { name: "s-dead".into(), retention, ..Default::default() };
+    let discarding = stream::Config {
+        name: "s-dead".into(),
+        retention,
+        ..Default::default()
+    };
     stream.context.create_stream(discarding).await.unwrap();
     stream.publish(bodies("400-", 1)).await;
     let running = Service::failing(0).subscribe(&stream, 1);
@@ -404,7 +589,11 @@ async fn a_dead_letter_with_no_room_for_its_reason_is_stored_without() {
     let body = format!("400-{}", "x".repeat((1 << 20) - 70));
     stream.publish(vec![body.clone()]).await;
     let running = Service::failing(0).subscribe(&stream, 1);
-    until(|| running.monitor.metrics().dead_lettered == 1, || "it was not stored".into()).await;
+    until(
+        || running.monitor.metrics().dead_lettered == 1,
+        || "it was not stored".into(),
+    )
+    .await;
     let stored = stream.context.get_stream("large-dead").await.unwrap();
     assert!(stored.cached_info().state.bytes >= body.len() as u64);
 }

@@ -32,22 +32,40 @@ fn text(value: &str) -> AMQPValue {
 
 impl Declared {
     async fn new(port: u16, kind: &'static str, name: &str) -> Self {
-        let (url, queue) =
-            (format!("amqp://guest:guest@127.0.0.1:{port}"), format!("{kind}-{name}"));
-        let connection = Connection::connect(&url, ConnectionProperties::default()).await.unwrap();
+        let url = format!("amqp://guest:guest@127.0.0.1:{port}");
+        let queue = format!("{kind}-{name}");
+        let connection = Connection::connect(&url, ConnectionProperties::default())
+            .await
+            .unwrap();
         let channel = connection.create_channel().await.unwrap();
-        channel.confirm_select(ConfirmSelectOptions::default()).await.unwrap();
-        let options = Options { url, dead_letter: format!("{queue}-dead"), queue };
+        channel
+            .confirm_select(ConfirmSelectOptions::default())
+            .await
+            .unwrap();
+        let options = Options {
+            url,
+            dead_letter: format!("{queue}-dead"),
+            queue,
+        };
         let mut arguments = FieldTable::default();
         arguments.insert("x-queue-type".into(), text(kind));
         arguments.insert("x-dead-letter-exchange".into(), text(""));
-        arguments.insert("x-dead-letter-routing-key".into(), text(&options.dead_letter));
+        arguments.insert(
+            "x-dead-letter-routing-key".into(),
+            text(&options.dead_letter),
+        );
         if kind == "quorum" {
             // It counts the deliveries after the first.
             arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(2));
         }
         let routing_key = format!("{}.paid", options.queue);
-        let new = Self { _connection: connection, channel, options, kind, routing_key };
+        let new = Self {
+            _connection: connection,
+            channel,
+            options,
+            kind,
+            routing_key,
+        };
         new.declare(&new.options.queue, arguments).await;
         new.bind(&new.options.queue, &new.routing_key).await;
         new.accept_dead_letters(true).await;
@@ -75,8 +93,13 @@ impl Declared {
 
     /// How many messages are ready for delivery.
     async fn count(&self, queue: &str) -> usize {
-        let options = QueueDeclareOptions { passive: true, ..QueueDeclareOptions::default() };
-        let declared = self.channel.queue_declare(queue.into(), options, FieldTable::default());
+        let options = QueueDeclareOptions {
+            passive: true,
+            ..QueueDeclareOptions::default()
+        };
+        let declared = self
+            .channel
+            .queue_declare(queue.into(), options, FieldTable::default());
         declared.await.unwrap().message_count() as usize
     }
 
@@ -98,7 +121,9 @@ fn with_headers(more: &[(&str, AMQPValue)]) -> BasicProperties {
     for (name, value) in [("Tenant", text("a"))].iter().chain(more) {
         headers.insert((*name).into(), value.clone());
     }
-    BasicProperties::default().with_headers(headers).with_delivery_mode(2)
+    BasicProperties::default()
+        .with_headers(headers)
+        .with_delivery_mode(2)
 }
 
 impl Queue for Declared {
@@ -115,7 +140,9 @@ impl Queue for Declared {
         let mut confirms = Vec::new();
         for body in bodies {
             let key = self.routing_key.as_str().into();
-            let properties = properties.clone().with_message_id(body[..body.len().min(20)].into());
+            let properties = properties
+                .clone()
+                .with_message_id(body[..body.len().min(20)].into());
             let options = BasicPublishOptions::default();
             let sent = self.channel.basic_publish(
                 EXCHANGE.into(),
@@ -132,11 +159,20 @@ impl Queue for Declared {
     }
 
     async fn dead_letters(&self) -> Vec<Message> {
-        let (queue, mut letters) = (self.options.dead_letter.as_str(), Vec::new());
-        while let Some(got) =
-            self.channel.basic_get(queue.into(), BasicGetOptions { no_ack: true }).await.unwrap()
+        let queue = self.options.dead_letter.as_str();
+        let mut letters = Vec::new();
+        while let Some(got) = self
+            .channel
+            .basic_get(queue.into(), BasicGetOptions { no_ack: true })
+            .await
+            .unwrap()
         {
-            let headers = got.delivery.properties.headers().iter().flat_map(FieldTable::inner);
+            let headers = got
+                .delivery
+                .properties
+                .headers()
+                .iter()
+                .flat_map(FieldTable::inner);
             let headers = headers.filter_map(|(name, it)| {
                 Some((name.to_string(), it.as_long_string()?.to_string().into()))
             });
@@ -156,7 +192,10 @@ impl Queue for Declared {
             arguments.insert("x-queue-type".into(), text(self.kind));
             self.declare(name, arguments).await;
         } else {
-            self.channel.queue_delete(name.into(), QueueDeleteOptions::default()).await.unwrap();
+            self.channel
+                .queue_delete(name.into(), QueueDeleteOptions::default())
+                .await
+                .unwrap();
         }
     }
 
@@ -166,7 +205,8 @@ impl Queue for Declared {
 
     async fn publish_old_letter(&self, body: &str) {
         let properties = with_headers(&[(REASON, text("HTTP:400"))]);
-        self.send("", &self.options.dead_letter, body, properties).await;
+        self.send("", &self.options.dead_letter, body, properties)
+            .await;
     }
 }
 
@@ -207,13 +247,21 @@ async fn outlasts_the_delivery_limit(queue: Declared, crashes: bool) {
     queue.declare(&bystander, FieldTable::default()).await;
     queue.bind(&bystander, &queue.routing_key).await;
     let service = contract::restarts_in_an_outage(&queue, 21, crashes, async || 0).await;
-    assert_eq!((queue.dead_letters().await, queue.count(&bystander).await), (vec![], 40));
+    assert_eq!(
+        (queue.dead_letters().await, queue.count(&bystander).await),
+        (vec![], 40)
+    );
     let seen = service.seen.lock();
     assert!(
-        seen.iter().all(|it| it.id == it.body && contract::text(it, SUBJECT) == queue.subject())
+        seen.iter()
+            .all(|it| it.id == it.body && contract::text(it, SUBJECT) == queue.subject())
     );
-    let counts =
-        seen.iter().map(|it| contract::text(it, DELIVERY_COUNT).unwrap().parse::<u32>().unwrap());
+    let counts = seen.iter().map(|it| {
+        contract::text(it, DELIVERY_COUNT)
+            .unwrap()
+            .parse::<u32>()
+            .unwrap()
+    });
     // Each restart adds one, and so may each cancelled consumer.
     let most = counts.max().unwrap();
     assert!((4..60).contains(&most), "{most}");
@@ -240,8 +288,9 @@ async fn garbling_relay(broker: u16) -> u16 {
     let port = listener.local_addr().unwrap().port();
     tokio::spawn(async move {
         let (mut from_client, mut to_client) = listener.accept().await?.0.into_split();
-        let (mut from_broker, mut to_broker) =
-            TcpStream::connect(("127.0.0.1", broker)).await?.into_split();
+        let (mut from_broker, mut to_broker) = TcpStream::connect(("127.0.0.1", broker))
+            .await?
+            .into_split();
         tokio::spawn(async move { tokio::io::copy(&mut from_broker, &mut to_client).await });
         let mut bytes = Vec::with_capacity(1 << 16);
         while from_client.read_buf(&mut bytes).await? > 0 {
@@ -266,14 +315,29 @@ async fn takes_bytes_that_are_not_text(queue: Declared, port: u16) {
     let plain = with_headers(&[]);
     queue.publish(bodies("before", 20)).await;
     for (body, key, properties) in [
-        ("correlation", &queue.routing_key, plain.clone().with_correlation_id("~~~~".into())),
+        (
+            "correlation",
+            &queue.routing_key,
+            plain.clone().with_correlation_id("~~~~".into()),
+        ),
         (
             "400-id",
             &queue.routing_key,
-            plain.clone().with_message_id("~~~~".into()).with_app_id("~".repeat(252).into()),
+            plain
+                .clone()
+                .with_message_id("~~~~".into())
+                .with_app_id("~".repeat(252).into()),
         ),
-        ("name", &queue.routing_key, with_headers(&[("~~~~", text("v")), ("Z", text("z"))])),
-        ("nested", &queue.routing_key, with_headers(&[("A", AMQPValue::FieldTable(nested))])),
+        (
+            "name",
+            &queue.routing_key,
+            with_headers(&[("~~~~", text("v")), ("Z", text("z"))]),
+        ),
+        (
+            "nested",
+            &queue.routing_key,
+            with_headers(&[("A", AMQPValue::FieldTable(nested))]),
+        ),
         ("key", &any_key.replace('*', "~~~~"), plain),
     ] {
         garbling.send(EXCHANGE, key, body, properties).await;
@@ -288,10 +352,19 @@ async fn takes_bytes_that_are_not_text(queue: Declared, port: u16) {
     let seen = service.seen.lock();
     let find = |body| seen.iter().find(|message| message.body == body).unwrap();
     assert_eq!(seen.len(), 45);
-    assert_eq!(contract::text(find("correlation"), "Correlation-Id"), ENCODED);
+    assert_eq!(
+        contract::text(find("correlation"), "Correlation-Id"),
+        ENCODED
+    );
     assert_eq!(Some(&*find("400-id").id), ENCODED);
     assert_eq!(contract::text(find("name"), ENCODED.unwrap()), Some("v"));
-    assert_eq!(contract::text(find("key"), SUBJECT).unwrap().rsplit('.').next(), ENCODED);
+    assert_eq!(
+        contract::text(find("key"), SUBJECT)
+            .unwrap()
+            .rsplit('.')
+            .next(),
+        ENCODED
+    );
 }
 
 /// Deleting a queue cancels its consumer and keeps the channel, as a timeout does from version 4.3.
@@ -299,10 +372,16 @@ async fn forgets_what_it_held_of_a_cancelled_consumer(queue: Declared) {
     queue.publish(bodies("500-", 2)).await;
     let service = Service::failing(0);
     let running = service.subscribe(&queue, 16);
-    running.breaker.transition_to(fusebox::breaker::State::Disabled);
+    running
+        .breaker
+        .transition_to(fusebox::breaker::State::Disabled);
     running.reaches(|metrics| metrics.held == 2).await;
     let name = queue.options.queue.as_str().into();
-    queue.channel.queue_delete(name, QueueDeleteOptions::default()).await.unwrap();
+    queue
+        .channel
+        .queue_delete(name, QueueDeleteOptions::default())
+        .await
+        .unwrap();
     running.reaches(|metrics| metrics.held == 0).await;
     running.reports("no queue").await;
 }
@@ -320,13 +399,19 @@ async fn gives_back_large_messages_past_the_bound(queue: Declared) {
 }
 
 async fn consumes_through_a_memory_alarm(queue: Declared, server: &Server) {
-    queue.publish([vec!["400-0".into()], bodies("good", 3000)].concat()).await;
-    server.rabbitmqctl(&["set_vm_memory_high_watermark", "0"]).await;
+    queue
+        .publish([vec!["400-0".into()], bodies("good", 3000)].concat())
+        .await;
+    server
+        .rabbitmqctl(&["set_vm_memory_high_watermark", "0"])
+        .await;
     let service = Service::failing(0);
     let running = service.subscribe(&queue, 16);
     service.has_handled(3000).await;
     running.reports("memory or disk alarm").await;
-    server.rabbitmqctl(&["set_vm_memory_high_watermark", "0.6"]).await;
+    server
+        .rabbitmqctl(&["set_vm_memory_high_watermark", "0.6"])
+        .await;
     running.reaches(|metrics| metrics.dead_lettered == 1).await;
     let failures = running.monitor.metrics().failures;
     running.stop().await;
@@ -342,8 +427,12 @@ async fn consumer_timeouts_do_not_add_up_to_the_delivery_limit() {
         queue.publish(bodies("good", 10)).await;
         let service = Service::failing(100);
         let _running = service.subscribe(&queue, 16);
-        let count =
-            |message: &Message| contract::text(message, DELIVERY_COUNT).unwrap().parse().unwrap();
+        let count = |message: &Message| {
+            contract::text(message, DELIVERY_COUNT)
+                .unwrap()
+                .parse()
+                .unwrap()
+        };
         let most = || service.seen.lock().iter().map(count).max().unwrap_or(0_u32);
         until(|| most() > timeouts, || format!("it came {} times", most())).await;
         service.failing_percent.store(0, Relaxed);

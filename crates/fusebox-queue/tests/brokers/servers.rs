@@ -66,7 +66,9 @@ impl Release {
         match self {
             Self::V3 => ("/usr/lib/rabbitmq/bin".into(), "/usr/bin".into()),
             Self::V4 => {
-                let prefix = std::env::home_dir().unwrap().join(".cache/fusebox/rabbitmq-4.2.5");
+                let prefix = std::env::home_dir()
+                    .unwrap()
+                    .join(".cache/fusebox/rabbitmq-4.2.5");
                 (prefix.join("lib/rabbitmq/sbin"), prefix.join("bin"))
             }
         }
@@ -75,18 +77,32 @@ impl Release {
 
 impl Server {
     pub(crate) fn nats(options: &[&str]) -> Self {
-        let (folder, [port]) = (tempfile::tempdir().unwrap(), free_ports());
+        let folder = tempfile::tempdir().unwrap();
+        let [port] = free_ports();
         let mut command = Command::new("nats-server");
-        command.env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap()));
-        command.args(["-a", "127.0.0.1", "-p", &port.to_string(), "-js", "-sd"]).arg(folder.path());
+        command.env(
+            "PATH",
+            format!("{}:/usr/sbin", std::env::var("PATH").unwrap()),
+        );
+        command
+            .args(["-a", "127.0.0.1", "-p", &port.to_string(), "-js", "-sd"])
+            .arg(folder.path());
         command.args(options);
-        Self { port, command, process: None, _helper: None, _folder: folder }
+        Self {
+            port,
+            command,
+            process: None,
+            _helper: None,
+            _folder: folder,
+        }
     }
 
     /// `settings` are lines of `rabbitmq.conf`.
     pub(crate) fn rabbitmq(release: Release, settings: &str) -> Self {
-        let (folder, [port, epmd_port, node_port]) = (tempfile::tempdir().unwrap(), free_ports());
-        let (home, epmd_port) = (folder.path(), epmd_port.to_string());
+        let folder = tempfile::tempdir().unwrap();
+        let [port, epmd_port, node_port] = free_ports();
+        let home = folder.path();
+        let epmd_port = epmd_port.to_string();
         let (scripts, erlang) = release.folders();
         let mut epmd = Command::new(erlang.join("epmd"));
         let epmd = Process::start(epmd.args(["-address", "127.0.0.1", "-port", &epmd_port]));
@@ -104,22 +120,39 @@ impl Server {
             .env("RABBITMQ_NODENAME", "test@localhost")
             .env("ERL_EPMD_PORT", epmd_port)
             .env("ERL_EPMD_ADDRESS", "127.0.0.1")
-            .env("PATH", format!("{}:{}", erlang.display(), std::env::var("PATH").unwrap()))
+            .env(
+                "PATH",
+                format!("{}:{}", erlang.display(), std::env::var("PATH").unwrap()),
+            )
             .env("RABBITMQ_CTL_ERL_ARGS", on_loopback)
             // The tick is how often `consumer_timeout` is checked.
             .env(
                 "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
                 format!("{on_loopback} -rabbit channel_tick_interval 200"),
             );
-        Self { port, command, process: None, _helper: Some(epmd), _folder: folder }
+        Self {
+            port,
+            command,
+            process: None,
+            _helper: Some(epmd),
+            _folder: folder,
+        }
     }
 
     /// Runs `rabbitmqctl` against this RabbitMQ.
     pub(crate) async fn rabbitmqctl(&self, args: &[&str]) {
         let mut ctl =
             Command::new(PathBuf::from(self.command.get_program()).with_file_name("rabbitmqctl"));
-        ctl.envs(self.command.get_envs().map(|(name, value)| (name, value.unwrap()))).args(args);
-        let output = tokio::task::spawn_blocking(move || ctl.output()).await.unwrap().unwrap();
+        ctl.envs(
+            self.command
+                .get_envs()
+                .map(|(name, value)| (name, value.unwrap())),
+        )
+        .args(args);
+        let output = tokio::task::spawn_blocking(move || ctl.output())
+            .await
+            .unwrap()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
     }
 
@@ -139,7 +172,9 @@ impl Server {
     }
 
     pub(crate) async fn stop(&mut self) {
-        let Some(mut process) = self.process.take() else { return };
+        let Some(mut process) = self.process.take() else {
+            return;
+        };
         _ = rustix::process::kill_process(Pid::from_child(&process.0), Signal::TERM);
         while process.0.try_wait().unwrap().is_none() {
             tokio::time::sleep(Duration::from_millis(20)).await;

@@ -27,7 +27,10 @@ impl Distant {
     fn subscribe(world: &mut World, line: Line) -> (Arc<Mutex<Line>>, Monitor) {
         let line = Arc::new(Mutex::new(line));
         let source = Self(world.queue.clone(), (&world.clock).into(), line.clone());
-        (line, world.start(Subscriber::new(source, world.breaker().build().unwrap())))
+        (
+            line,
+            world.start(Subscriber::new(source, world.breaker().build().unwrap())),
+        )
     }
 
     async fn after_delay(&self, call: impl Future<Output = Done>) -> Done {
@@ -87,7 +90,11 @@ fn a_redelivery_of_a_held_message_takes_its_place() {
     let mut world = World::new(5);
     world.publish("good", 3);
     world.go_down();
-    let breaker = world.breaker().initial_state(State::Disabled).build().unwrap();
+    let breaker = world
+        .breaker()
+        .initial_state(State::Disabled)
+        .build()
+        .unwrap();
     let monitor = world.start(Subscriber::new(Unrenewed(world.queue.clone()), breaker));
     world.pass(secs(35));
     assert_eq!((world.queue.deliveries(), monitor.metrics().held), (12, 3));
@@ -153,17 +160,32 @@ fn after_a_lull_it_fetches_ahead_only_once_it_has_seen_the_new_pace() {
 fn a_broker_that_is_away_is_tried_less_and_less_and_shows_until_it_is_back() {
     for (messages, seconds_to_show) in [(1, 5), (0, 21)] {
         let mut world = World::new(1);
-        let (line, monitor) =
-            Distant::subscribe(&mut world, Line { is_cut: true, ..Line::default() });
+        let (line, monitor) = Distant::subscribe(
+            &mut world,
+            Line {
+                is_cut: true,
+                ..Line::default()
+            },
+        );
         world.pass(secs(30));
-        assert_eq!((line.lock().fetches, monitor.metrics().is_disconnected), (11, true));
-        assert!(health(&monitor).1.ends_with("could not connect: the line is cut"));
+        assert_eq!(
+            (line.lock().fetches, monitor.metrics().is_disconnected),
+            (11, true)
+        );
+        assert!(
+            health(&monitor)
+                .1
+                .ends_with("could not connect: the line is cut")
+        );
         line.lock().is_cut = false;
         world.publish("good", messages);
         world.pass(secs(seconds_to_show - 5));
         assert!(monitor.metrics().is_disconnected);
         world.pass(secs(5));
-        assert_eq!((world.handled(), monitor.metrics().is_disconnected), (messages, false));
+        assert_eq!(
+            (world.handled(), monitor.metrics().is_disconnected),
+            (messages, false)
+        );
     }
 }
 
@@ -173,9 +195,17 @@ fn a_stop_waits_for_acks_and_dead_letters_and_two_seconds_for_a_fetch() {
         let mut world = World::new(1);
         world.publish(prefix, count);
         world.answer(failing_bad_ones(400));
-        Distant::subscribe(&mut world, Line { delay: secs(3), ..Line::default() });
+        Distant::subscribe(
+            &mut world,
+            Line {
+                delay: secs(3),
+                ..Line::default()
+            },
+        );
         world.pass(STEP);
-        world.is_stopping.store(true, std::sync::atomic::Ordering::Relaxed);
+        world
+            .is_stopping
+            .store(true, std::sync::atomic::Ordering::Relaxed);
         world.pass(secs(seconds).saturating_sub(STEP));
         assert_eq!(world.running.len(), 1, "{count} {prefix}");
         world.pass(STEP);

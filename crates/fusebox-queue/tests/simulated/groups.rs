@@ -39,10 +39,23 @@ impl Source for Fifo {
 
     async fn fetch(&self, intake: &Intake<String>) -> Done {
         while intake.demand(|demand| demand.wanted > 0).await.is_some() {
-            let Some(body) = self.0.lock().ready.pop_front() else { break };
+            let Some(body) = self.0.lock().ready.pop_front() else {
+                break;
+            };
             let group = body.chars().last().map(String::from);
-            let message = Message { id: body.clone(), body: body.clone().into(), headers: vec![] };
-            intake.deliver_with(message, body, Envelope { group, ..Envelope::default() });
+            let message = Message {
+                id: body.clone(),
+                body: body.clone().into(),
+                headers: vec![],
+            };
+            intake.deliver_with(
+                message,
+                body,
+                Envelope {
+                    group,
+                    ..Envelope::default()
+                },
+            );
         }
         intake.stopped().await;
         Ok(())
@@ -68,7 +81,14 @@ impl Source for Fifo {
 }
 
 fn handled_of(group: char, world: &World) -> Vec<String> {
-    world.service.lock().handled.iter().filter(|body| body.ends_with(group)).cloned().collect()
+    world
+        .service
+        .lock()
+        .handled
+        .iter()
+        .filter(|body| body.ends_with(group))
+        .cloned()
+        .collect()
 }
 
 #[test]
@@ -77,21 +97,32 @@ fn a_bad_message_blocks_its_own_group_for_five_seconds_and_no_other() {
     world.answer(failing_bad_ones(500));
     let blocked = (0..9).map(|number| format!("{number}a"));
     let others = (0..150).map(|number| format!("{number:03}{}", ['b', 'c', 'd'][number % 3]));
-    let (fifo, _) =
-        Fifo::subscribe(&mut world, ["bad-a".into()].into_iter().chain(blocked).chain(others));
+    let (fifo, _) = Fifo::subscribe(
+        &mut world,
+        ["bad-a".into()].into_iter().chain(blocked).chain(others),
+    );
     world.pass(secs(4));
     assert_eq!((world.handled(), handled_of('a', &world)), (150, vec![]));
     world.pass(secs(2));
-    assert_eq!((world.handled(), &fifo.0.lock().dead[..]), (159, &["bad-a".to_owned()][..]));
-    assert!(['a', 'b', 'c', 'd'].into_iter().all(|group| handled_of(group, &world).is_sorted()));
+    assert_eq!(
+        (world.handled(), &fifo.0.lock().dead[..]),
+        (159, &["bad-a".to_owned()][..])
+    );
+    assert!(
+        ['a', 'b', 'c', 'd']
+            .into_iter()
+            .all(|group| handled_of(group, &world).is_sorted())
+    );
 }
 
 #[test]
 fn a_group_that_stays_blocked_brings_health_down_and_goes_back_whole_if_its_first_is_lost() {
     let mut world = World::new(1);
     world.answer(failing_bad_ones(500));
-    let (fifo, monitor) =
-        Fifo::subscribe(&mut world, ["bad-a", "1a", "2a"].map(String::from).into_iter());
+    let (fifo, monitor) = Fifo::subscribe(
+        &mut world,
+        ["bad-a", "1a", "2a"].map(String::from).into_iter(),
+    );
     world.pass(secs(32));
     let reason = "a failing message blocks its partition or group: HTTP:500";
     assert_eq!(health(&monitor), (Health::Down, reason.into()));

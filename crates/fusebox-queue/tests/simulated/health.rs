@@ -9,7 +9,10 @@ use crate::world::{World, concurrency, failing_bad_ones, health, secs};
 #[track_caller]
 fn assert_health(monitor: &Monitor, expected: Health, reason: &str) {
     let (health, summary) = health(monitor);
-    assert!(health == expected && summary.contains(reason), "{health:?}: {summary}");
+    assert!(
+        health == expected && summary.contains(reason),
+        "{health:?}: {summary}"
+    );
 }
 
 #[test]
@@ -19,13 +22,21 @@ fn an_open_breaker_only_degrades_it() {
     world.go_down();
     let monitor = world.subscribe_by_default(Settings::default(), 1);
     world.pass(secs(100));
-    assert_health(&monitor, Health::Degraded, "paused until its breaker closes");
+    assert_health(
+        &monitor,
+        Health::Degraded,
+        "paused until its breaker closes",
+    );
 }
 
 #[test]
 fn failures_that_the_breaker_does_not_count_bring_it_down() {
     let mut world = World::new(1);
-    let breaker = world.breaker().record([ErrorType::http(500)]).build().unwrap();
+    let breaker = world
+        .breaker()
+        .record([ErrorType::http(500)])
+        .build()
+        .unwrap();
     let monitor = world.start(Subscriber::new(world.queue.clone(), breaker));
     world.publish("good", 5);
     world.go_down();

@@ -39,7 +39,11 @@ fn a_long_outage_costs_no_delivery_whatever_the_error() {
         world.come_back();
         world.pass(TRIP_TIMEOUT * 2);
         assert_eq!(
-            (world.handled(), world.queue.deliveries(), world.dead_letters()),
+            (
+                world.handled(),
+                world.queue.deliveries(),
+                world.dead_letters()
+            ),
             (1000, 1000, vec![])
         );
     }
@@ -54,7 +58,11 @@ fn concurrency_ramps_up_after_a_probe_and_steps_back_on_failure() {
     let mut calls = 0;
     world.answer(move |_| {
         calls += 1;
-        if calls == 16 { Err(status(500)) } else { Ok(()) }
+        if calls == 16 {
+            Err(status(500))
+        } else {
+            Ok(())
+        }
     });
     world.pass(TRIP_TIMEOUT.saturating_sub(STEP));
     let running = [(); 10].map(|()| {
@@ -82,8 +90,17 @@ fn bad_messages_do_not_keep_the_concurrency_down_after_a_probe() {
 #[test]
 fn subscribers_of_one_breaker_probe_with_one_message_between_them() {
     let mut world = World::new(3);
-    let rule = Rate { window: Window::Calls(4), probes: 4, ..Rate::default() };
-    let breaker = world.breaker().rule(rule).initial_state(State::Open).build().unwrap();
+    let rule = Rate {
+        window: Window::Calls(4),
+        probes: 4,
+        ..Rate::default()
+    };
+    let breaker = world
+        .breaker()
+        .rule(rule)
+        .initial_state(State::Open)
+        .build()
+        .unwrap();
     let empty = Queue::new(secs(10), 3, &world.clock);
     let queues = [empty, world.queue.clone(), world.queue.clone()];
     let monitors = queues.map(|queue| world.start(Subscriber::new(queue, breaker.clone())));
@@ -91,7 +108,10 @@ fn subscribers_of_one_breaker_probe_with_one_message_between_them() {
     world.pass(TRIP_TIMEOUT + STEP);
     for probes in 1..=4 {
         let running: usize = monitors.iter().map(|it| it.metrics().running).sum();
-        assert_eq!((running, world.attempts(), breaker.state()), (1, probes, State::HalfOpen));
+        assert_eq!(
+            (running, world.attempts(), breaker.state()),
+            (1, probes, State::HalfOpen)
+        );
         world.pass(STEP);
     }
     world.pass(secs(2));
@@ -107,16 +127,26 @@ fn only_listed_errors_count_and_the_others_are_held() {
     world.publish("good", 5);
     world.go_down();
     world.pass(secs(20));
-    assert_eq!((breaker.state(), monitor.metrics().held), (State::Closed, 5));
+    assert_eq!(
+        (breaker.state(), monitor.metrics().held),
+        (State::Closed, 5)
+    );
     world.answer(move |_| Err(listed.clone().into()));
     world.pass(secs(20));
-    assert_eq!((breaker.state(), world.dead_letters()), (State::Open, vec![]));
+    assert_eq!(
+        (breaker.state(), world.dead_letters()),
+        (State::Open, vec![])
+    );
 }
 
 #[test]
 fn a_message_whose_retries_are_exhausted_is_one_error() {
     let mut world = World::new(1);
-    let breaker = world.breaker().record([ErrorType::RETRY_EXHAUSTED]).build().unwrap();
+    let breaker = world
+        .breaker()
+        .record([ErrorType::RETRY_EXHAUSTED])
+        .build()
+        .unwrap();
     let retry = Retry::builder("r").clock(&world.clock).build().unwrap();
     let subscriber = Subscriber::new(world.queue.clone(), breaker.clone());
     world.start(subscriber.settings(concurrency(1)).pipeline(retry));
@@ -129,7 +159,11 @@ fn a_message_whose_retries_are_exhausted_is_one_error() {
 #[test]
 fn a_rate_limiter_slows_it_and_fails_nothing() {
     let mut world = World::new(1);
-    let limiter = RateLimiter::builder("l").limit(2, secs(10)).clock(&world.clock).build().unwrap();
+    let limiter = RateLimiter::builder("l")
+        .limit(2, secs(10))
+        .clock(&world.clock)
+        .build()
+        .unwrap();
     let subscriber = Subscriber::new(world.queue.clone(), world.breaker().build().unwrap());
     let monitor = world.start(subscriber.pipeline(limiter));
     world.publish("good", 20);
@@ -141,16 +175,35 @@ fn a_rate_limiter_slows_it_and_fails_nothing() {
 fn it_stops_fetching_at_either_limit_on_what_it_holds() {
     let limit = NonZeroUsize::new(50).unwrap();
     for (settings, held) in [
-        (Settings { max_held: limit, ..concurrency(16) }, 50),
-        (Settings { max_held_bytes: limit, ..concurrency(1) }, 10),
+        (
+            Settings {
+                max_held: limit,
+                ..concurrency(16)
+            },
+            50,
+        ),
+        (
+            Settings {
+                max_held_bytes: limit,
+                ..concurrency(1)
+            },
+            10,
+        ),
     ] {
         let mut world = World::new(1);
         world.publish("good", 200);
         world.go_down();
-        let breaker = world.breaker().initial_state(State::Disabled).build().unwrap();
+        let breaker = world
+            .breaker()
+            .initial_state(State::Disabled)
+            .build()
+            .unwrap();
         let monitor = world.start(Subscriber::new(world.queue.clone(), breaker).settings(settings));
         world.pass(secs(60));
-        assert_eq!((world.queue.deliveries(), monitor.metrics().is_full), (held, true));
+        assert_eq!(
+            (world.queue.deliveries(), monitor.metrics().is_full),
+            (held, true)
+        );
         world.come_back();
         world.pass(secs(60));
         assert_eq!((world.handled(), monitor.metrics().is_full), (200, false));
@@ -186,10 +239,17 @@ fn a_stop_finishes_what_is_running_and_hands_back_the_rest() {
 #[test]
 fn a_rate_limiter_hides_no_failure_and_delays_no_stop() {
     let mut world = World::new(2);
-    let limiter = RateLimiter::builder("l").limit(3, secs(60)).clock(&world.clock).build().unwrap();
+    let limiter = RateLimiter::builder("l")
+        .limit(3, secs(60))
+        .clock(&world.clock)
+        .build()
+        .unwrap();
     let retry = Retry::builder("r").clock(&world.clock).build().unwrap();
     let breaker = world.breaker().open_wait(secs(600)).build().unwrap();
-    let pipeline = Pipeline::builder().retry(retry).rate_limiter(limiter).build();
+    let pipeline = Pipeline::builder()
+        .retry(retry)
+        .rate_limiter(limiter)
+        .build();
     world.start(Subscriber::new(world.queue.clone(), breaker.clone()).pipeline(pipeline));
     world.publish("good", 20);
     world.go_down();
@@ -206,12 +266,19 @@ fn a_rate_limiter_hides_no_failure_and_delays_no_stop() {
 
 #[test]
 fn an_error_is_exhausted_only_after_a_retry_and_counts_as_that_only_if_listed() {
-    for (listed, has_retry) in [(ErrorType::RETRY_EXHAUSTED, false), (ErrorType::http(503), true)] {
+    for (listed, has_retry) in [
+        (ErrorType::RETRY_EXHAUSTED, false),
+        (ErrorType::http(503), true),
+    ] {
         let mut world = World::new(1);
         let breaker = world.breaker().record([listed]).build().unwrap();
         let retry = Retry::builder("r").clock(&world.clock).build().unwrap();
         let subscriber = Subscriber::new(world.queue.clone(), breaker.clone());
-        world.start(if has_retry { subscriber.pipeline(retry) } else { subscriber });
+        world.start(if has_retry {
+            subscriber.pipeline(retry)
+        } else {
+            subscriber
+        });
         world.publish("good", 10);
         world.go_down();
         world.pass(secs(20));
@@ -222,8 +289,14 @@ fn an_error_is_exhausted_only_after_a_retry_and_counts_as_that_only_if_listed() 
 #[test]
 fn a_probe_that_tells_nothing_is_repeated_once_and_then_waits() {
     let mut world = World::new(1);
-    let breaker = world.breaker().record([ErrorType::http(503)]).initial_state(State::HalfOpen);
-    world.start(Subscriber::new(world.queue.clone(), breaker.build().unwrap()));
+    let breaker = world
+        .breaker()
+        .record([ErrorType::http(503)])
+        .initial_state(State::HalfOpen);
+    world.start(Subscriber::new(
+        world.queue.clone(),
+        breaker.build().unwrap(),
+    ));
     world.publish("good", 1);
     world.go_down();
     world.pass(secs(29));
@@ -233,7 +306,11 @@ fn a_probe_that_tells_nothing_is_repeated_once_and_then_waits() {
 #[test]
 fn forced_open_it_fetches_nothing() {
     let mut world = World::new(1);
-    let breaker = world.breaker().initial_state(State::ForcedOpen).build().unwrap();
+    let breaker = world
+        .breaker()
+        .initial_state(State::ForcedOpen)
+        .build()
+        .unwrap();
     world.start(Subscriber::new(world.queue.clone(), breaker.clone()));
     world.publish("good", 10);
     world.pass(TRIP_TIMEOUT * 3);
@@ -246,8 +323,15 @@ fn forced_open_it_fetches_nothing() {
 #[test]
 fn the_bytes_of_messages_that_were_held_are_free_again_afterwards() {
     let mut world = World::new(1);
-    let settings = Settings { max_held_bytes: NonZeroUsize::new(50).unwrap(), ..concurrency(1) };
-    let breaker = world.breaker().initial_state(State::Disabled).build().unwrap();
+    let settings = Settings {
+        max_held_bytes: NonZeroUsize::new(50).unwrap(),
+        ..concurrency(1)
+    };
+    let breaker = world
+        .breaker()
+        .initial_state(State::Disabled)
+        .build()
+        .unwrap();
     let monitor = world.start(Subscriber::new(world.queue.clone(), breaker).settings(settings));
     for _ in 0..20 {
         world.publish("good", 20);

@@ -15,16 +15,26 @@ fn a_job_of_33_seconds_is_a_failure_but_runs_once_and_is_acknowledged() {
         world.service.lock().latency = secs(33);
         let breaker = world.breaker().build().unwrap();
         let retry = Retry::builder("r").clock(&world.clock).build().unwrap();
-        let pipeline = if has_retry { retry.into() } else { Pipeline::builder().build() };
+        let pipeline = if has_retry {
+            retry.into()
+        } else {
+            Pipeline::builder().build()
+        };
         let subscriber = Subscriber::new(world.queue.clone(), breaker.clone());
         let monitor = world.start(subscriber.settings(concurrency(1)).pipeline(pipeline));
         world.publish("good", 2);
         world.pass(secs(32));
         let metrics = monitor.metrics();
-        assert_eq!((metrics.failures, metrics.running, world.attempts()), (1, 1, 1));
+        assert_eq!(
+            (metrics.failures, metrics.running, world.attempts()),
+            (1, 1, 1)
+        );
         assert_eq!(breaker.metrics().totals.failures, 1);
         world.pass(secs(40));
-        assert_eq!((world.attempts(), world.handled(), world.queue.backlog()), (2, 2, 0));
+        assert_eq!(
+            (world.attempts(), world.handled(), world.queue.backlog()),
+            (2, 2, 0)
+        );
     }
 }
 
@@ -45,14 +55,25 @@ fn a_hang_is_cut_after_five_minutes() {
 fn a_declared_time_limiter_cuts() {
     let mut world = World::new(1);
     world.service.lock().latency = secs(45);
-    let limiter = TimeLimiter::builder("t").limit(secs(40)).clock(&world.clock).build().unwrap();
+    let limiter = TimeLimiter::builder("t")
+        .limit(secs(40))
+        .clock(&world.clock)
+        .build()
+        .unwrap();
     let subscriber = Subscriber::new(world.queue.clone(), world.breaker().build().unwrap());
     let monitor = world.start(subscriber.pipeline(limiter));
     world.publish("good", 1);
     world.pass(secs(39));
     assert_eq!(monitor.metrics().failures, 0);
     world.pass(secs(10));
-    assert_eq!((monitor.metrics().failures, world.attempts(), world.handled()), (1, 2, 0));
+    assert_eq!(
+        (
+            monitor.metrics().failures,
+            world.attempts(),
+            world.handled()
+        ),
+        (1, 2, 0)
+    );
 }
 
 #[test]

@@ -27,10 +27,13 @@ fn restart(world: &mut World, random: &mut Rng) {
 fn outages_bad_messages_and_crashes_lose_nothing_and_bury_nothing_good() {
     for seed in 0..40 {
         // Each crash or stop costs a delivery, and nothing else may.
-        let (mut random, mut world, mut good) = (Rng::with_seed(seed), World::new(13), 0);
+        let mut random = Rng::with_seed(seed);
+        let mut world = World::new(13);
+        let mut good = 0;
         restart(&mut world, &mut random);
         for round in 0..12 {
-            let (mut dice, mut calls) = (random.fork(), 0);
+            let mut dice = random.fork();
+            let mut calls = 0;
             match random.u8(0..5) {
                 0 => weather(&world, || true),
                 1 => weather(&world, move || dice.f32() < 0.3),
@@ -42,7 +45,10 @@ fn outages_bad_messages_and_crashes_lose_nothing_and_bury_nothing_good() {
                 _ => weather(&world, || false),
             }
             let count = random.usize(0..300);
-            world.publish(&format!("{}{round}-", ["bad", "invalid"][random.usize(..2)]), 1);
+            world.publish(
+                &format!("{}{round}-", ["bad", "invalid"][random.usize(..2)]),
+                1,
+            );
             world.publish(&format!("good{round}-"), count);
             good += count;
             world.pass(secs(random.u64(1..90)));
@@ -85,7 +91,11 @@ fn one_dead_server_buries_nothing_when_the_concurrency_is_a_multiple_of_the_serv
         world.publish("good", 15_000);
         world.subscribe_by_default(concurrency(32), 1);
         world.pass(secs(120));
-        assert_eq!((world.dead_letters(), world.handled()), (vec![], 15_000), "{servers}");
+        assert_eq!(
+            (world.dead_letters(), world.handled()),
+            (vec![], 15_000),
+            "{servers}"
+        );
     }
 }
 
@@ -115,18 +125,34 @@ fn flapping_brownouts_and_dead_servers_bury_nothing() {
         }
         let breaker = match random.u8(..3) {
             0 => world.default_breaker(),
-            1 => world.breaker().open_wait(STEP * random.u32(1..20)).build().unwrap(),
-            _ => world.breaker().initial_state(State::Disabled).build().unwrap(),
+            1 => world
+                .breaker()
+                .open_wait(STEP * random.u32(1..20))
+                .build()
+                .unwrap(),
+            _ => world
+                .breaker()
+                .initial_state(State::Disabled)
+                .build()
+                .unwrap(),
         };
         let mut settings = concurrency(1 << random.usize(0..7));
         settings.max_held = [20, 1000][random.usize(..2)].try_into().unwrap();
-        world.start(Subscriber::new(world.queue.clone(), breaker).settings(settings).seed(seed));
+        world.start(
+            Subscriber::new(world.queue.clone(), breaker)
+                .settings(settings)
+                .seed(seed),
+        );
         for _ in 0..10 {
             world.publish("good", random.usize(0..500));
             world.pass(secs(random.u64(1..40)));
         }
         weather(&world, || false);
         world.pass(secs(300));
-        assert_eq!((world.dead_letters(), world.queue.backlog()), (vec![], 0), "seed {seed}");
+        assert_eq!(
+            (world.dead_letters(), world.queue.backlog()),
+            (vec![], 0),
+            "seed {seed}"
+        );
     }
 }

@@ -18,19 +18,36 @@ fn lock_a_row(world: &World, time: Duration) {
     let clock = Clock::from(&world.clock);
     let until = clock.now() + time;
     let is_locked = move |body: &str| body == "locked0" && clock.now() < until;
-    world.answer(move |body| if is_locked(body) { Err(status(503)) } else { Ok(()) });
+    world.answer(move |body| {
+        if is_locked(body) {
+            Err(status(503))
+        } else {
+            Ok(())
+        }
+    });
     world.publish("locked", 1);
 }
 
 #[test]
 fn a_message_that_fails_for_less_than_the_hold_time_on_a_busy_queue_is_handled() {
-    for (lock, min_hold_time) in [(STEP * 10, None), (secs(29), None), (secs(2), Some(secs(0)))] {
+    for (lock, min_hold_time) in [
+        (STEP * 10, None),
+        (secs(29), None),
+        (secs(2), Some(secs(0))),
+    ] {
         let mut world = World::new(1);
         lock_a_row(&world, lock);
         world.publish("good", 20_000);
-        world.subscribe(Settings { min_hold_time, ..concurrency(32) });
+        world.subscribe(Settings {
+            min_hold_time,
+            ..concurrency(32)
+        });
         world.pass(secs(40));
-        assert_eq!((world.handled(), world.dead_letters()), (20_001, vec![]), "{lock:?}");
+        assert_eq!(
+            (world.handled(), world.dead_letters()),
+            (20_001, vec![]),
+            "{lock:?}"
+        );
     }
 }
 
@@ -41,14 +58,21 @@ fn a_bad_message_takes_its_strikes_a_retry_interval_apart_and_goes_at_the_hold_t
         world.publish("bad", 1);
         world.publish("good", 300);
         world.answer(failing_bad_ones(500));
-        world.subscribe(Settings { min_hold_time, ..Settings::default() });
+        world.subscribe(Settings {
+            min_hold_time,
+            ..Settings::default()
+        });
         world.pass(secs(seconds - 1));
         assert_eq!((world.handled(), world.dead_letters()), (300, vec![]));
         world.pass(secs(1) + STEP * 2);
         assert_eq!(world.dead_letters(), ["bad0 HTTP:500"]);
         let attempts = world.attempts_at("bad0");
         assert!(attempts.len() < 20, "{}", attempts.len());
-        assert!(attempts[attempts.len() - 4..].windows(2).all(|pair| pair[1] - pair[0] >= secs(1)));
+        assert!(
+            attempts[attempts.len() - 4..]
+                .windows(2)
+                .all(|pair| pair[1] - pair[0] >= secs(1))
+        );
     }
 }
 
@@ -67,7 +91,11 @@ fn retry_after_is_honoured_by_retries_and_probes_and_is_no_strike() {
         world.pass(secs(125));
         let attempts = world.attempts_at("bad0");
         assert_eq!((attempts.len(), world.dead_letters()), (13, vec![]));
-        assert!(attempts.windows(2).all(|pair| pair[1] - pair[0] >= secs(10)));
+        assert!(
+            attempts
+                .windows(2)
+                .all(|pair| pair[1] - pair[0] >= secs(10))
+        );
     }
 }
 
@@ -97,27 +125,41 @@ fn an_outage_that_starts_during_a_row_lock_condemns_nothing() {
         world.pass(secs(300));
         world.come_back();
         world.pass(secs(90));
-        assert_eq!((world.dead_letters(), world.queue.backlog()), (vec![], 0), "{error}");
+        assert_eq!(
+            (world.dead_letters(), world.queue.backlog()),
+            (vec![], 0),
+            "{error}"
+        );
     }
 }
 
 #[test]
 fn a_queue_with_many_bad_messages_drains_however_few_may_be_held() {
-    for (seed, slots, max_held) in
-        [(1, 1, 1000), (2, 16, 1000), (3, 16, 50), (4, 1, 50), (5, 64, 100)]
-    {
+    for (seed, slots, max_held) in [
+        (1, 1, 1000),
+        (2, 16, 1000),
+        (3, 16, 50),
+        (4, 1, 50),
+        (5, 64, 100),
+    ] {
         for is_regular in [true, false] {
             let mut world = World::new(1);
             let mut random = Rng::with_seed(seed);
             let mut bad = 0;
             for number in 0..2000 {
-                let is_bad = if is_regular { number % 4 == 3 } else { random.f32() < 0.3 };
+                let is_bad = if is_regular {
+                    number % 4 == 3
+                } else {
+                    random.f32() < 0.3
+                };
                 world.publish(if is_bad { "bad" } else { "good" }, 1);
                 bad += usize::from(is_bad);
             }
             world.answer(failing_bad_ones(500));
-            let settings =
-                Settings { max_held: max_held.try_into().unwrap(), ..concurrency(slots) };
+            let settings = Settings {
+                max_held: max_held.try_into().unwrap(),
+                ..concurrency(slots)
+            };
             let monitor = world.subscribe_by_default(settings, seed);
             world.pass(secs(if slots == 1 { 1500 } else { 300 }));
             let case = format!("seed {seed}, {is_regular}: {:?}", monitor.metrics());
@@ -126,7 +168,11 @@ fn a_queue_with_many_bad_messages_drains_however_few_may_be_held() {
             assert!(monitor.metrics().held < 130, "{case}");
             world.publish("good", 400);
             world.pass(secs(300));
-            assert_eq!((world.dead_letters().len(), world.queue.backlog()), (bad, 0), "{case}");
+            assert_eq!(
+                (world.dead_letters().len(), world.queue.backlog()),
+                (bad, 0),
+                "{case}"
+            );
         }
     }
 }
@@ -140,10 +186,17 @@ fn the_bad_messages_that_come_back_in_a_run_after_a_restart_do_not_stall_it() {
             world.publish("bad", 1);
         }
         world.answer(failing_bad_ones(500));
-        let settings = Settings { max_held: max_held.try_into().unwrap(), ..concurrency(64) };
+        let settings = Settings {
+            max_held: max_held.try_into().unwrap(),
+            ..concurrency(64)
+        };
         let monitor = world.subscribe_by_default(settings, 1);
         world.pass(secs(15));
-        assert!(monitor.metrics().held > 200 && world.handled() < 3000, "{:?}", monitor.metrics());
+        assert!(
+            monitor.metrics().held > 200 && world.handled() < 3000,
+            "{:?}",
+            monitor.metrics()
+        );
         if crashes {
             world.running.clear()
         } else {
@@ -156,14 +209,22 @@ fn the_bad_messages_that_come_back_in_a_run_after_a_restart_do_not_stall_it() {
         world.subscribe_by_default(settings, 2);
         world.pass(secs(120));
         assert_eq!(world.handled(), 4500, "{crashes} {max_held}");
-        assert!(world.dead_letters().iter().all(|letter| letter == "bad0 HTTP:500"));
+        assert!(
+            world
+                .dead_letters()
+                .iter()
+                .all(|letter| letter == "bad0 HTTP:500")
+        );
     }
 }
 
 #[test]
 fn suspects_make_way_for_a_probe_behind_a_run_of_redeliveries() {
     let mut world = World::new(2);
-    let settings = Settings { max_held: 200.try_into().unwrap(), ..concurrency(64) };
+    let settings = Settings {
+        max_held: 200.try_into().unwrap(),
+        ..concurrency(64)
+    };
     world.answer(failing_bad_ones(500));
     let publish_with_bad = |world: &World, bad| {
         for _ in 0..bad {
@@ -182,7 +243,12 @@ fn suspects_make_way_for_a_probe_behind_a_run_of_redeliveries() {
     world.pass(secs(15));
     world.publish("good", 500);
     world.pass(secs(120));
-    assert_eq!((world.handled(), world.queue.backlog()), (1560, 0), "{:?}", monitor.metrics());
+    assert_eq!(
+        (world.handled(), world.queue.backlog()),
+        (1560, 0),
+        "{:?}",
+        monitor.metrics()
+    );
 }
 
 #[test]
@@ -193,9 +259,16 @@ fn a_consumer_that_is_full_of_suspects_when_its_breaker_opens_fetches_a_probe() 
         world.publish("bad", 1);
     }
     world.answer(failing_bad_ones(500));
-    let breaker = world.breaker().rule(Consecutive { failures: 100 }).build().unwrap();
-    let settings =
-        Settings { max_held: 200.try_into().unwrap(), retry_interval: secs(20), ..concurrency(64) };
+    let breaker = world
+        .breaker()
+        .rule(Consecutive { failures: 100 })
+        .build()
+        .unwrap();
+    let settings = Settings {
+        max_held: 200.try_into().unwrap(),
+        retry_interval: secs(20),
+        ..concurrency(64)
+    };
     let subscriber = fusebox_queue::Subscriber::new(world.queue.clone(), breaker.clone());
     let monitor = world.start(subscriber.settings(settings).seed(1));
     world.pass(secs(15));
@@ -213,7 +286,13 @@ fn a_message_that_has_blocked_the_others_for_five_minutes_is_judged_on_fewer_tri
     world.publish("bad-later", 1);
     world.publish("good", 100);
     world.answer(failing_bad_ones(500));
-    world.subscribe_by_default(Settings { max_held: 2.try_into().unwrap(), ..concurrency(1) }, 1);
+    world.subscribe_by_default(
+        Settings {
+            max_held: 2.try_into().unwrap(),
+            ..concurrency(1)
+        },
+        1,
+    );
     world.pass(secs(299));
     assert_eq!((world.handled(), world.dead_letters()), (22, vec![]));
     world.pass(secs(300));
@@ -227,8 +306,15 @@ fn at_max_held_the_oldest_go_before_the_hold_time_but_not_in_an_outage() {
         world.publish("bad", 1);
         world.publish("good", 200);
         world.answer(failing_bad_ones(500));
-        let breaker = world.breaker().initial_state(State::Disabled).build().unwrap();
-        let settings = Settings { max_held: 8.try_into().unwrap(), ..concurrency(4) };
+        let breaker = world
+            .breaker()
+            .initial_state(State::Disabled)
+            .build()
+            .unwrap();
+        let settings = Settings {
+            max_held: 8.try_into().unwrap(),
+            ..concurrency(4)
+        };
         let subscriber = fusebox_queue::Subscriber::new(world.queue.clone(), breaker);
         world.start(subscriber.settings(settings).seed(1));
         world.pass(secs(10));
@@ -237,7 +323,10 @@ fn at_max_held_the_oldest_go_before_the_hold_time_but_not_in_an_outage() {
             world.publish("bad-later", 1);
         }
         world.pass(secs(10));
-        assert_eq!(world.dead_letters().contains(&"bad0 HTTP:500".into()), goes_early);
+        assert_eq!(
+            world.dead_letters().contains(&"bad0 HTTP:500".into()),
+            goes_early
+        );
     }
 }
 
@@ -257,27 +346,42 @@ fn on_a_quiet_queue_a_bad_message_is_judged_within_forty_others() {
 #[test]
 fn a_dead_letter_says_whose_it_is_and_when_it_failed() {
     let mut world = World::new(1);
-    world.queue.publish("bad0", &[(CONSUMER, "earlier"), (DELIVERY_COUNT, "9")]).unwrap();
+    world
+        .queue
+        .publish("bad0", &[(CONSUMER, "earlier"), (DELIVERY_COUNT, "9")])
+        .unwrap();
     world.answer(failing_bad_ones(500));
-    let settings = Settings { give_up_after: Some(secs(2)), ..Settings::default() };
+    let settings = Settings {
+        give_up_after: Some(secs(2)),
+        ..Settings::default()
+    };
     let subscriber = fusebox_queue::Subscriber::new(world.queue.clone(), world.default_breaker());
     let monitor = world.start(subscriber.name("orders").settings(settings));
     world.pass(secs(2));
     let held = monitor.held();
     assert_eq!(
-        (held.len(), held[0].history.failures, &*held[0].history.reason),
+        (
+            held.len(),
+            held[0].history.failures,
+            &*held[0].history.reason
+        ),
         (1, 2, "HTTP:500")
     );
     world.pass(secs(2));
 
     let letter = &world.queue.dead_letters()[0];
     let header = |name| str::from_utf8(letter.header(name).unwrap()).unwrap();
-    assert_eq!([CONSUMER, DELIVERY_COUNT, IDEMPOTENCY_KEY].map(header), ["orders", "1", "0"]);
+    assert_eq!(
+        [CONSUMER, DELIVERY_COUNT, IDEMPOTENCY_KEY].map(header),
+        ["orders", "1", "0"]
+    );
     let [first, last] =
         [FIRST_FAILED, LAST_FAILED].map(|name| header(name).parse::<jiff::Timestamp>().unwrap());
     assert_eq!(
         first.as_millisecond(),
-        jiff::Timestamp::try_from(held[0].history.first_failed).unwrap().as_millisecond()
+        jiff::Timestamp::try_from(held[0].history.first_failed)
+            .unwrap()
+            .as_millisecond()
     );
     assert!(first <= last);
     assert_eq!(monitor.held(), []);

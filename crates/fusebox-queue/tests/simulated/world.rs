@@ -23,7 +23,10 @@ pub(crate) const fn secs(seconds: u64) -> Duration {
 }
 
 pub(crate) fn concurrency(count: usize) -> Settings {
-    Settings { concurrency: NonZeroUsize::new(count).unwrap(), ..Settings::default() }
+    Settings {
+        concurrency: NonZeroUsize::new(count).unwrap(),
+        ..Settings::default()
+    }
 }
 
 type Answer = dyn FnMut(&str) -> Result<(), Failure> + Send;
@@ -57,7 +60,12 @@ impl World {
     pub(crate) fn new(max_deliveries: u32) -> Self {
         let clock = ManualClock::new();
         let (attempts, handled) = Default::default();
-        let service = Service { answer: Box::new(|_| Ok(())), latency: STEP, attempts, handled };
+        let service = Service {
+            answer: Box::new(|_| Ok(())),
+            latency: STEP,
+            attempts,
+            handled,
+        };
         Self {
             queue: Queue::new(secs(10), max_deliveries, &clock),
             clock,
@@ -77,7 +85,11 @@ impl World {
     /// The breaker that the sidecar gives a consumer.
     pub(crate) fn default_breaker(&self) -> Breaker {
         let wait = Backoff::exponential(secs(1), 2.0).max(secs(30));
-        self.breaker().rule(Consecutive { failures: 10 }).open_wait(wait).build().unwrap()
+        self.breaker()
+            .rule(Consecutive { failures: 10 })
+            .open_wait(wait)
+            .build()
+            .unwrap()
     }
 
     pub(crate) fn subscribe_by_default(&mut self, settings: Settings, seed: u64) -> Monitor {
@@ -88,7 +100,11 @@ impl World {
     /// When each attempt at `body` started.
     pub(crate) fn attempts_at(&self, body: &str) -> Vec<Time> {
         let attempts = &self.service.lock().attempts;
-        attempts.iter().filter(|attempt| attempt.1 == body).map(|attempt| attempt.0).collect()
+        attempts
+            .iter()
+            .filter(|attempt| attempt.1 == body)
+            .map(|attempt| attempt.0)
+            .collect()
     }
 
     pub(crate) fn publish(&self, prefix: &str, count: usize) {
@@ -111,15 +127,20 @@ impl World {
         let breaker = self.breaker().build().unwrap();
         (
             breaker.clone(),
-            self.start(Subscriber::new(self.queue.clone(), breaker).settings(settings).seed(1)),
+            self.start(
+                Subscriber::new(self.queue.clone(), breaker)
+                    .settings(settings)
+                    .seed(1),
+            ),
         )
     }
 
     pub(crate) fn start(&mut self, subscriber: Subscriber<impl Source + 'static>) -> Monitor {
-        let (service, clock) = (self.service.clone(), Clock::from(&self.clock));
+        let service = self.service.clone();
+        let clock = Clock::from(&self.clock);
         let handler = move |message: Message| {
-            let (service, body) =
-                (service.clone(), String::from_utf8(message.body.into()).unwrap());
+            let service = service.clone();
+            let body = String::from_utf8(message.body.into()).unwrap();
             service.lock().attempts.push((clock.now(), body.clone()));
             let latency = clock.sleep(service.lock().latency);
             async move {
@@ -128,21 +149,29 @@ impl World {
                 (service.answer)(&body).map(|()| service.handled.push(body))
             }
         };
-        let (is_stopping, monitor) = (self.is_stopping.clone(), subscriber.monitor());
-        let stop = poll_fn(
-            move |_| if is_stopping.load(Relaxed) { Poll::Ready(()) } else { Poll::Pending },
-        );
+        let is_stopping = self.is_stopping.clone();
+        let monitor = subscriber.monitor();
+        let stop = poll_fn(move |_| {
+            if is_stopping.load(Relaxed) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        });
         self.running.push(Box::pin(subscriber.run(handler, stop)));
         monitor
     }
 
     pub(crate) fn pass(&mut self, time: Duration) {
         let woken = Arc::new(Woken(AtomicBool::new(true)));
-        let (waker, end) = (Waker::from(woken.clone()), self.clock.now() + time);
+        let waker = Waker::from(woken.clone());
+        let end = self.clock.now() + time;
         loop {
             while woken.0.swap(false, Relaxed) {
                 self.running.retain_mut(|it| {
-                    it.as_mut().poll(&mut Context::from_waker(&waker)).is_pending()
+                    it.as_mut()
+                        .poll(&mut Context::from_waker(&waker))
+                        .is_pending()
                 });
             }
             if self.clock.now() >= end {
@@ -187,9 +216,19 @@ pub(crate) fn health(monitor: &Monitor) -> (Health, String) {
 
 pub(crate) fn status(code: u16) -> Failure {
     let failure = Failure::from(ErrorType::http(code));
-    if code == 400 { failure.blaming_message() } else { failure }
+    if code == 400 {
+        failure.blaming_message()
+    } else {
+        failure
+    }
 }
 
 pub(crate) fn failing_bad_ones(code: u16) -> impl FnMut(&str) -> Result<(), Failure> {
-    move |body| if body.starts_with("bad") { Err(status(code)) } else { Ok(()) }
+    move |body| {
+        if body.starts_with("bad") {
+            Err(status(code))
+        } else {
+            Ok(())
+        }
+    }
 }

@@ -34,13 +34,20 @@ impl Socket {
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
         let (reader, writer) = stream.into_split();
-        Ok(Self { reader, outbox: Outbox::new(writer), ends_by_reading: false })
+        Ok(Self {
+            reader,
+            outbox: Outbox::new(writer),
+            ends_by_reading: false,
+        })
     }
 
     /// Has its end noticed by reading, never by writing. An upstream may refuse an upload and close
     /// while it is still being written; its answer must then win over the failed write.
     pub(crate) fn ending_by_reading(self) -> Self {
-        Self { ends_by_reading: true, ..self }
+        Self {
+            ends_by_reading: true,
+            ..self
+        }
     }
 
     /// For its options, and to peek.
@@ -73,18 +80,20 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.outbox.poll_write(cx, parts).map(|written| match written {
-            Err(error)
-                if self.ends_by_reading
-                    && matches!(
-                        error.kind(),
-                        ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
-                    ) =>
-            {
-                Ok(parts.iter().map(|part| part.len()).sum())
-            }
-            other => other,
-        })
+        self.outbox
+            .poll_write(cx, parts)
+            .map(|written| match written {
+                Err(error)
+                    if self.ends_by_reading
+                        && matches!(
+                            error.kind(),
+                            ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
+                        ) =>
+                {
+                    Ok(parts.iter().map(|part| part.len()).sum())
+                }
+                other => other,
+            })
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -35,8 +35,10 @@ pub async fn batch_writes() {
     let mut outboxes = Vec::new();
     std::future::poll_fn(|cx| {
         BATCH.with_borrow_mut(|batch| {
-            let batch = batch
-                .get_or_insert_with(|| Batch { outboxes: Vec::new(), sender: cx.waker().clone() });
+            let batch = batch.get_or_insert_with(|| Batch {
+                outboxes: Vec::new(),
+                sender: cx.waker().clone(),
+            });
             std::mem::swap(&mut batch.outboxes, &mut outboxes);
         });
         for outbox in outboxes.drain(..) {
@@ -61,7 +63,11 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub(super) fn new(writer: OwnedWriteHalf) -> Arc<Self> {
-        Arc::new(Self { writer: Some(writer), unsent: Mutex::default(), is_queued: false.into() })
+        Arc::new(Self {
+            writer: Some(writer),
+            unsent: Mutex::default(),
+            is_queued: false.into(),
+        })
     }
 
     pub(super) fn poll_write(
@@ -95,7 +101,9 @@ impl Outbox {
 
     fn join_batch(self: &Arc<Self>) -> bool {
         BATCH.with_borrow_mut(|batch| {
-            let Some(Batch { outboxes, sender }) = batch else { return false };
+            let Some(Batch { outboxes, sender }) = batch else {
+                return false;
+            };
             if !self.is_queued.swap(true, Relaxed) {
                 if outboxes.is_empty() {
                     sender.wake_by_ref();
@@ -141,8 +149,11 @@ impl Outbox {
 
     async fn send_later(self: Arc<Self>) -> io::Result<()> {
         loop {
-            let has_room =
-                timeout(ORPHAN_LIMIT, self.writer()?.writable()).await.ok().transpose()?.is_some();
+            let has_room = timeout(ORPHAN_LIMIT, self.writer()?.writable())
+                .await
+                .ok()
+                .transpose()?
+                .is_some();
             if !self.is_stuck() || !has_room && Arc::strong_count(&self) == 1 {
                 return Ok(());
             }

@@ -23,7 +23,8 @@ impl Breaker {
     /// Opens or shuts the gate on probes. While it is shut, a half-open breaker refuses every call,
     /// so that replicas can take turns to probe. It starts open.
     pub fn set_probe_gate(&self, open: bool) {
-        self.0.update(|locked, _| locked.core.machine.probe_gate_is_open = open);
+        self.0
+            .update(|locked, _| locked.core.machine.probe_gate_is_open = open);
     }
 
     /// If it is open, moves the end of its wait, and leaves its reason as it is.

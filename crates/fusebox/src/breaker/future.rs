@@ -3,7 +3,7 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use super::ticket::Ticket;
+use super::raw_permit::RawPermit;
 use super::{Breaker, Permit};
 use crate::{Error, Outcome};
 
@@ -14,7 +14,7 @@ pin_project! {
         future: F,
         breaker: &'a Breaker,
         judge: J,
-        ticket: Option<Ticket>,
+        ticket: Option<RawPermit>,
     }
 
     impl<F, J> PinnedDrop for Guarded<'_, F, J> {
@@ -30,7 +30,12 @@ pin_project! {
 
 impl<'a, F, J> Guarded<'a, F, J> {
     pub(super) fn new(breaker: &'a Breaker, judge: J, future: F) -> Self {
-        Self { future, breaker, judge, ticket: None }
+        Self {
+            future,
+            breaker,
+            judge,
+            ticket: None,
+        }
     }
 }
 

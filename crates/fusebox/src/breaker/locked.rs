@@ -8,11 +8,11 @@ use std::time::Duration;
 use smol_str::SmolStr;
 
 use super::machine::{Change, Machine};
+use super::raw_permit::RawPermit;
 use super::refusal::Notice;
 use super::shared::Shared;
+use super::state_word::StateWord;
 use super::tallies::{Roster, Tallies};
-use super::ticket::Ticket;
-use super::word::Word;
 use super::{Call, Cause, Criterion, Metrics, Refusal, Settings, State, Totals, Transition, Trip};
 use crate::clock::{Alarm, Time, nanos};
 use crate::error_filter::Judged;
@@ -68,7 +68,10 @@ impl<'a> Locked<'a> {
         if batched > 0 {
             core.machine.record_successes(batched);
         }
-        Self { shared, core: guard }
+        Self {
+            shared,
+            core: guard,
+        }
     }
 
     /// Makes the transitions that have fallen due, each at its own time.
@@ -92,18 +95,20 @@ impl<'a> Locked<'a> {
         if transition.from != transition.to {
             // A subscriber may act on the event before the new state is published.
             if transition.from == State::Closed {
-                self.shared.word.store(self.shared.word().leaving_for(transition.to).0, Release);
+                self.shared
+                    .word
+                    .store(self.shared.word().leaving_for(transition.to).0, Release);
             }
             core.journal.write(at, EventKind::Transition(transition));
         }
     }
 
-    pub(super) fn admit(&mut self, now: Time) -> Result<Ticket, Notice> {
+    pub(super) fn admit(&mut self, now: Time) -> Result<RawPermit, Notice> {
         if let Some(change) = self.core.machine.on_arrival(now) {
             self.enter(change, now);
         }
         let generation = self.core.machine.admit(now)?;
-        Ok(Ticket::new(self.word_of(generation), &self.shared.clock))
+        Ok(RawPermit::new(self.word_of(generation), &self.shared.clock))
     }
 
     pub(super) fn refuse(&mut self, notice: Notice, now: Time) -> Refusal {
@@ -122,7 +127,9 @@ impl<'a> Locked<'a> {
         elapsed: Option<u64>,
         now: Time,
     ) {
-        let Some(call) = self.count(generation, outcome, elapsed, now) else { return };
+        let Some(call) = self.count(generation, outcome, elapsed, now) else {
+            return;
+        };
         let batch_until = self.core.machine.batch_until;
         let trip = self.core.machine.record(call);
         if let Some(trip) = trip {
@@ -169,9 +176,17 @@ impl<'a> Locked<'a> {
         {
             self.tallies().record_latency(judged, nanos);
         }
-        let Core { machine, totals, journal, .. } = &mut *self.core;
+        let Core {
+            machine,
+            totals,
+            journal,
+            ..
+        } = &mut *self.core;
         let error = outcome.and_then(Outcome::error_type).cloned();
-        let report = CallReport { elapsed: elapsed.map(Duration::from_nanos), error };
+        let report = CallReport {
+            elapsed: elapsed.map(Duration::from_nanos),
+            error,
+        };
         match judged {
             Some(Judged::Success) => {
                 totals.successes += 1;
@@ -214,17 +229,27 @@ impl<'a> Locked<'a> {
 
     fn renew_lease(&mut self) {
         let word = self.word();
-        if word.has(Word::BATCHED) {
+        if word.has(StateWord::BATCHED) {
             self.tallies().grant_lease(word);
         }
     }
 
     pub(super) fn metrics(&self, now: Time) -> Metrics {
-        let Core { machine, roster, totals, refusals_before_window, .. } = &*self.core;
+        let Core {
+            machine,
+            roster,
+            totals,
+            refusals_before_window,
+            ..
+        } = &*self.core;
         let refusals = roster.refusals();
         Metrics {
             status: machine.status,
-            opened_because: machine.status.state.may_refuse().then_some(machine.opened_because),
+            opened_because: machine
+                .status
+                .state
+                .may_refuse()
+                .then_some(machine.opened_because),
             window: machine.window(now),
             probes_out: machine.probes.out_at(now),
             window_refusals: refusals - refusals_before_window,
@@ -241,14 +266,17 @@ impl<'a> Locked<'a> {
     ///
     /// Nothing is stored unless it changed, since a store costs every other core a cache miss.
     pub(super) fn publish(mut self) {
-        let (shared, word) = (self.shared, self.word());
+        let shared = self.shared;
+        let word = self.word();
         let core = &mut *self.core;
         let machine = &core.machine;
 
         let slow_after = machine.needs.slow_after.map_or(u64::MAX, nanos);
         let batch_until = machine.batch_until.as_nanos();
-        for (cell, value) in [(&shared.slow_after, slow_after), (&shared.batch_until, batch_until)]
-        {
+        for (cell, value) in [
+            (&shared.slow_after, slow_after),
+            (&shared.batch_until, batch_until),
+        ] {
             if cell.load(Relaxed) != value {
                 cell.store(value, Relaxed);
             }
@@ -259,7 +287,7 @@ impl<'a> Locked<'a> {
             shared.notice.store(lock_free_notice);
         }
         let previous = shared.word();
-        if word.has(Word::TIMED) && !previous.has(Word::TIMED) {
+        if word.has(StateWord::TIMED) && !previous.has(StateWord::TIMED) {
             shared.clock.calibrate();
         }
         if previous != word {
@@ -280,24 +308,38 @@ impl<'a> Locked<'a> {
         }
     }
 
-    fn word(&self) -> Word {
+    fn word(&self) -> StateWord {
         self.word_of(self.core.machine.generation)
     }
 
-    fn word_of(&self, generation: u64) -> Word {
-        let Machine { status, batch_until, needs, settings, .. } = &self.core.machine;
+    fn word_of(&self, generation: u64) -> StateWord {
+        let Machine {
+            status,
+            batch_until,
+            needs,
+            settings,
+            ..
+        } = &self.core.machine;
         let batched = *batch_until != Time::ZERO && !settings.events.routine;
-        Word::new(generation, status.state)
-            .with(Word::GUARDED, status.state.may_refuse())
-            .with(Word::TIMED, needs.slow_after.is_some() || settings.latency)
-            .with(Word::LATENCY, settings.latency)
-            .with(Word::BATCHED, batched)
-            .with(Word::BATCH_EXPIRES, batched && *batch_until != Time::NEVER)
-            .with(Word::EXACT_TIME, needs.exact_time)
-            .with(Word::HEEDS_REFUSALS, settings.errors.heeds_refusals())
+        StateWord::new(generation, status.state)
+            .with(StateWord::GUARDED, status.state.may_refuse())
+            .with(
+                StateWord::TIMED,
+                needs.slow_after.is_some() || settings.latency,
+            )
+            .with(StateWord::LATENCY, settings.latency)
+            .with(StateWord::BATCHED, batched)
+            .with(
+                StateWord::BATCH_EXPIRES,
+                batched && *batch_until != Time::NEVER,
+            )
+            .with(StateWord::EXACT_TIME, needs.exact_time)
+            .with(StateWord::HEEDS_REFUSALS, settings.errors.heeds_refusals())
     }
 
     fn tallies(&mut self) -> &'a Tallies {
-        self.core.roster.enrol(&self.shared.threads, &self.shared.name)
+        self.core
+            .roster
+            .enrol(&self.shared.threads, &self.shared.name)
     }
 }

@@ -11,11 +11,22 @@ use crate::{Breaker, ManualClock, Outcome, Pattern};
 const WAIT: Duration = Duration::from_secs(5);
 
 fn rate(size: u32, failure_rate: f32, probes: u32) -> Rate {
-    Rate { window: Window::Calls(size), minimum_calls: 2, failure_rate, slow_calls: None, probes }
+    Rate {
+        window: Window::Calls(size),
+        minimum_calls: 2,
+        failure_rate,
+        slow_calls: None,
+        probes,
+    }
 }
 
 fn breaker(rate: Rate, clock: &ManualClock) -> Breaker {
-    Breaker::builder("model").rule(rate).open_wait(WAIT).clock(clock).build().unwrap()
+    Breaker::builder("model")
+        .rule(rate)
+        .open_wait(WAIT)
+        .clock(clock)
+        .build()
+        .unwrap()
 }
 
 /// Makes the calls, and returns how many were admitted.
@@ -34,7 +45,11 @@ fn spawn<T: 'static>(
 
 fn transitions_to(breaker: &Breaker, state: State) -> usize {
     let is_match = |kind: &EventKind| matches!(kind, EventKind::Transition(it) if it.to == state);
-    breaker.events().iter().filter(|event| is_match(&event.kind)).count()
+    breaker
+        .events()
+        .iter()
+        .filter(|event| is_match(&event.kind))
+        .count()
 }
 
 #[test]
@@ -48,7 +63,10 @@ fn racing_failures_trip_once() {
         let metrics = breaker.metrics();
         assert_eq!(transitions_to(&breaker, State::Open), 1);
         assert_eq!((metrics.window.calls, metrics.window.failed), (2, 1));
-        assert_eq!((metrics.totals.failures, metrics.totals.refusals), (admitted, 2 - admitted));
+        assert_eq!(
+            (metrics.totals.failures, metrics.totals.refusals),
+            (admitted, 2 - admitted)
+        );
     });
 }
 
@@ -150,7 +168,10 @@ fn a_success_racing_a_reload_is_counted_once() {
         let breaker = breaker(rate(10, 50.0, 1), &ManualClock::new());
         call(&breaker, &Outcome::Success, 2);
         let other = spawn(&breaker, |breaker| {
-            breaker.reconfigure(Settings { rule: rate(20, 30.0, 1).into(), ..Settings::default() })
+            breaker.reconfigure(Settings {
+                rule: rate(20, 30.0, 1).into(),
+                ..Settings::default()
+            })
         });
         call(&breaker, &Outcome::Success, 2);
         other.join().unwrap().unwrap();

@@ -45,7 +45,12 @@ impl Machine {
         let rule = settings.rule.build();
         let cause = Cause::Initial;
         let mut machine = Self {
-            status: Status { state: State::Closed, cause, since: now, probe_at: None },
+            status: Status {
+                state: State::Closed,
+                cause,
+                since: now,
+                probe_at: None,
+            },
             generation: 0,
             issued: 0,
             batch_until: Time::ZERO,
@@ -85,7 +90,11 @@ impl Machine {
             self.openings = 0;
             self.opened_because = cause;
         }
-        self.tripped_on = if state == State::Open { self.window(at) } else { Counts::default() };
+        self.tripped_on = if state == State::Open {
+            self.window(at)
+        } else {
+            Counts::default()
+        };
         self.rule.clear();
         self.needs = self.rule.needs();
         self.probes = Probes::default();
@@ -95,31 +104,49 @@ impl Machine {
 
         let from = self.status.state;
         let probe_at = (state == State::Open).then(|| at + self.open_wait());
-        self.status = Status { state, cause, since: at, probe_at };
-        Transition { from, to: state, cause, probe_at }
+        self.status = Status {
+            state,
+            cause,
+            since: at,
+            probe_at,
+        };
+        Transition {
+            from,
+            to: state,
+            cause,
+            probe_at,
+        }
     }
 
     /// Opens until `deadline` in place of the usual wait, and takes no step of the backoff. One that
     /// has yet to recover keeps the reason that it had.
     pub(super) fn adopt(&mut self, deadline: Time, at: Time) -> Transition {
-        let (openings, because) = (self.openings, self.opened_because);
+        let openings = self.openings;
+        let because = self.opened_because;
         let transition = self.enter((State::Open, Cause::Adopted), at);
         self.openings = openings;
         if transition.from != State::Closed {
             self.opened_because = because;
         }
         self.status.probe_at = Some(deadline);
-        Transition { probe_at: Some(deadline), ..transition }
+        Transition {
+            probe_at: Some(deadline),
+            ..transition
+        }
     }
 
     pub(super) fn open_waits(&self) -> Backoff {
-        self.settings.open_wait.unwrap_or(Backoff::fixed(self.needs.open_wait))
+        self.settings
+            .open_wait
+            .unwrap_or(Backoff::fixed(self.needs.open_wait))
     }
 
     fn open_wait(&mut self) -> Duration {
         let schedule = self.open_waits();
         // A shrinking schedule must not reach zero, or timed transitions would never settle.
-        schedule.wait_with(self.openings, self.random.f64()).max(Duration::from_millis(1))
+        schedule
+            .wait_with(self.openings, self.random.f64())
+            .max(Duration::from_millis(1))
     }
 
     /// The transition that the passing of time alone will bring, and when.
@@ -129,7 +156,10 @@ impl Machine {
                 Some((self.after_wait(), self.status.probe_at?))
             }
             State::HalfOpen => self.settings.half_open_limit.map(|limit| {
-                ((limit.then, Cause::HalfOpenTooLong), self.status.since + limit.after)
+                (
+                    (limit.then, Cause::HalfOpenTooLong),
+                    self.status.since + limit.after,
+                )
             }),
             _ => None,
         }
@@ -138,12 +168,24 @@ impl Machine {
     }
 
     pub(super) fn after_wait(&self) -> Change {
-        (if self.needs.probes == 0 { State::Closed } else { State::HalfOpen }, Cause::WaitOver)
+        (
+            if self.needs.probes == 0 {
+                State::Closed
+            } else {
+                State::HalfOpen
+            },
+            Cause::WaitOver,
+        )
     }
 
     /// What callers are told, if they are being refused. It holds until the time that it names.
     pub(super) fn notice(&self) -> Option<Notice> {
-        let Status { state, since, probe_at, .. } = self.status;
+        let Status {
+            state,
+            since,
+            probe_at,
+            ..
+        } = self.status;
         let until = match state {
             State::Closed | State::Disabled | State::MetricsOnly => return None,
             State::ForcedOpen => Time::NEVER,
@@ -153,7 +195,12 @@ impl Machine {
             State::HalfOpen => self.probes.next_overdue(),
         };
         let until = self.scheduled().map_or(until, |(_, at)| until.min(at));
-        Some(Notice { state, cause: self.opened_because, since, until })
+        Some(Notice {
+            state,
+            cause: self.opened_because,
+            since,
+            until,
+        })
     }
 
     /// The transition that a call arriving at `now` brings.
@@ -226,7 +273,10 @@ impl Machine {
         if call.at > self.latest {
             self.latest = call.at;
         }
-        Call { at: self.latest, ..call }
+        Call {
+            at: self.latest,
+            ..call
+        }
     }
 
     pub(super) fn window(&self, now: Time) -> Counts {

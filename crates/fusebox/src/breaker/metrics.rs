@@ -106,7 +106,10 @@ pub(super) struct HistogramTally {
 
 impl HistogramTally {
     pub(super) fn record(&self, nanos: u64) {
-        let bucket = BOUNDS_IN_MICROS.iter().take_while(|bound| nanos > *bound * 1000).count();
+        let bucket = BOUNDS_IN_MICROS
+            .iter()
+            .take_while(|bound| nanos > *bound * 1000)
+            .count();
         self.counts[bucket].add(1);
         self.micros.add(nanos.saturating_add(500) / 1000);
         if nanos > self.longest.load(Relaxed) {
@@ -120,13 +123,18 @@ impl HistogramTally {
             *total += count.get();
         }
         histogram.sum += Duration::from_micros(self.micros.get());
-        histogram.max = histogram.max.max(Duration::from_nanos(self.recent_peak(now)));
+        histogram.max = histogram
+            .max
+            .max(Duration::from_nanos(self.recent_peak(now)));
     }
 
     fn recent_peak(&self, now: Time) -> u64 {
         let minute = (now - Time::ZERO).as_secs() / 60;
         let [earlier, latest] = &self.peaks;
-        for _ in 0..minute.saturating_sub(self.minute.swap(minute, Relaxed)).min(2) {
+        for _ in 0..minute
+            .saturating_sub(self.minute.swap(minute, Relaxed))
+            .min(2)
+        {
             earlier.store(latest.swap(0, Relaxed), Relaxed);
         }
         latest.fetch_max(self.longest.swap(0, Relaxed), Relaxed);

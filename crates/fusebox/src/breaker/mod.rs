@@ -21,16 +21,16 @@ mod machine;
 mod metrics;
 mod permit;
 mod probes;
+mod raw_permit;
 mod refusal;
 mod rule;
 mod settings;
 mod shared;
 mod state;
+mod state_word;
 mod tallies;
-mod ticket;
 mod watch;
 mod window;
-mod word;
 
 use std::fmt;
 use std::future::poll_fn;
@@ -41,11 +41,11 @@ use std::time::Duration;
 
 pub use metrics::{Histogram, Latency, Metrics, Totals};
 pub use permit::{OwnedPermit, Permit};
+pub(crate) use raw_permit::RawPermit;
 pub use refusal::Refusal;
 pub use rule::*;
 pub use settings::{HalfOpenLimit, Settings};
 pub use state::{Cause, Override, State, Status, Transition};
-pub(crate) use ticket::Ticket;
 pub use watch::Watch;
 pub use window::Counts;
 
@@ -169,7 +169,11 @@ impl Breaker {
 impl Breaker {
     /// Its state.
     pub fn state(&self) -> State {
-        if self.0.word().is(State::Closed) { State::Closed } else { self.status().state }
+        if self.0.word().is(State::Closed) {
+            State::Closed
+        } else {
+            self.status().state
+        }
     }
 
     /// Whether it would admit a call now. Asking counts as no refusal, and takes no probe's slot.
@@ -198,7 +202,13 @@ impl Breaker {
     }
 
     pub(crate) fn is_failure(&self, outcome: &Outcome) -> bool {
-        self.0.core.lock().machine.settings.errors.is_failure(outcome)
+        self.0
+            .core
+            .lock()
+            .machine
+            .settings
+            .errors
+            .is_failure(outcome)
     }
 
     /// Whether nobody else holds it, and it is closed or has been waiting in vain for a probe.
@@ -218,7 +228,8 @@ impl Breaker {
 impl Breaker {
     /// Enters `state` afresh, with an empty window, even if it is in that state already.
     pub fn transition_to(&self, state: State) {
-        self.0.update(|locked, now| locked.enter((state, Cause::Manual), now));
+        self.0
+            .update(|locked, now| locked.enter((state, Cause::Manual), now));
     }
 
     /// Closes it with an empty window, and reports a reset.
@@ -296,6 +307,9 @@ impl PartialEq for Breaker {
 
 impl fmt::Debug for Breaker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Breaker").field("name", &self.name()).field("state", &self.state()).finish()
+        f.debug_struct("Breaker")
+            .field("name", &self.name())
+            .field("state", &self.state())
+            .finish()
     }
 }

@@ -2,8 +2,8 @@ use std::borrow::Borrow;
 use std::thread;
 
 use super::Breaker;
+use super::raw_permit::RawPermit;
 use super::shared::Shared;
-use super::ticket::Ticket;
 use crate::{ErrorType, Outcome, Pattern};
 
 /// Leave to make one call. Tell it how the call went with [`record`](Self::record).
@@ -15,7 +15,7 @@ use crate::{ErrorType, Outcome, Pattern};
 #[must_use = "a dropped permit records nothing"]
 pub struct Permit<B: Borrow<Breaker>> {
     breaker: B,
-    ticket: Option<Ticket>,
+    ticket: Option<RawPermit>,
 }
 
 /// A [`Permit`] that keeps its breaker alive, so that it can move into a task or a response body.
@@ -23,8 +23,11 @@ pub type OwnedPermit = Permit<Breaker>;
 
 impl<B: Borrow<Breaker>> Permit<B> {
     #[inline]
-    pub(super) fn new(breaker: B, ticket: Ticket) -> Self {
-        Self { breaker, ticket: Some(ticket) }
+    pub(super) fn new(breaker: B, ticket: RawPermit) -> Self {
+        Self {
+            breaker,
+            ticket: Some(ticket),
+        }
     }
 
     /// Records how the call went.
@@ -44,7 +47,7 @@ impl<B: Borrow<Breaker>> Permit<B> {
 
     /// Whether the call is one of a half-open breaker's probes.
     pub fn is_probe(&self) -> bool {
-        self.ticket.is_some_and(Ticket::is_probe)
+        self.ticket.is_some_and(RawPermit::is_probe)
     }
 
     /// Times the call from now, so that waiting for something local does not count as slowness.
@@ -63,12 +66,15 @@ impl<B: Borrow<Breaker>> Permit<B> {
 
     /// The same permit, no longer borrowing the breaker.
     pub fn into_owned(mut self) -> OwnedPermit {
-        Permit { breaker: self.breaker.borrow().clone(), ticket: self.ticket.take() }
+        Permit {
+            breaker: self.breaker.borrow().clone(),
+            ticket: self.ticket.take(),
+        }
     }
 
     /// Leaves settling the call to the caller.
     #[inline]
-    pub(super) fn into_ticket(mut self) -> Option<Ticket> {
+    pub(super) fn into_ticket(mut self) -> Option<RawPermit> {
         self.ticket.take()
     }
 
@@ -88,7 +94,7 @@ impl<B: Borrow<Breaker>> Drop for Permit<B> {
 }
 
 #[cold]
-fn abandon(breaker: &Shared, ticket: Ticket) {
+fn abandon(breaker: &Shared, ticket: RawPermit) {
     if thread::panicking() {
         breaker.settle(ticket, ErrorType::PANIC.into());
     } else {

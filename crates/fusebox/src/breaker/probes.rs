@@ -41,11 +41,17 @@ impl Probes {
     }
 
     pub(super) fn next_overdue(&self) -> Time {
-        self.out.front().map_or(Time::NEVER, |probe| probe.overdue_at)
+        self.out
+            .front()
+            .map_or(Time::NEVER, |probe| probe.overdue_at)
     }
 
     pub(super) fn expire(&mut self, now: Time) {
-        while self.out.pop_front_if(|probe| probe.overdue_at <= now).is_some() {}
+        while self
+            .out
+            .pop_front_if(|probe| probe.overdue_at <= now)
+            .is_some()
+        {}
     }
 
     pub(super) fn admit(&mut self, id: u64, permitted: u32, overdue_at: Time) {

@@ -31,7 +31,12 @@ impl Notice {
         // A recent reading can be older than the opening itself.
         let now = now.max(self.since);
         let remaining = Time::from_nanos(self.until.as_nanos().saturating_sub(now.as_nanos()));
-        Refusal { breaker, state: self.state, cause: self.cause, remaining }
+        Refusal {
+            breaker,
+            state: self.state,
+            cause: self.cause,
+            remaining,
+        }
     }
 }
 
@@ -60,7 +65,11 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "breaker {:?} is {}: {}; ", self.breaker, self.state, self.cause)?;
+        write!(
+            f,
+            "breaker {:?} is {}: {}; ",
+            self.breaker, self.state, self.cause
+        )?;
         match self.retry_after() {
             Some(wait) => write!(f, "it will probe in {wait:.1?}"),
             None if self.state == State::HalfOpen => f.write_str("it is waiting for its probes"),

@@ -64,7 +64,8 @@ impl Settings {
         if let Some(wait) = self.open_wait {
             wait.validate("open_wait")?;
             require_millis("open_wait", wait.base)?;
-            wait.max.map_or(Ok(()), |max| require_millis("open_wait.max", max))?;
+            wait.max
+                .map_or(Ok(()), |max| require_millis("open_wait.max", max))?;
         }
         if let Some(HalfOpenLimit { after, then }) = self.half_open_limit {
             require_millis("half_open_limit.after", after)?;

@@ -13,10 +13,10 @@ use crossbeam_utils::atomic::AtomicCell;
 use smol_str::SmolStr;
 
 use super::locked::{Core, Locked};
+use super::raw_permit::RawPermit;
 use super::refusal::Notice;
+use super::state_word::StateWord;
 use super::tallies::Tallies;
-use super::ticket::Ticket;
-use super::word::Word;
 use super::{Refusal, Settings, State};
 use crate::clock::Time;
 use crate::error_filter::Judged;
@@ -27,7 +27,7 @@ use crate::{Clock, Outcome};
 #[derive(Debug)]
 pub(crate) struct Shared {
     pub(super) word: AtomicU64,
-    /// Meaningful with [`Word::BATCH_EXPIRES`].
+    /// Meaningful with [`StateWord::BATCH_EXPIRES`].
     pub(super) batch_until: AtomicU64,
     /// In nanoseconds.
     pub(super) slow_after: AtomicU64,
@@ -48,7 +48,7 @@ impl Shared {
             let on_alarm = Waker::from(Arc::new(CatchUp(this.clone())));
             let core = Core::new(name.clone(), settings, clock.now(), on_alarm);
             Self {
-                word: AtomicU64::new(Word::NONE.0),
+                word: AtomicU64::new(StateWord::NONE.0),
                 batch_until: AtomicU64::new(0),
                 slow_after: AtomicU64::new(u64::MAX),
                 notice: AtomicCell::new(None),
@@ -64,8 +64,8 @@ impl Shared {
     }
 
     #[inline]
-    pub(super) fn word(&self) -> Word {
-        Word(self.word.load(Acquire))
+    pub(super) fn word(&self) -> StateWord {
+        StateWord(self.word.load(Acquire))
     }
 
     /// Runs `change` under the lock, at the current time, once any due transitions are made.
@@ -79,18 +79,19 @@ impl Shared {
     }
 
     #[inline]
-    pub(crate) fn admit(&self) -> Result<Ticket, Refusal> {
-        self.admit_unguarded().map_or_else(|| self.admit_guarded(), Ok)
+    pub(crate) fn admit(&self) -> Result<RawPermit, Refusal> {
+        self.admit_unguarded()
+            .map_or_else(|| self.admit_guarded(), Ok)
     }
 
     #[inline]
-    pub(super) fn admit_unguarded(&self) -> Option<Ticket> {
+    pub(super) fn admit_unguarded(&self) -> Option<RawPermit> {
         let word = self.word();
-        (!word.has(Word::GUARDED)).then(|| Ticket::new(word, &self.clock))
+        (!word.has(StateWord::GUARDED)).then(|| RawPermit::new(word, &self.clock))
     }
 
     #[inline(never)]
-    fn admit_guarded(&self) -> Result<Ticket, Refusal> {
+    fn admit_guarded(&self) -> Result<RawPermit, Refusal> {
         if let Some(notice) = self.notice.load()
             && let Some(now) = self.clock.before(notice.until)
             && let Some(tallies) = self.threads.get()
@@ -102,21 +103,29 @@ impl Shared {
     }
 
     #[cold]
-    fn admit_locked(&self) -> Result<Ticket, Refusal> {
-        self.update(|locked, now| locked.admit(now).map_err(|notice| locked.refuse(notice, now)))
+    fn admit_locked(&self) -> Result<RawPermit, Refusal> {
+        self.update(|locked, now| {
+            locked
+                .admit(now)
+                .map_err(|notice| locked.refuse(notice, now))
+        })
     }
 
     pub(super) fn would_admit(&self) -> bool {
-        if !self.word().has(Word::GUARDED) {
+        if !self.word().has(StateWord::GUARDED) {
             return true;
         }
-        self.notice.load().is_none_or(|notice| self.clock.before(notice.until).is_none())
+        self.notice
+            .load()
+            .is_none_or(|notice| self.clock.before(notice.until).is_none())
             && self.update(|locked, now| {
                 let machine = &mut locked.core.machine;
                 machine.probes.expire(now);
                 let may_probe =
                     machine.probe_gate_is_open || machine.after_wait().0 == State::Closed;
-                machine.notice().is_none_or(|notice| notice.until <= now && may_probe)
+                machine
+                    .notice()
+                    .is_none_or(|notice| notice.until <= now && may_probe)
             })
     }
 
@@ -126,7 +135,7 @@ impl Shared {
     }
 
     #[inline(always)]
-    pub(crate) fn settle(&self, ticket: Ticket, outcome: Outcome) {
+    pub(crate) fn settle(&self, ticket: RawPermit, outcome: Outcome) {
         match outcome {
             Outcome::Success => self.succeed(ticket),
             other => self.settle_other(ticket, &other),
@@ -134,13 +143,13 @@ impl Shared {
     }
 
     #[inline(never)]
-    fn settle_other(&self, ticket: Ticket, outcome: &Outcome) {
+    fn settle_other(&self, ticket: RawPermit, outcome: &Outcome) {
         self.settle_locked(ticket.word(), Some(outcome), ticket.elapsed(&self.clock));
     }
 
     /// Settles a call that was dropped before it had a result.
     #[cold]
-    pub(crate) fn cancel(&self, ticket: Ticket) {
+    pub(crate) fn cancel(&self, ticket: RawPermit) {
         let elapsed = ticket.elapsed(&self.clock);
         if self.is_slow(elapsed) {
             self.settle_locked(ticket.word(), None, elapsed);
@@ -151,17 +160,17 @@ impl Shared {
 
     /// Settles a call that was never made.
     #[inline]
-    pub(crate) fn release(&self, ticket: Ticket) {
+    pub(crate) fn release(&self, ticket: RawPermit) {
         if ticket.is_probe() {
             self.update(|locked, _| locked.core.machine.release(ticket.word().generation()));
         }
     }
 
     #[inline(always)]
-    fn succeed(&self, ticket: Ticket) {
+    fn succeed(&self, ticket: RawPermit) {
         let word = ticket.word();
         match self.leased_tallies(word) {
-            Some(tallies) if !word.has(Word::TIMED | Word::BATCH_EXPIRES) => {
+            Some(tallies) if !word.has(StateWord::TIMED | StateWord::BATCH_EXPIRES) => {
                 tallies.successes.add(1);
             }
             tallies => self.succeed_by_the_clock(ticket, tallies),
@@ -170,20 +179,26 @@ impl Shared {
 
     /// This thread's tallies, if it may batch a success that was admitted under `word`.
     #[inline]
-    fn leased_tallies(&self, word: Word) -> Option<&Tallies> {
-        self.threads.get().filter(|tallies| tallies.lease() == word && self.word() == word)
+    fn leased_tallies(&self, word: StateWord) -> Option<&Tallies> {
+        self.threads
+            .get()
+            .filter(|tallies| tallies.lease() == word && self.word() == word)
     }
 
     /// Batches a success only if it is quick, and the rule's promise has not run out.
     #[inline(never)]
-    fn succeed_by_the_clock(&self, ticket: Ticket, tallies: Option<&Tallies>) {
-        let (word, elapsed) = (ticket.word(), ticket.elapsed(&self.clock));
-        let in_time = || self.clock.before(Time::from_nanos(self.batch_until.load(Relaxed)));
+    fn succeed_by_the_clock(&self, ticket: RawPermit, tallies: Option<&Tallies>) {
+        let word = ticket.word();
+        let elapsed = ticket.elapsed(&self.clock);
+        let in_time = || {
+            self.clock
+                .before(Time::from_nanos(self.batch_until.load(Relaxed)))
+        };
         if let Some(tallies) = tallies
             && !self.is_slow(elapsed)
-            && (!word.has(Word::BATCH_EXPIRES) || in_time().is_some())
+            && (!word.has(StateWord::BATCH_EXPIRES) || in_time().is_some())
         {
-            if let Some(nanos) = elapsed.filter(|_| word.has(Word::LATENCY)) {
+            if let Some(nanos) = elapsed.filter(|_| word.has(StateWord::LATENCY)) {
                 tallies.record_latency(Judged::Success, nanos);
             }
             return tallies.successes.add(1);
@@ -193,7 +208,7 @@ impl Shared {
 
     /// With no outcome, the call was cancelled after it had become slow.
     #[inline(never)]
-    fn settle_locked(&self, word: Word, outcome: Option<&Outcome>, elapsed: Option<u64>) {
+    fn settle_locked(&self, word: StateWord, outcome: Option<&Outcome>, elapsed: Option<u64>) {
         if word.is(State::Disabled) {
             return;
         }
@@ -203,7 +218,11 @@ impl Shared {
                 .update(|locked, now| locked.settle_probe(generation, outcome, elapsed, now));
         }
         // Read before the lock is taken, to hold it for less.
-        let now = if word.has(Word::EXACT_TIME) { self.clock.now() } else { self.clock.recent() };
+        let now = if word.has(StateWord::EXACT_TIME) {
+            self.clock.now()
+        } else {
+            self.clock.recent()
+        };
         Locked::new(self).settle(generation, outcome, elapsed, now);
     }
 }

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use super::Latency;
 use super::metrics::HistogramTally;
-use super::word::Word;
+use super::state_word::StateWord;
 use crate::clock::Time;
 use crate::error_filter::Judged;
 use crate::per_thread::{PerThread, Slot};
@@ -28,11 +28,11 @@ pub(super) struct Tallies {
 
 impl Tallies {
     #[inline]
-    pub(super) fn lease(&self) -> Word {
-        Word(self.lease.load(Relaxed))
+    pub(super) fn lease(&self) -> StateWord {
+        StateWord(self.lease.load(Relaxed))
     }
 
-    pub(super) fn grant_lease(&self, word: Word) {
+    pub(super) fn grant_lease(&self, word: StateWord) {
         self.lease.store(word.0, Relaxed);
     }
 
@@ -55,14 +55,17 @@ impl Roster {
     /// This thread's tallies, made if it has none.
     pub(super) fn enrol<'a>(&mut self, threads: &'a PerThread<Tallies>, name: &str) -> &'a Tallies {
         let (slot, is_new) = threads.get_or_insert(|| Tallies {
-            lease: AtomicU64::new(Word::NONE.0),
+            lease: AtomicU64::new(StateWord::NONE.0),
             successes: Tally::default(),
             refusals: Tally::default(),
             latency: OnceLock::new(),
             name: name.into(),
         });
         if is_new {
-            self.0.push(Member { slot: slot.clone(), collected: 0 });
+            self.0.push(Member {
+                slot: slot.clone(),
+                collected: 0,
+            });
         }
         &slot.value
     }
@@ -76,7 +79,11 @@ impl Roster {
             let new = tallies.successes.get() - *collected;
             if new > 0 {
                 *collected += new;
-                batched += if tallies.lease().generation() == generation { new } else { 0 };
+                batched += if tallies.lease().generation() == generation {
+                    new
+                } else {
+                    0
+                };
             }
         }
         batched

@@ -1,8 +1,8 @@
 //! Limiting how many calls run at once.
 
 mod settings;
+mod slot_cache;
 mod slots;
-mod spares;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,9 +15,9 @@ use smol_str::SmolStr;
 pub use settings::Settings;
 
 use self::slots::Slots;
-use crate::base::{Base, Locked, delegate_to_base};
 use crate::counter::Counter;
 use crate::events::EventKind;
+use crate::pattern_core::{Locked, PatternCore, delegate_to_core};
 use crate::pipeline::{CallFuture, Run};
 use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind, Rejection};
 
@@ -39,7 +39,7 @@ pub struct Bulkhead(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    base: Base<Settings, Queue>,
+    core: PatternCore<Settings, Queue>,
     slots: Slots,
     /// Whether a call that finds it full may wait.
     has_queue: AtomicBool,
@@ -131,8 +131,10 @@ impl Bulkhead {
 
     /// A snapshot of its slots and its queue.
     pub fn metrics(&self) -> Metrics {
-        let (Locked { settings, state, .. }, in_flight) =
-            (&*self.0.base.lock(), self.0.slots.in_flight());
+        let Locked {
+            settings, state, ..
+        } = &*self.0.core.lock();
+        let in_flight = self.0.slots.in_flight();
         let available = settings.max_calls.saturating_sub(in_flight);
         Metrics {
             in_flight,
@@ -149,7 +151,7 @@ impl Bulkhead {
         patience: impl FnOnce() -> Duration,
     ) -> Result<Option<(Place, Duration)>, Refusal> {
         if self.0.slots.take() {
-            self.0.base.routine(|| EventKind::Admitted);
+            self.0.core.routine(|| EventKind::Admitted);
             return Ok(None);
         }
         match self.0.slots.full_at() {
@@ -159,14 +161,19 @@ impl Bulkhead {
     }
 
     fn enter_locked(&self, patience: Duration) -> Result<Option<(Place, Duration)>, Refusal> {
-        let mut locked = self.0.base.lock();
-        let Locked { settings, journal, state: queue } = &mut *locked;
+        let mut locked = self.0.core.lock();
+        let Locked {
+            settings,
+            journal,
+            state: queue,
+        } = &mut *locked;
         self.0.slots.call_in_spares();
         if self.0.slots.take() {
-            journal.write(self.0.base.clock.recent(), EventKind::Admitted);
+            journal.write(self.0.core.clock.recent(), EventKind::Admitted);
             return Ok(None);
         }
-        let (wait, limit) = (settings.max_wait.min(patience), settings.max_calls);
+        let wait = settings.max_wait.min(patience);
+        let limit = settings.max_calls;
         if wait.is_zero() || queue.waiters.len() >= settings.max_waiting as usize {
             drop(locked);
             return Err(self.refuse(limit));
@@ -183,17 +190,17 @@ impl Bulkhead {
 
     /// Ready once the waiter has a slot.
     pub(crate) fn poll_turn(&self, place: Place, cx: &mut Context<'_>) -> Poll<()> {
-        if let Some(waker) = self.0.base.lock().state.waiters.get_mut(&place) {
+        if let Some(waker) = self.0.core.lock().state.waiters.get_mut(&place) {
             waker.clone_from(cx.waker());
             return Poll::Pending;
         }
-        self.0.base.routine(|| EventKind::Admitted);
+        self.0.core.routine(|| EventKind::Admitted);
         Poll::Ready(())
     }
 
     /// Gives up a place, and with it the slot, if one has just been handed to it.
     pub(crate) fn leave(&self, place: Place) {
-        let waker = self.0.base.lock().state.waiters.remove(&place);
+        let waker = self.0.core.lock().state.waiters.remove(&place);
         if waker.is_some() || self.0.slots.free() {
             self.serve_queue();
         }
@@ -207,13 +214,16 @@ impl Bulkhead {
     #[inline]
     fn refuse(&self, limit: u32) -> Refusal {
         self.0.refusals.increment();
-        self.0.base.routine(|| EventKind::Refused);
-        Refusal { bulkhead: self.0.base.name.clone(), limit }
+        self.0.core.routine(|| EventKind::Refused);
+        Refusal {
+            bulkhead: self.0.core.name.clone(),
+            limit,
+        }
     }
 
     #[inline]
     pub(crate) fn release(&self) {
-        self.0.base.routine(|| EventKind::Finished);
+        self.0.core.routine(|| EventKind::Finished);
         if self.0.slots.free() {
             self.serve_queue();
         }
@@ -223,7 +233,7 @@ impl Bulkhead {
     #[cold]
     fn serve_queue(&self) {
         let next_served = || {
-            let waiters = &mut self.0.base.lock().state.waiters;
+            let waiters = &mut self.0.core.lock().state.waiters;
             let served = waiters
                 .first_entry()
                 .filter(|_| self.0.slots.take_for_queue())
@@ -247,22 +257,29 @@ impl Pattern for Bulkhead {
     }
 
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
-        let base = Base::new(Self::KIND, name, clock, Queue::default());
+        let core = PatternCore::new(Self::KIND, name, clock, Queue::default());
         let (slots, has_queue, refusals) = Default::default();
-        let bulkhead = Self(Arc::new(Shared { base, slots, has_queue, refusals }));
+        let bulkhead = Self(Arc::new(Shared {
+            core,
+            slots,
+            has_queue,
+            refusals,
+        }));
         bulkhead.reconfigure(settings).map(|()| bulkhead)
     }
 
     /// Calls in flight go on, even if they are more than a new limit.
     fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
         settings.validate()?;
-        let locked = self.0.base.configure(settings.events, settings);
+        let locked = self.0.core.configure(settings.events, settings);
         self.0.slots.set_limit(settings.max_calls);
-        self.0.has_queue.store(!settings.max_wait.is_zero(), Relaxed);
+        self.0
+            .has_queue
+            .store(!settings.max_wait.is_zero(), Relaxed);
         drop(locked);
         self.serve_queue();
         Ok(())
     }
 
-    delegate_to_base!();
+    delegate_to_core!();
 }

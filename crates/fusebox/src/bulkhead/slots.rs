@@ -2,7 +2,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use crossbeam_utils::CachePadded;
 
-use super::spares::Spares;
+use super::slot_cache::SlotCache;
 use crate::sync::AtomicU64;
 
 /// A bulkhead's limit, and the slots that are taken.
@@ -10,7 +10,7 @@ use crate::sync::AtomicU64;
 pub(super) struct Slots {
     /// The limit, the count and two flags. Everything but the count changes under the lock.
     word: CachePadded<AtomicU64>,
-    spares: Spares,
+    spares: SlotCache,
 }
 
 /// No thread has a spare, so the count is that of the calls in flight.
@@ -49,7 +49,9 @@ impl Slots {
 
     #[inline]
     fn take_if(&self, is_allowed: impl Fn(u64) -> bool) -> bool {
-        self.word.fetch_update(AcqRel, Acquire, |word| is_allowed(word).then(|| word + 1)).is_ok()
+        self.word
+            .fetch_update(AcqRel, Acquire, |word| is_allowed(word).then(|| word + 1))
+            .is_ok()
     }
 
     /// The limit, if it is certain that no slot is to be had.

@@ -28,7 +28,11 @@ impl<K: Clone + Eq + Hash, V> Flights<K, V> {
 
     pub(super) fn join<'a>(&'a self, key: &'a K) -> Seat<'a, K, V> {
         let landing = self.0.lock().entry(key.clone()).or_default().clone();
-        Seat { flights: self, key, landing }
+        Seat {
+            flights: self,
+            key,
+            landing,
+        }
     }
 
     /// Runs `forget`, and keeps any load in progress from storing what it read before that.
@@ -43,7 +47,10 @@ impl<K: Eq + Hash, V> Seat<'_, K, V> {
     /// Ends the flight, running `store` first unless it was cancelled.
     pub(super) fn land(&self, store: impl FnOnce()) {
         let mut flights = self.flights.0.lock();
-        if flights.get(self.key).is_some_and(|it| Arc::ptr_eq(it, &self.landing)) {
+        if flights
+            .get(self.key)
+            .is_some_and(|it| Arc::ptr_eq(it, &self.landing))
+        {
             store();
             flights.remove(self.key);
         }
@@ -55,7 +62,10 @@ impl<K: Eq + Hash, V> Drop for Seat<'_, K, V> {
         // The last to give up takes the key out. Each lets go under the lock, so that one is last.
         let mut flights = self.flights.0.lock();
         drop(std::mem::take(&mut self.landing));
-        if flights.get(self.key).is_some_and(|it| Arc::strong_count(it) == 1) {
+        if flights
+            .get(self.key)
+            .is_some_and(|it| Arc::strong_count(it) == 1)
+        {
             flights.remove(self.key);
         }
     }

@@ -13,12 +13,12 @@ use std::time::Duration;
 pub use settings::Settings;
 
 use self::flights::{Flights, Seat};
-use crate::base::{Base, delegate_to_base};
 use crate::blocking::block_on;
 use crate::clock::{Time, nanos};
 use crate::component::Component;
 use crate::counter::Counter;
 use crate::events::{CallReport, EventKind};
+use crate::pattern_core::{PatternCore, delegate_to_core};
 use crate::{Builder, Clock, InvalidSetting, Pattern, PatternKind};
 
 /// A bounded cache that loads each missing key once, however many callers want it. Clones share
@@ -43,7 +43,7 @@ pub struct Cache<K, V>(Arc<Shared<K, V>>);
 
 struct Shared<K, V> {
     /// Its metrics are without the hits, the misses and the size.
-    base: Base<Settings, Metrics>,
+    core: PatternCore<Settings, Metrics>,
     expiry_nanos: AtomicU64,
     /// Each with the time that it was loaded.
     values: quick_cache::sync::Cache<K, (V, Time)>,
@@ -98,7 +98,8 @@ where
         key: &K,
         load: impl FnOnce() -> Result<V, E>,
     ) -> Result<Cached<V>, Arc<E>> {
-        self.hit(key).map_or_else(|| block_on(self.miss(key, || async { load() })), Ok)
+        self.hit(key)
+            .map_or_else(|| block_on(self.miss(key, || async { load() })), Ok)
     }
 
     /// As [`get_or_load`](Self::get_or_load), on any executor.
@@ -115,30 +116,49 @@ where
 
     /// Forgets `key`. A load of it that is in progress is not stored.
     pub fn invalidate(&self, key: &K) {
-        self.0.flights.cancel(key, || drop(self.0.values.remove(key)));
+        self.0
+            .flights
+            .cancel(key, || drop(self.0.values.remove(key)));
     }
 
     /// A snapshot of its size and its totals.
     pub fn metrics(&self) -> Metrics {
-        let Shared { base, values, hits, misses, .. } = &*self.0;
-        Metrics { size: values.len(), hits: hits.get(), misses: misses.get(), ..base.lock().state }
+        let Shared {
+            core,
+            values,
+            hits,
+            misses,
+            ..
+        } = &*self.0;
+        Metrics {
+            size: values.len(),
+            hits: hits.get(),
+            misses: misses.get(),
+            ..core.lock().state
+        }
     }
 
     #[inline]
     fn hit(&self, key: &K) -> Option<Cached<V>> {
         let value = self.younger_than(Duration::ZERO, key)?;
         self.0.hits.increment();
-        self.0.base.routine(|| EventKind::CacheHit);
-        Some(Cached { value, is_stale: false })
+        self.0.core.routine(|| EventKind::CacheHit);
+        Some(Cached {
+            value,
+            is_stale: false,
+        })
     }
 
     /// The value of `key`, unless it expired `grace` ago or more.
     #[inline]
     fn younger_than(&self, grace: Duration, key: &K) -> Option<V> {
         let (value, loaded) = self.0.values.get(key)?;
-        let expires =
-            Time::from_nanos(loaded.as_nanos().saturating_add(self.0.expiry_nanos.load(Relaxed)));
-        self.0.base.clock.before(expires + grace).map(|_| value)
+        let expires = Time::from_nanos(
+            loaded
+                .as_nanos()
+                .saturating_add(self.0.expiry_nanos.load(Relaxed)),
+        );
+        self.0.core.clock.before(expires + grace).map(|_| value)
     }
 
     async fn miss<E: Send + Sync + 'static, F: Future<Output = Result<V, E>>>(
@@ -147,25 +167,45 @@ where
         load: impl FnOnce() -> F,
     ) -> Result<Cached<V>, Arc<E>> {
         self.0.misses.increment();
-        self.0.base.routine(|| EventKind::CacheMiss);
+        self.0.core.routine(|| EventKind::CacheMiss);
         let mut load = Some(load);
         let error = loop {
             let seat = self.0.flights.join(key);
             let as_leader = async {
-                let Some(load) = load.take() else { return std::future::pending().await };
-                self.lead(&seat, key, load).await.map_err(|error| Arc::new(error) as _)
+                let Some(load) = load.take() else {
+                    return std::future::pending().await;
+                };
+                self.lead(&seat, key, load)
+                    .await
+                    .map_err(|error| Arc::new(error) as _)
             };
-            match seat.landing.get_or_init(|| as_leader).await.clone().map_err(Arc::downcast) {
-                Ok(value) => return Ok(Cached { value, is_stale: false }),
+            match seat
+                .landing
+                .get_or_init(|| as_leader)
+                .await
+                .clone()
+                .map_err(Arc::downcast)
+            {
+                Ok(value) => {
+                    return Ok(Cached {
+                        value,
+                        is_stale: false,
+                    });
+                }
                 Err(Ok(error)) => break error,
                 // Another caller's load failed with another type of error, which is no use here.
                 Err(Err(_)) => {}
             }
         };
-        let stale_limit = self.0.base.lock().settings.stale_limit;
+        let stale_limit = self.0.core.lock().settings.stale_limit;
         let value = self.younger_than(stale_limit, key).ok_or(error)?;
-        self.0.base.report(EventKind::ServedStale, |metrics| metrics.served_stale += 1);
-        Ok(Cached { value, is_stale: true })
+        self.0
+            .core
+            .report(EventKind::ServedStale, |metrics| metrics.served_stale += 1);
+        Ok(Cached {
+            value,
+            is_stale: true,
+        })
     }
 
     async fn lead<E, F: Future<Output = Result<V, E>>>(
@@ -181,13 +221,16 @@ where
         }
         let loaded = load().await;
         seat.land(|| match &loaded {
-            Ok(value) => {
-                self.0.values.insert(key.clone(), (value.clone(), self.0.base.clock.now()))
-            }
+            Ok(value) => self
+                .0
+                .values
+                .insert(key.clone(), (value.clone(), self.0.core.clock.now())),
             Err(_) => self
                 .0
-                .base
-                .report(EventKind::Failure(CallReport::default()), |it| it.failed_loads += 1),
+                .core
+                .report(EventKind::Failure(CallReport::default()), |it| {
+                    it.failed_loads += 1
+                }),
         });
         loaded
     }
@@ -209,7 +252,7 @@ where
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         settings.validate()?;
         let cache = Self(Arc::new(Shared {
-            base: Base::new(Self::KIND, name, clock, Metrics::default()),
+            core: PatternCore::new(Self::KIND, name, clock, Metrics::default()),
             expiry_nanos: 0.into(),
             values: quick_cache::sync::Cache::new(settings.capacity as usize),
             flights: Flights::new(),
@@ -222,7 +265,7 @@ where
     /// The values stay, and a new expiry applies to them too.
     fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
         settings.validate()?;
-        let _locked = self.0.base.configure(settings.events, settings);
+        let _locked = self.0.core.configure(settings.events, settings);
         self.0.expiry_nanos.store(nanos(settings.expiry), Relaxed);
         self.0.values.set_capacity(settings.capacity.into());
         Ok(())
@@ -232,7 +275,7 @@ where
         Some(("cache", Arc::new(self.clone())))
     }
 
-    delegate_to_base!();
+    delegate_to_core!();
 }
 
 impl<K, V> Clone for Cache<K, V> {
@@ -243,6 +286,6 @@ impl<K, V> Clone for Cache<K, V> {
 
 impl<K, V> fmt::Debug for Cache<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Cache").field(&self.0.base.name).finish()
+        f.debug_tuple("Cache").field(&self.0.core.name).finish()
     }
 }

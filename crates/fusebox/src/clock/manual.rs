@@ -31,7 +31,10 @@ impl ManualClock {
     /// A clock at time zero that also jumps to the end of any wait that would block a thread, such
     /// as a backoff in [`Retry::call`](crate::Retry::call). One thread can then test blocking code.
     pub fn skipping_waits() -> Self {
-        Self(Arc::new(Manual { skips_waits: true, ..Manual::default() }))
+        Self(Arc::new(Manual {
+            skips_waits: true,
+            ..Manual::default()
+        }))
     }
 
     /// The current time.

@@ -69,13 +69,18 @@ impl Clock {
     /// The current time.
     #[inline]
     pub fn now(&self) -> Time {
-        self.0.as_ref().map_or_else(system::now, |source| source.now())
+        self.0
+            .as_ref()
+            .map_or_else(system::now, |source| source.now())
     }
 
     /// The wall-clock time that `time` corresponds to, for display.
     pub fn wall_time(&self, time: Time) -> SystemTime {
-        let (wall, now) = (SystemTime::now(), self.now());
-        wall.checked_add(time - now).and_then(|wall| wall.checked_sub(now - time)).unwrap_or(wall)
+        let wall = SystemTime::now();
+        let now = self.now();
+        wall.checked_add(time - now)
+            .and_then(|wall| wall.checked_sub(now - time))
+            .unwrap_or(wall)
     }
 
     /// A future that completes after `duration`, on any executor.
@@ -98,7 +103,9 @@ impl Clock {
     /// A cheaper reading that may be a few milliseconds old. Never decide anything by it.
     #[inline]
     pub(crate) fn recent(&self) -> Time {
-        self.0.as_ref().map_or_else(system::recent, |source| source.now())
+        self.0
+            .as_ref()
+            .map_or_else(system::recent, |source| source.now())
     }
 
     /// A recent reading, if `deadline` is still ahead. Cheap unless the deadline is close.
@@ -114,7 +121,9 @@ impl Clock {
     /// A cheap reading that is good only for [`nanos_since`](Self::nanos_since).
     #[inline]
     pub(crate) fn ticks(&self) -> u64 {
-        self.0.as_ref().map_or_else(system::ticks, |source| source.now().as_nanos())
+        self.0
+            .as_ref()
+            .map_or_else(system::ticks, |source| source.now().as_nanos())
     }
 
     #[inline]

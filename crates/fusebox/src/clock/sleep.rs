@@ -15,7 +15,11 @@ pub struct Sleep {
 
 impl Sleep {
     pub(super) fn new(clock: Clock, deadline: Time) -> Self {
-        Self { clock, deadline, wakeup: Wakeup::default() }
+        Self {
+            clock,
+            deadline,
+            wakeup: Wakeup::default(),
+        }
     }
 }
 
@@ -23,7 +27,11 @@ impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { clock, deadline, wakeup } = &mut *self;
+        let Self {
+            clock,
+            deadline,
+            wakeup,
+        } = &mut *self;
         wakeup.poll(clock, *deadline, cx)
     }
 }
@@ -41,7 +49,10 @@ struct Purpose {
 
 impl Wakeup {
     pub(crate) fn poll(&mut self, clock: &Clock, deadline: Time, cx: &mut Context<'_>) -> Poll<()> {
-        let waker = [cx.waker().data().addr(), ptr::from_ref(cx.waker().vtable()).addr()];
+        let waker = [
+            cx.waker().data().addr(),
+            ptr::from_ref(cx.waker().vtable()).addr(),
+        ];
         let purpose = Purpose { deadline, waker };
         let is_ahead = if self.0.as_ref().is_some_and(|(armed, _)| *armed == purpose) {
             // The alarm may have gone off, and will not again, so only the exact time will do.
@@ -52,6 +63,10 @@ impl Wakeup {
             // After arming, or a manual clock could pass the deadline in between, unnoticed.
             clock.before(deadline).is_some()
         };
-        if is_ahead { Poll::Pending } else { Poll::Ready(()) }
+        if is_ahead {
+            Poll::Pending
+        } else {
+            Poll::Ready(())
+        }
     }
 }

@@ -81,8 +81,13 @@ static SHARDS: LazyLock<[CachePadded<Mutex<Timers>>; 32]> = LazyLock::new(Defaul
 static NEXT_SCAN: AtomicU64 = AtomicU64::new(u64::MAX);
 
 static TIMER_THREAD: LazyLock<Thread> = LazyLock::new(|| {
-    let spawned = thread::Builder::new().name("fusebox-timer".into()).spawn(serve_timers);
-    spawned.expect("the system refused to start the timer thread").thread().clone()
+    let spawned = thread::Builder::new()
+        .name("fusebox-timer".into())
+        .spawn(serve_timers);
+    spawned
+        .expect("the system refused to start the timer thread")
+        .thread()
+        .clone()
 });
 
 #[derive(Debug)]
@@ -111,7 +116,8 @@ impl Drop for Alarm {
 
 fn serve_timers() {
     loop {
-        let (next_scan, now) = (Time::from_nanos(NEXT_SCAN.load(SeqCst)), now());
+        let next_scan = Time::from_nanos(NEXT_SCAN.load(SeqCst));
+        let now = now();
         if now < next_scan {
             thread::park_timeout(next_scan - now);
             continue;

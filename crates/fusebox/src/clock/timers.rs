@@ -27,11 +27,16 @@ impl Timers {
     }
 
     pub(super) fn earliest(&self) -> Time {
-        self.wakers.first_key_value().map_or(Time::NEVER, |((at, _), _)| *at)
+        self.wakers
+            .first_key_value()
+            .map_or(Time::NEVER, |((at, _), _)| *at)
     }
 
     pub(super) fn pop_due(&mut self, now: Time) -> Option<(Time, Waker)> {
-        let entry = self.wakers.first_entry().filter(|entry| entry.key().0 <= now)?;
+        let entry = self
+            .wakers
+            .first_entry()
+            .filter(|entry| entry.key().0 <= now)?;
         Some((entry.key().0, entry.remove()))
     }
 }

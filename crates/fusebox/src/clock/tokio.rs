@@ -16,7 +16,10 @@ pub(super) struct TokioClock {
 
 impl TokioClock {
     pub(super) fn new(runtime: Handle) -> Self {
-        Self { origin: now_in(&runtime), runtime }
+        Self {
+            origin: now_in(&runtime),
+            runtime,
+        }
     }
 }
 

@@ -27,7 +27,14 @@ struct Entry {
 
 impl Journal {
     pub(crate) fn new(pattern: PatternKind, name: SmolStr, settings: EventSettings) -> Self {
-        Self { written: 0, lanes: Default::default(), settings, subscribers: vec![], pattern, name }
+        Self {
+            written: 0,
+            lanes: Default::default(),
+            settings,
+            subscribers: vec![],
+            pattern,
+            name,
+        }
     }
 
     pub(crate) fn reconfigure(&mut self, settings: EventSettings) {
@@ -55,13 +62,20 @@ impl Journal {
             lane.pop_front();
         }
         self.written += 1;
-        lane.push_back(Entry { sequence: self.written, at, kind });
+        lane.push_back(Entry {
+            sequence: self.written,
+            at,
+            kind,
+        });
     }
 
     pub(crate) fn events(&self) -> Vec<Event> {
         let mut entries: Vec<_> = self.lanes.iter().flatten().collect();
         entries.sort_by_key(|entry| entry.sequence);
-        entries.into_iter().map(|entry| self.event(entry.at, &entry.kind)).collect()
+        entries
+            .into_iter()
+            .map(|entry| self.event(entry.at, &entry.kind))
+            .collect()
     }
 
     #[cold]
@@ -72,6 +86,11 @@ impl Journal {
     }
 
     fn event(&self, at: Time, kind: &EventKind) -> Event {
-        Event { name: self.name.clone(), pattern: self.pattern, at, kind: kind.clone() }
+        Event {
+            name: self.name.clone(),
+            pattern: self.pattern,
+            at,
+            kind: kind.clone(),
+        }
     }
 }

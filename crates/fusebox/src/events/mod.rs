@@ -117,7 +117,10 @@ pub struct EventSettings {
 
 impl Default for EventSettings {
     fn default() -> Self {
-        Self { buffer: 100, routine: false }
+        Self {
+            buffer: 100,
+            routine: false,
+        }
     }
 }
 

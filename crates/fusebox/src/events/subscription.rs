@@ -42,7 +42,11 @@ impl Backlog {
         if self.latest.len() <= BACKLOG {
             return;
         }
-        match self.latest.pop_front().filter(|oldest| oldest.kind.is_change()) {
+        match self
+            .latest
+            .pop_front()
+            .filter(|oldest| oldest.kind.is_change())
+        {
             Some(change) => self.older.push_back(change),
             None => self.missed += 1,
         }
@@ -74,7 +78,10 @@ impl Subscription {
     /// The next event, if one is waiting.
     pub fn try_next(&self) -> Option<Event> {
         let mut backlog = self.backlog.lock();
-        backlog.older.pop_front().or_else(|| backlog.latest.pop_front())
+        backlog
+            .older
+            .pop_front()
+            .or_else(|| backlog.latest.pop_front())
     }
 
     /// How many events were dropped because the reader fell behind.
@@ -93,9 +100,20 @@ pub struct Subscriber {
 
 impl Subscriber {
     pub(crate) fn new(interest: Interest) -> (Self, Subscription) {
-        let ((bell, listener), backlog) = (async_channel::bounded(1), Arc::default());
-        let subscription = Subscription { backlog: Arc::clone(&backlog), bell: listener };
-        (Self { interest, backlog, bell }, subscription)
+        let (bell, listener) = async_channel::bounded(1);
+        let backlog = Arc::default();
+        let subscription = Subscription {
+            backlog: Arc::clone(&backlog),
+            bell: listener,
+        };
+        (
+            Self {
+                interest,
+                backlog,
+                bell,
+            },
+            subscription,
+        )
     }
 
     /// Adds itself to `subscribers`, once, in place of any whose readers have gone.

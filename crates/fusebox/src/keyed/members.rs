@@ -40,7 +40,9 @@ impl<P: PerKey> Members<P> {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (&SmolStr, &P)> {
-        self.by_key.iter().map(|(key, member)| (key, &member.instance))
+        self.by_key
+            .iter()
+            .map(|(key, member)| (key, &member.instance))
     }
 
     pub(super) fn get(&self, key: &str) -> Option<P> {
@@ -53,7 +55,13 @@ impl<P: PerKey> Members<P> {
 
     pub(super) fn insert(&mut self, key: SmolStr, instance: P) {
         self.ordinary.push_back(key.clone());
-        self.by_key.insert(key, Member { instance, was_used: false.into() });
+        self.by_key.insert(
+            key,
+            Member {
+                instance,
+                was_used: false.into(),
+            },
+        );
     }
 
     pub(super) fn shrink_to(&mut self, most: usize) {
@@ -83,8 +91,11 @@ impl<P: PerKey> Members<P> {
             }
         }
         // Some of the spared may have come to rest since they were looked at.
-        let is_at_rest =
-            |key: &SmolStr| self.by_key.get(key).is_some_and(|it| it.instance.is_at_rest());
+        let is_at_rest = |key: &SmolStr| {
+            self.by_key
+                .get(key)
+                .is_some_and(|it| it.instance.is_at_rest())
+        };
         if let Some(index) = self.spared.iter().take(SECOND_LOOKS).position(is_at_rest) {
             return self.spared.remove(index);
         }

@@ -117,7 +117,10 @@ pub struct Settings<S> {
 
 impl<S: Default> Default for Settings<S> {
     fn default() -> Self {
-        Self { each: S::default(), max_keys: 10_000 }
+        Self {
+            each: S::default(),
+            max_keys: 10_000,
+        }
     }
 }
 
@@ -152,7 +155,11 @@ impl<P: PerKey> Keyed<P> {
         if let Some(instance) = self.read().members.get(&key) {
             return instance;
         }
-        let State { members, max_keys, subscribers } = &mut *self.write();
+        let State {
+            members,
+            max_keys,
+            subscribers,
+        } = &mut *self.write();
         members.get(&key).unwrap_or_else(|| {
             let instance = self.0.template.sibling(&format!("{}/{key}", self.name()));
             for subscriber in &*subscribers {
@@ -166,7 +173,11 @@ impl<P: PerKey> Keyed<P> {
 
     /// Every key that it remembers, with its instance, in no particular order.
     pub fn all(&self) -> Vec<(String, P)> {
-        self.read().members.iter().map(|(key, it)| (key.to_string(), it.clone())).collect()
+        self.read()
+            .members
+            .iter()
+            .map(|(key, it)| (key.to_string(), it.clone()))
+            .collect()
     }
 
     /// The instance for `key`, if it remembers one.
@@ -176,13 +187,22 @@ impl<P: PerKey> Keyed<P> {
 
     /// The instances that pass `test`, which must not use this pattern.
     pub fn matching(&self, test: impl Fn(&P) -> bool) -> Vec<P> {
-        self.read().members.iter().map(|(_, it)| it).filter(|it| test(it)).cloned().collect()
+        self.read()
+            .members
+            .iter()
+            .map(|(_, it)| it)
+            .filter(|it| test(it))
+            .cloned()
+            .collect()
     }
 
     /// A snapshot of its size.
     pub fn metrics(&self) -> Metrics {
         let members = &self.read().members;
-        Metrics { keys: members.len(), evictions: members.evictions }
+        Metrics {
+            keys: members.len(),
+            evictions: members.evictions,
+        }
     }
 
     fn read(&self) -> ShardedLockReadGuard<'_, State<P>> {
@@ -198,7 +218,11 @@ impl<P: PerKey> Keyed<P> {
             return key.into();
         }
         let [high, low] = self.0.digests.each_ref().map(|digest| digest.hash_one(key));
-        format!("{}…{high:016x}{low:016x}", &key[..key.floor_char_boundary(64)]).into()
+        format!(
+            "{}…{high:016x}{low:016x}",
+            &key[..key.floor_char_boundary(64)]
+        )
+        .into()
     }
 }
 
@@ -214,8 +238,11 @@ impl<P: PerKey> Pattern for Keyed<P> {
 
     fn new(name: &str, settings: Self::Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         Self::validate(&settings)?;
-        let state =
-            State { members: Members::new(), max_keys: settings.max_keys, subscribers: Vec::new() };
+        let state = State {
+            members: Members::new(),
+            max_keys: settings.max_keys,
+            subscribers: Vec::new(),
+        };
         let template = P::new(name, settings.each, clock)?;
         Ok(Self(Arc::new(Shared {
             template,
@@ -233,7 +260,10 @@ impl<P: PerKey> Pattern for Keyed<P> {
     }
 
     fn settings(&self) -> Self::Settings {
-        Settings { max_keys: self.read().max_keys, each: self.0.template.settings() }
+        Settings {
+            max_keys: self.read().max_keys,
+            each: self.0.template.settings(),
+        }
     }
 
     fn reconfigure(&self, settings: Self::Settings) -> Result<(), InvalidSetting> {
@@ -243,12 +273,18 @@ impl<P: PerKey> Pattern for Keyed<P> {
         self.0.template.reconfigure(each.clone())?;
         state.max_keys = max_keys;
         state.members.shrink_to(max_keys as usize);
-        state.members.iter().try_for_each(|(_, instance)| instance.reconfigure(each.clone()))
+        state
+            .members
+            .iter()
+            .try_for_each(|(_, instance)| instance.reconfigure(each.clone()))
     }
 
     fn events(&self) -> Vec<Event> {
-        let mut events: Vec<_> =
-            self.all().iter().flat_map(|(_, instance)| instance.events()).collect();
+        let mut events: Vec<_> = self
+            .all()
+            .iter()
+            .flat_map(|(_, instance)| instance.events())
+            .collect();
         events.sort_by_key(|event| event.at);
         events
     }
@@ -259,7 +295,10 @@ impl<P: PerKey> Pattern for Keyed<P> {
 
     fn attach(&self, subscriber: Subscriber) {
         let mut state = self.write();
-        state.members.iter().for_each(|(_, instance)| instance.attach(subscriber.clone()));
+        state
+            .members
+            .iter()
+            .for_each(|(_, instance)| instance.attach(subscriber.clone()));
         subscriber.join(&mut state.subscribers);
     }
 }

@@ -61,7 +61,11 @@ impl Part {
 impl PipelineBuilder {
     pub(super) fn from_plan(plan: &Plan) -> Self {
         let order = plan.order.clone();
-        Self { parts: plan.parts.to_vec(), order, clock: Some(plan.clock.clone()) }
+        Self {
+            parts: plan.parts.to_vec(),
+            order,
+            clock: Some(plan.clock.clone()),
+        }
     }
 
     /// Limits the whole call, with all of its attempts and waits. It is always outermost.
@@ -101,33 +105,57 @@ impl PipelineBuilder {
 
     /// Puts these stages in this order, outermost first. Any others keep their usual places.
     pub fn order(self, outermost_first: impl IntoIterator<Item = PatternKind>) -> Self {
-        Self { order: outermost_first.into_iter().collect(), ..self }
+        Self {
+            order: outermost_first.into_iter().collect(),
+            ..self
+        }
     }
 
     /// The clock of its waits and time limits. By default it is its patterns'.
     pub fn clock(self, clock: impl Into<Clock>) -> Self {
-        Self { clock: Some(clock.into()), ..self }
+        Self {
+            clock: Some(clock.into()),
+            ..self
+        }
     }
 
     /// The pipeline.
     pub fn build(self) -> Pipeline {
-        let Self { mut parts, order, clock } = self;
+        let Self {
+            mut parts,
+            order,
+            clock,
+        } = self;
         parts.sort_by_key(Part::kind);
         let rank = |part: &Part| order.iter().position(|kind| part.kind() == Some(*kind));
-        let mut ordered: Vec<_> =
-            parts.iter().filter(|part| rank(part).is_some()).cloned().collect();
+        let mut ordered: Vec<_> = parts
+            .iter()
+            .filter(|part| rank(part).is_some())
+            .cloned()
+            .collect();
         ordered.sort_by_key(rank);
-        for (place, part) in parts.iter_mut().filter(|part| rank(part).is_some()).zip(ordered) {
+        for (place, part) in parts
+            .iter_mut()
+            .filter(|part| rank(part).is_some())
+            .zip(ordered)
+        {
             *place = part;
         }
 
-        let mut clocks = parts.iter().filter_map(|part| Some(part.kind_and_clock()?.1));
-        let clock =
-            clock.or_else(|| clocks.find(|it| !it.is_system()).cloned()).unwrap_or_default();
+        let mut clocks = parts
+            .iter()
+            .filter_map(|part| Some(part.kind_and_clock()?.1));
+        let clock = clock
+            .or_else(|| clocks.find(|it| !it.is_system()).cloned())
+            .unwrap_or_default();
         if parts.iter().any(|part| matches!(part, Part::Deadline(_))) {
             clock.calibrate();
         }
-        Pipeline(Arc::new(Plan { parts: parts.into(), order, clock }))
+        Pipeline(Arc::new(Plan {
+            parts: parts.into(),
+            order,
+            clock,
+        }))
     }
 
     fn with(mut self, part: Part) -> Self {

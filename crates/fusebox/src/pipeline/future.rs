@@ -34,7 +34,12 @@ pin_project! {
 impl<P: Stages, A, F> CallFuture<P, A, F> {
     #[inline]
     pub(crate) fn new(stages: P, attempts: A) -> Self {
-        Self { attempt: None, run: Run::new(stages), attempts, is_admitted: false }
+        Self {
+            attempt: None,
+            run: Run::new(stages),
+            attempts,
+            is_admitted: false,
+        }
     }
 }
 
@@ -74,11 +79,17 @@ impl<T, E, P: Stages, A: Attempts<F>, F: Future<Output = Result<T, E>>> Future
                 if this.attempt.is_none() {
                     this.attempt.set(this.attempts.next());
                 }
-                this.attempt.as_mut().as_pin_mut().map_or(Poll::Pending, |it| it.poll(cx))
+                this.attempt
+                    .as_mut()
+                    .as_pin_mut()
+                    .map_or(Poll::Pending, |it| it.poll(cx))
             }));
             this.attempt.set(None);
             let can_repeat = this.attempts.can_repeat();
-            if !this.run.wants_another(can_repeat, &attempt, |it| this.attempts.judge(it)) {
+            if !this
+                .run
+                .wants_another(can_repeat, &attempt, |it| this.attempts.judge(it))
+            {
                 return Poll::Ready(this.run.result(attempt));
             }
             *this.is_admitted = false;

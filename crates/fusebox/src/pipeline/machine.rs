@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::stages::{Stage, Stages};
 use super::timers::{Timer, Timers};
-use crate::breaker::Ticket;
+use crate::breaker::RawPermit;
 use crate::bulkhead::Place;
 use crate::clock::{Time, Wakeup};
 use crate::outcome::Repeat;
@@ -22,7 +22,7 @@ pub(super) struct Machine<S: Stages> {
     retries: u32,
     /// The last of those that the dependency failed, and not a stage by refusing it.
     last_failure: Option<Box<Outcome>>,
-    pub(super) ticket: Option<Ticket>,
+    pub(super) ticket: Option<RawPermit>,
     pub(super) timers: Timers,
     pub(super) wait: Option<(Wait, Time)>,
     pub(super) wakeup: Wakeup,
@@ -65,7 +65,8 @@ impl<S: Stages> Machine<S> {
         while self.wait.is_none()
             && let Some(stage) = self.stages.stage(self.depth)
         {
-            let (stages, timers) = (&self.stages, &mut self.timers);
+            let stages = &self.stages;
+            let timers = &mut self.timers;
             let clock = stages.run_clock();
             let entered = match stage {
                 Stage::Retry(_) => Ok(None),
@@ -107,11 +108,18 @@ impl<S: Stages> Machine<S> {
 
     /// Ready once the wait is over, and the call can go on inwards.
     pub(super) fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
-        let Some((wait, until)) = self.wait else { return Poll::Ready(Ok(())) };
+        let Some((wait, until)) = self.wait else {
+            return Poll::Ready(Ok(()));
+        };
         let stage = self.stages.stage(self.depth);
         let has_turn = matches!((wait, stage), (Wait::Turn(place), Some(Stage::Bulkhead(bulkhead)))
             if bulkhead.poll_turn(place, cx).is_ready());
-        if !has_turn && self.wakeup.poll(self.stages.run_clock(), until, cx).is_pending() {
+        if !has_turn
+            && self
+                .wakeup
+                .poll(self.stages.run_clock(), until, cx)
+                .is_pending()
+        {
             return Poll::Pending;
         }
         self.wakeup = Wakeup::default();
@@ -148,7 +156,11 @@ impl<S: Stages> Machine<S> {
     /// `Ok` if a retry will try again, as one does that lists this refusal.
     #[inline(always)]
     fn refused(&mut self, rejection: Rejection) -> Result<(), Rejection> {
-        if self.leave_refused(&rejection) { Ok(()) } else { Err(rejection) }
+        if self.leave_refused(&rejection) {
+            Ok(())
+        } else {
+            Err(rejection)
+        }
     }
 
     /// Returns whether there is to be another attempt. In an outage every call comes this way, so
@@ -161,7 +173,7 @@ impl<S: Stages> Machine<S> {
         });
         if self.retries > 0
             || retry.is_some_and(Retry::heeds_refusals)
-            || self.ticket.is_some_and(Ticket::heeds_refusals)
+            || self.ticket.is_some_and(RawPermit::heeds_refusals)
         {
             return matches!(self.leave(Outcome::of_error(rejection)), Next::Again);
         }
@@ -195,13 +207,21 @@ impl<S: Stages> Machine<S> {
                 Some(Stage::Deadline(_)) => self.timers.deadline = Timer::Off,
                 Some(Stage::TimeLimiter(limiter)) => {
                     self.timers.limiter = Timer::Off;
-                    if is_success { limiter.succeeded() } else { limiter.record(outcome) }
+                    if is_success {
+                        limiter.succeeded()
+                    } else {
+                        limiter.record(outcome)
+                    }
                 }
                 Some(Stage::Breaker(breaker)) => {
                     if let Some(ticket) = self.ticket.take() {
                         breaker.0.settle(
                             ticket,
-                            if is_success { Outcome::Success } else { outcome.clone() },
+                            if is_success {
+                                Outcome::Success
+                            } else {
+                                outcome.clone()
+                            },
                         );
                     }
                 }
@@ -228,7 +248,8 @@ impl<S: Stages> Machine<S> {
                 if !outcome.is_refusal() {
                     self.last_failure = Some(Box::new(outcome.clone()));
                 }
-                (self.depth, self.retries) = (self.depth + 1, self.retries + 1);
+                self.depth += 1;
+                self.retries += 1;
                 self.start_waiting(Wait::Backoff, wait);
                 return Next::Again;
             }
@@ -238,8 +259,9 @@ impl<S: Stages> Machine<S> {
         };
         // A refusal of the last attempt must not hide the failures before it.
         let failure = self.last_failure.take().filter(|_| outcome.is_refusal());
-        if let Some(failure) =
-            failure.map(|it| *it).or_else(|| (!outcome.is_refusal()).then(|| outcome.clone()))
+        if let Some(failure) = failure
+            .map(|it| *it)
+            .or_else(|| (!outcome.is_refusal()).then(|| outcome.clone()))
         {
             *outcome = failure.repeating(Repeat::Exhausted);
         }

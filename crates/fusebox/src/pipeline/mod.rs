@@ -126,12 +126,18 @@ impl Pipeline {
 
     /// Whether it has a retry, and so may want more than one attempt.
     pub fn may_retry(&self) -> bool {
-        self.0.parts.iter().any(|part| matches!(part, Part::Retry(_)))
+        self.0
+            .parts
+            .iter()
+            .any(|part| matches!(part, Part::Retry(_)))
     }
 
     /// Whether it has a time limiter or a total deadline.
     pub fn has_time_limit(&self) -> bool {
-        self.0.parts.iter().any(|part| matches!(part, Part::TimeLimiter(_) | Part::Deadline(_)))
+        self.0
+            .parts
+            .iter()
+            .any(|part| matches!(part, Part::TimeLimiter(_) | Part::Deadline(_)))
     }
 
     /// Whether its breaker would count `outcome` as a failure, or its retry would try again. With
@@ -142,7 +148,13 @@ impl Pipeline {
             Part::Breaker(breaker) => Some(breaker.is_failure(outcome)),
             _ => None,
         };
-        let verdicts = || self.0.parts.iter().filter_map(verdict).reduce(|one, other| one || other);
+        let verdicts = || {
+            self.0
+                .parts
+                .iter()
+                .filter_map(verdict)
+                .reduce(|one, other| one || other)
+        };
         *outcome != Outcome::Success
             && verdicts().unwrap_or_else(|| ErrorFilter::default().is_failure(outcome))
     }

@@ -46,7 +46,8 @@ impl Pipeline {
         judge: impl Fn(&Result<T, E>) -> Outcome,
         call: impl Fn() -> Result<T, E> + Send + Sync + 'static,
     ) -> Result<T, Error<E>> {
-        let (call, mut run) = (Arc::new(call), self.start());
+        let call = Arc::new(call);
+        let mut run = self.start();
         loop {
             run.admit().await.map_err(Rejection::widen)?;
             let call = call.clone();

@@ -22,7 +22,12 @@ impl Run<Pipeline> {
     /// Sends the next attempt through `other`, which must differ in its breaker alone. Returns
     /// whether it could, which it cannot if the breaker is outside the retry.
     pub fn reroute(&mut self, other: Pipeline) -> bool {
-        let shape = |it: &Pipeline| it.0.parts.iter().map(Part::kind).collect::<SmallVec<[_; 6]>>();
+        let shape = |it: &Pipeline| {
+            it.0.parts
+                .iter()
+                .map(Part::kind)
+                .collect::<SmallVec<[_; 6]>>()
+        };
         let can = self.machine.ticket.is_none() && shape(&other) == shape(&self.machine.stages);
         if can {
             self.machine.stages = other;

@@ -49,7 +49,11 @@ pub struct Elapsed;
 impl<P: Stages> Run<P> {
     #[inline]
     pub(crate) fn new(stages: P) -> Self {
-        Self { machine: Machine::new(stages), overran: false, rejection: None }
+        Self {
+            machine: Machine::new(stages),
+            overran: false,
+            rejection: None,
+        }
     }
 
     /// Waits until the next attempt may start: for a backoff, a permit or a turn.
@@ -62,7 +66,11 @@ impl<P: Stages> Run<P> {
     #[inline(always)]
     pub fn admit_blocking(&mut self) -> Result<(), Rejection> {
         self.machine.enter()?;
-        if self.machine.wait.is_none() { Ok(()) } else { self.block_until_admitted() }
+        if self.machine.wait.is_none() {
+            Ok(())
+        } else {
+            self.block_until_admitted()
+        }
     }
 
     /// Runs an admitted attempt within the time that it has. A panic in it is a failure.
@@ -142,7 +150,12 @@ impl<P: Stages> Run<P> {
 
     /// Stops the breaker's timer, though the outcome comes later: at the end of a body, say.
     pub fn stop_timer(&mut self) {
-        let Machine { stages, ticket, wakeup, .. } = &mut self.machine;
+        let Machine {
+            stages,
+            ticket,
+            wakeup,
+            ..
+        } = &mut self.machine;
         *wakeup = Wakeup::default();
         if let Some((ticket, breaker)) = ticket.as_mut().zip(stages.breaker()) {
             ticket.stop_timer(breaker.clock());
@@ -186,7 +199,11 @@ impl<P: Stages> Run<P> {
     #[inline(always)]
     pub(crate) fn poll_admit(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
         self.machine.enter()?;
-        if self.machine.wait.is_none() { Poll::Ready(Ok(())) } else { self.poll_waits(cx) }
+        if self.machine.wait.is_none() {
+            Poll::Ready(Ok(()))
+        } else {
+            self.poll_waits(cx)
+        }
     }
 
     #[inline(never)]
@@ -208,11 +225,18 @@ impl<P: Stages> Run<P> {
         if let Poll::Ready(result) = self.failing_on_panic(|| poll(cx)) {
             return Poll::Ready(Ok(result));
         }
-        let Machine { stages, timers, wakeup, .. } = &mut self.machine;
+        let Machine {
+            stages,
+            timers,
+            wakeup,
+            ..
+        } = &mut self.machine;
         if !timers.are_on() {
             return Poll::Pending;
         }
-        wakeup.poll(stages.run_clock(), timers.end(stages), cx).map(|()| Err(Elapsed))
+        wakeup
+            .poll(stages.run_clock(), timers.end(stages), cx)
+            .map(|()| Err(Elapsed))
     }
 
     #[inline]
@@ -269,7 +293,9 @@ impl<P: Stages> Run<P> {
             outcome if can_repeat => outcome,
             outcome => outcome.no_retry(),
         };
-        let Next::Done(exhausted) = self.machine.leave(outcome) else { return true };
+        let Next::Done(exhausted) = self.machine.leave(outcome) else {
+            return true;
+        };
         self.rejection = timeout.or(exhausted.map(Rejection::from)).map(Box::new);
         false
     }
@@ -290,7 +316,9 @@ impl<P: Stages> Run<P> {
     #[cold]
     fn take_rejection(&mut self) -> Rejection {
         let Machine { stages, timers, .. } = &mut self.machine;
-        self.rejection.take().map_or_else(|| timers.timeout(stages).into(), |rejection| *rejection)
+        self.rejection
+            .take()
+            .map_or_else(|| timers.timeout(stages).into(), |rejection| *rejection)
     }
 
     #[inline]

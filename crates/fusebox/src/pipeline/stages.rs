@@ -25,9 +25,13 @@ pub trait Stages {
 
     fn breaker(&self) -> Option<&Breaker> {
         let mut stages = (0..).map_while(|index| self.stage(index));
-        stages.find_map(
-            |stage| if let Stage::Breaker(breaker) = stage { Some(breaker) } else { None },
-        )
+        stages.find_map(|stage| {
+            if let Stage::Breaker(breaker) = stage {
+                Some(breaker)
+            } else {
+                None
+            }
+        })
     }
 }
 

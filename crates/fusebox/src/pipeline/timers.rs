@@ -29,7 +29,9 @@ pub(super) enum Timer {
 impl Timer {
     #[inline]
     pub(super) fn start(clock: &Clock) -> Self {
-        Self::Started { ticks: clock.ticks() }
+        Self::Started {
+            ticks: clock.ticks(),
+        }
     }
 
     #[inline]
@@ -73,7 +75,10 @@ impl Timers {
             }
             _ => None,
         };
-        (0..).map_while(|index| stages.stage(index)).filter_map(end).min_by_key(|(end, _)| *end)
+        (0..)
+            .map_while(|index| stages.stage(index))
+            .filter_map(end)
+            .min_by_key(|(end, _)| *end)
     }
 
     pub(super) fn end(&mut self, stages: &impl Stages) -> Time {
@@ -81,24 +86,36 @@ impl Timers {
     }
 
     pub(super) fn time_left(&mut self, stages: &impl Stages) -> Duration {
-        if self.are_on() { self.end(stages) - stages.run_clock().now() } else { Duration::MAX }
+        if self.are_on() {
+            self.end(stages) - stages.run_clock().now()
+        } else {
+            Duration::MAX
+        }
     }
 
     /// Whether one has ended, found without reading the slower clock where that can be done.
     pub(super) fn have_run_out(&self, stages: &impl Stages) -> bool {
-        (0..).map_while(|index| stages.stage(index)).any(|stage| match stage {
-            Stage::Deadline(limit) => self.deadline.has_run_out(limit, stages.run_clock()),
-            Stage::TimeLimiter(it) => self.limiter.has_run_out(it.limit(), stages.run_clock()),
-            _ => false,
-        })
+        (0..)
+            .map_while(|index| stages.stage(index))
+            .any(|stage| match stage {
+                Stage::Deadline(limit) => self.deadline.has_run_out(limit, stages.run_clock()),
+                Stage::TimeLimiter(it) => self.limiter.has_run_out(it.limit(), stages.run_clock()),
+                _ => false,
+            })
     }
 
     /// The error for a call that the first of them has ended.
     pub(super) fn timeout(&mut self, stages: &impl Stages) -> Timeout {
         match self.first(stages) {
             Some((_, Stage::TimeLimiter(limiter))) => limiter.timeout(),
-            Some((_, Stage::Deadline(limit))) => Timeout { limiter: None, limit },
-            _ => Timeout { limiter: None, limit: Duration::MAX },
+            Some((_, Stage::Deadline(limit))) => Timeout {
+                limiter: None,
+                limit,
+            },
+            _ => Timeout {
+                limiter: None,
+                limit: Duration::MAX,
+            },
         }
     }
 }

@@ -17,28 +17,46 @@ pub(super) struct Leases {
 impl Leases {
     pub(super) fn advance(&mut self, now: Time) {
         self.now = now;
-        while self.batches.pop_front_if(|(span, _)| span.end <= now).is_some() {}
+        while self
+            .batches
+            .pop_front_if(|(span, _)| span.end <= now)
+            .is_some()
+        {}
     }
 
     pub(super) fn available(&self) -> i64 {
-        self.batches.front().filter(|(span, _)| span.start <= self.now).map_or(0, |(_, left)| *left)
+        self.batches
+            .front()
+            .filter(|(span, _)| span.start <= self.now)
+            .map_or(0, |(_, left)| *left)
     }
 
     /// When what is available next changes by itself.
     pub(super) fn next_change(&self) -> Option<Time> {
-        self.batches
-            .front()
-            .map(|(span, _)| if span.start > self.now { span.start } else { span.end })
+        self.batches.front().map(|(span, _)| {
+            if span.start > self.now {
+                span.start
+            } else {
+                span.end
+            }
+        })
     }
 
     /// When the first batch that has enough begins.
     pub(super) fn first_with(&self, permits: u32) -> Option<Time> {
-        self.batches.iter().find(|(_, left)| *left >= permits.into()).map(|(span, _)| span.start)
+        self.batches
+            .iter()
+            .find(|(_, left)| *left >= permits.into())
+            .map(|(span, _)| span.start)
     }
 
     pub(super) fn wait_for(&self, permits: u32, now: Time) -> Duration {
         let at = self.first_with(permits).or_else(|| self.next_change());
-        if permits == 0 { Duration::ZERO } else { at.unwrap_or(now) - now }
+        if permits == 0 {
+            Duration::ZERO
+        } else {
+            at.unwrap_or(now) - now
+        }
     }
 
     /// What is given back was lent from the first batch.
@@ -49,8 +67,14 @@ impl Leases {
     }
 
     fn change(&mut self, span: Range<Time>, change: impl FnOnce(u32) -> u32) {
-        let index = self.batches.partition_point(|(other, _)| other.start < span.start);
-        if self.batches.get(index).is_none_or(|(other, _)| other.start != span.start) {
+        let index = self
+            .batches
+            .partition_point(|(other, _)| other.start < span.start);
+        if self
+            .batches
+            .get(index)
+            .is_none_or(|(other, _)| other.start != span.start)
+        {
             self.batches.insert(index, (span, 0));
         }
         let left = &mut self.batches[index].1;
@@ -68,7 +92,7 @@ impl RateLimiter {
     pub fn lease(&self, span: Range<Time>, change: impl FnOnce(u32) -> u32) {
         let mut locked = self.settled();
         let leases = locked.state.meter.leases.get_or_insert_default();
-        leases.advance(self.0.base.clock.now());
+        leases.advance(self.0.core.clock.now());
         leases.change(span, change);
         self.0.shortage.store(None);
     }

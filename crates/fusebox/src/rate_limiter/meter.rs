@@ -24,7 +24,8 @@ pub(super) struct Meter {
 
 impl Meter {
     pub(super) fn new(settings: &Settings, now: Time) -> Self {
-        let (limit, period) = (settings.limit.into(), nanos(settings.period).into());
+        let limit = settings.limit.into();
+        let period = nanos(settings.period).into();
         Self {
             limit,
             period,
@@ -39,10 +40,18 @@ impl Meter {
     /// cycle.
     pub(super) fn reconfigure(&mut self, settings: &Settings) {
         let leases = self.leases.take();
-        let (permits, old) = (self.available(), (self.period, self.mode, self.balance));
-        *self = Self { leases, ..Self::new(settings, Time::from_nanos(self.updated)) };
+        let permits = self.available();
+        let old = (self.period, self.mode, self.balance);
+        *self = Self {
+            leases,
+            ..Self::new(settings, Time::from_nanos(self.updated))
+        };
         let is_same_scale = (self.period, self.mode) == (old.0, old.1);
-        self.balance = if is_same_scale { old.2 } else { i128::from(permits) * self.period };
+        self.balance = if is_same_scale {
+            old.2
+        } else {
+            i128::from(permits) * self.period
+        };
         if self.mode == Mode::Smooth {
             self.balance = self.balance.min(self.limit * self.period);
         }
@@ -65,9 +74,10 @@ impl Meter {
 
     /// Negative when callers are waiting for permits that they have reserved.
     pub(super) fn available(&self) -> i64 {
-        self.leases
-            .as_ref()
-            .map_or_else(|| self.balance.div_euclid(self.period) as i64, |it| it.available())
+        self.leases.as_ref().map_or_else(
+            || self.balance.div_euclid(self.period) as i64,
+            |it| it.available(),
+        )
     }
 
     pub(super) fn covers(&self, permits: u32) -> bool {
@@ -79,7 +89,11 @@ impl Meter {
 
     /// Whether they are sure to come, to a call that waits.
     pub(super) fn can_promise(&self, permits: u32) -> bool {
-        permits == 0 || self.leases.as_ref().is_none_or(|it| it.first_with(permits).is_some())
+        permits == 0
+            || self
+                .leases
+                .as_ref()
+                .is_none_or(|it| it.first_with(permits).is_some())
     }
 
     pub(super) fn has_new_cycle(&self, now: Time) -> bool {

@@ -1,8 +1,8 @@
 //! Limiting how often calls start.
 
 mod leases;
-mod loans;
 mod meter;
+mod permit_cache;
 mod settings;
 
 use std::sync::Arc;
@@ -15,12 +15,12 @@ use smol_str::SmolStr;
 
 pub use settings::{Mode, Settings};
 
-use self::loans::Loans;
 use self::meter::Meter;
-use crate::base::{Base, Locked, delegate_to_base};
+use self::permit_cache::PermitCache;
 use crate::clock::{Time, nanos};
 use crate::counter::Counter;
 use crate::events::EventKind;
+use crate::pattern_core::{Locked, PatternCore, delegate_to_core};
 use crate::pipeline::CallFuture;
 use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind};
 
@@ -44,8 +44,8 @@ pub struct RateLimiter(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    base: Base<Settings, State>,
-    loans: Loans,
+    core: PatternCore<Settings, State>,
+    loans: PermitCache,
     /// Set while a call for one permit can be refused without the lock.
     shortage: AtomicCell<Option<Shortage>>,
     waiting: AtomicU64,
@@ -122,11 +122,20 @@ impl RateLimiter {
     }
 
     pub(crate) fn with_valid(name: &str, settings: Settings, clock: Clock) -> Self {
-        let state = State { meter: Meter::new(&settings, clock.now()), granted: 0 };
-        let base = Base::new(Self::KIND, name, clock, state);
-        drop(base.configure(settings.events, settings));
+        let state = State {
+            meter: Meter::new(&settings, clock.now()),
+            granted: 0,
+        };
+        let core = PatternCore::new(Self::KIND, name, clock, state);
+        drop(core.configure(settings.events, settings));
         let (loans, shortage, waiting, refusals) = Default::default();
-        Self(Arc::new(Shared { base, loans, shortage, waiting, refusals }))
+        Self(Arc::new(Shared {
+            core,
+            loans,
+            shortage,
+            waiting,
+            refusals,
+        }))
     }
 
     /// Runs `call` once it has one permit, sleeping on this thread until then.
@@ -163,7 +172,9 @@ impl RateLimiter {
     /// As [`acquire`](Self::acquire), sleeping on this thread.
     #[inline]
     pub fn acquire_blocking(&self, permits: u32) -> Result<(), Refusal> {
-        let Some(wait) = self.reserve(permits, || Duration::MAX)? else { return Ok(()) };
+        let Some(wait) = self.reserve(permits, || Duration::MAX)? else {
+            return Ok(());
+        };
         self.clock().sleep_blocking(wait);
         self.end_wait();
         Ok(())
@@ -172,9 +183,16 @@ impl RateLimiter {
     /// A snapshot of its permits and totals.
     pub fn metrics(&self) -> Metrics {
         let State { meter, granted } = &self.settled().state;
-        let (waiting, refusals) = (self.0.waiting.load(Relaxed), self.0.refusals.get());
+        let waiting = self.0.waiting.load(Relaxed);
+        let refusals = self.0.refusals.get();
         let next_wait = meter.wait_for(1, self.clock().now());
-        Metrics { available: meter.available(), waiting, next_wait, granted: *granted, refusals }
+        Metrics {
+            available: meter.available(),
+            waiting,
+            next_wait,
+            granted: *granted,
+            refusals,
+        }
     }
 
     /// Whether nobody else holds it, and it remembers nothing that a new limiter would not.
@@ -209,8 +227,12 @@ impl RateLimiter {
         patience: Duration,
     ) -> Result<Option<Duration>, Refusal> {
         if permits == 1
-            && let Some(Shortage { next_permit, max_wait_nanos, limit, period }) =
-                self.0.shortage.load()
+            && let Some(Shortage {
+                next_permit,
+                max_wait_nanos,
+                limit,
+                period,
+            }) = self.0.shortage.load()
             && let wait = max_wait_nanos.min(nanos(patience))
             && let in_reach = Time::from_nanos(next_permit.as_nanos().saturating_sub(wait))
             && let Some(now) = self.clock().before(in_reach)
@@ -226,7 +248,11 @@ impl RateLimiter {
         permits: u32,
         patience: Duration,
     ) -> Result<Option<Duration>, Refusal> {
-        let Locked { settings, journal, state } = &mut *self.0.base.lock();
+        let Locked {
+            settings,
+            journal,
+            state,
+        } = &mut *self.0.core.lock();
         let now = self.clock().now();
         if state.meter.has_new_cycle(now) || !state.meter.covers(permits) {
             state.grant(-self.0.loans.call_in());
@@ -238,7 +264,14 @@ impl RateLimiter {
         if !is_refused {
             state.grant(permits.into());
         }
-        journal.write(now, if is_refused { EventKind::Refused } else { EventKind::Admitted });
+        journal.write(
+            now,
+            if is_refused {
+                EventKind::Refused
+            } else {
+                EventKind::Admitted
+            },
+        );
         if !settings.events.routine {
             self.publish(settings, state, now);
         }
@@ -254,7 +287,12 @@ impl RateLimiter {
 
     /// Lets the next calls do without the lock, whether there is plenty or nothing.
     fn publish(&self, settings: &Settings, state: &mut State, now: Time) {
-        let Settings { limit, period, max_wait, .. } = *settings;
+        let Settings {
+            limit,
+            period,
+            max_wait,
+            ..
+        } = *settings;
         if let Some(until) = state.meter.cycle_end() {
             // Little enough that the other threads seldom have to call it in.
             let batch = state.meter.available() / 8;
@@ -267,8 +305,17 @@ impl RateLimiter {
         }
         let shortage = (!state.meter.covers(1)).then(|| {
             let next_permit = now + state.meter.wait_for(1, now);
-            let max_wait_nanos = if state.meter.can_promise(1) { nanos(max_wait) } else { 0 };
-            Shortage { next_permit, max_wait_nanos, limit, period }
+            let max_wait_nanos = if state.meter.can_promise(1) {
+                nanos(max_wait)
+            } else {
+                0
+            };
+            Shortage {
+                next_permit,
+                max_wait_nanos,
+                limit,
+                period,
+            }
         });
         if self.0.shortage.load() != shortage {
             self.0.shortage.store(shortage);
@@ -278,7 +325,12 @@ impl RateLimiter {
     #[inline]
     fn refusal(&self, limit: u32, period: Duration, retry_after: Duration) -> Refusal {
         self.0.refusals.increment();
-        Refusal { limiter: self.0.base.name.clone(), limit, period, retry_after }
+        Refusal {
+            limiter: self.0.core.name.clone(),
+            limit,
+            period,
+            retry_after,
+        }
     }
 
     pub(crate) fn end_wait(&self) {
@@ -287,7 +339,7 @@ impl RateLimiter {
 
     /// The lock, with the meter up to date and nothing lent.
     fn settled(&self) -> MutexGuard<'_, Locked<Settings, State>> {
-        let mut locked = self.0.base.lock();
+        let mut locked = self.0.core.lock();
         let now = self.clock().now();
         locked.state.grant(-self.0.loans.call_in());
         locked.state.meter.advance(now);
@@ -335,5 +387,5 @@ impl Pattern for RateLimiter {
         Ok(())
     }
 
-    delegate_to_base!();
+    delegate_to_core!();
 }

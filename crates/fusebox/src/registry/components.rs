@@ -23,12 +23,20 @@ impl Registry {
 
     /// Shows a component under a `kind` in `snake_case`, in place of any of the same kind and name.
     pub fn publish(&self, kind: &'static str, name: &str, component: impl Component) {
-        self.contents.write().monitored.components.insert((kind, name.into()), Arc::new(component));
+        self.contents
+            .write()
+            .monitored
+            .components
+            .insert((kind, name.into()), Arc::new(component));
     }
 
     /// Stops showing a component.
     pub fn withdraw(&self, kind: &'static str, name: &str) {
-        self.contents.write().monitored.components.remove(&(kind, name.into()));
+        self.contents
+            .write()
+            .monitored
+            .components
+            .remove(&(kind, name.into()));
     }
 
     /// A snapshot of each component, and of each cache, fallback and keyed pattern. Those of one
@@ -36,10 +44,15 @@ impl Registry {
     pub fn snapshots(&self) -> Vec<Published> {
         let contents = self.contents.read();
         let components = contents.monitored.components.iter();
-        let mut all: Vec<_> =
-            components.map(|((kind, name), it)| (*kind, name.clone(), it.clone())).collect();
+        let mut all: Vec<_> = components
+            .map(|((kind, name), it)| (*kind, name.clone(), it.clone()))
+            .collect();
         for (name, instance) in contents.instances.values().flatten() {
-            all.extend(instance.as_component().map(|(kind, it)| (kind, name.clone(), it)));
+            all.extend(
+                instance
+                    .as_component()
+                    .map(|(kind, it)| (kind, name.clone(), it)),
+            );
         }
         // A component may itself use the registry.
         drop(contents);

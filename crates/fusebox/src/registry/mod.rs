@@ -96,7 +96,10 @@ impl Registry {
 
     /// An empty registry that gives `clock` to the instances that it makes.
     pub fn with_clock(clock: impl Into<Clock>) -> Self {
-        Self { clock: clock.into(), contents: Arc::default() }
+        Self {
+            clock: clock.into(),
+            contents: Arc::default(),
+        }
     }
 
     /// The clock of the instances that it makes.
@@ -106,14 +109,23 @@ impl Registry {
 
     /// The instance of this name. An unknown name is an error, never a new instance on defaults.
     pub fn get<P: Pattern>(&self, name: &str) -> Result<P, RegistryError> {
-        self.contents.read().get(name).ok_or_else(|| RegistryError::Unknown(P::KIND, name.into()))
+        self.contents
+            .read()
+            .get(name)
+            .ok_or_else(|| RegistryError::Unknown(P::KIND, name.into()))
     }
 
     /// Every instance of one pattern, sorted by name.
     pub fn all<P: Pattern>(&self) -> Vec<P> {
         let contents = self.contents.read();
-        let instances = contents.instances.get(&P::KIND).into_iter().flat_map(BTreeMap::values);
-        instances.filter_map(|instance| downcast(&**instance)).collect()
+        let instances = contents
+            .instances
+            .get(&P::KIND)
+            .into_iter()
+            .flat_map(BTreeMap::values);
+        instances
+            .filter_map(|instance| downcast(&**instance))
+            .collect()
     }
 
     /// Adds an instance under its own name.
@@ -140,7 +152,14 @@ impl Registry {
 
     /// Forgets the instance of this name. Handles to it go on working, and reporting.
     pub fn remove<P: Pattern>(&self, name: &str) -> Option<P> {
-        downcast(&*self.contents.write().instances.get_mut(&P::KIND)?.remove(name)?)
+        downcast(
+            &*self
+                .contents
+                .write()
+                .instances
+                .get_mut(&P::KIND)?
+                .remove(name)?,
+        )
     }
 
     /// The events of every instance, present and future, from now on.
@@ -153,10 +172,17 @@ impl Registry {
         let (subscriber, subscription) = Subscriber::new(interest);
         let mut contents = self.contents.write();
         for kind in kinds {
-            for instance in contents.instances.get(kind).into_iter().flat_map(BTreeMap::values) {
+            for instance in contents
+                .instances
+                .get(kind)
+                .into_iter()
+                .flat_map(BTreeMap::values)
+            {
                 instance.attach(subscriber.clone());
             }
-            subscriber.clone().join(contents.subscribers.entry(*kind).or_default());
+            subscriber
+                .clone()
+                .join(contents.subscribers.entry(*kind).or_default());
         }
         subscription
     }

@@ -25,7 +25,7 @@ pub struct Names<'a> {
     pub bulkhead: Option<&'a str>,
 }
 
-impl Names<'_> {
+impl<'a> Names<'a> {
     /// No stages.
     pub const NONE: Self = Self {
         name: None,
@@ -35,20 +35,42 @@ impl Names<'_> {
         time_limiter: None,
         bulkhead: None,
     };
+
+    /// The name of one stage, or `None` if `kind` is not one of [`PatternKind::STAGES`].
+    pub fn stage_mut(&mut self, kind: PatternKind) -> Option<&mut Option<&'a str>> {
+        let names = [
+            &mut self.retry,
+            &mut self.breaker,
+            &mut self.rate_limiter,
+            &mut self.time_limiter,
+            &mut self.bulkhead,
+        ];
+        PatternKind::STAGES
+            .into_iter()
+            .zip(names)
+            .find_map(|(stage, name)| (stage == kind).then_some(name))
+    }
 }
 
 impl Registry {
     /// A pipeline of the retry, breaker, rate limiter, time limiter and bulkhead of this name: those
     /// that exist, of which there must be at least one.
     pub fn pipeline(&self, name: &str) -> Result<Pipeline, RegistryError> {
-        self.pipeline_of(&Names { name: Some(name), ..Names::NONE })
+        self.pipeline_of(&Names {
+            name: Some(name),
+            ..Names::NONE
+        })
     }
 
     /// A pipeline with a name for each stage. Every name must be known.
     pub fn pipeline_of(&self, names: &Names<'_>) -> Result<Pipeline, RegistryError> {
         let builder = Pipeline::builder().order(self.contents.read().order.clone());
-        let mut assembly =
-            Assembly { registry: self, builder, shared: names.name, is_shared_known: false };
+        let mut assembly = Assembly {
+            registry: self,
+            builder,
+            shared: names.name,
+            is_shared_known: false,
+        };
         assembly.add(names.retry, PipelineBuilder::retry)?;
         assembly.add(names.breaker, PipelineBuilder::breaker)?;
         assembly.add(names.rate_limiter, PipelineBuilder::rate_limiter)?;
@@ -67,7 +89,9 @@ impl Registry {
 
     /// Makes it the registry in which the attribute macro looks names up. A process has one.
     pub fn install(&self) -> Result<(), RegistryError> {
-        INSTALLED.set(self.clone()).map_err(|_| RegistryError::AlreadyInstalled)
+        INSTALLED
+            .set(self.clone())
+            .map_err(|_| RegistryError::AlreadyInstalled)
     }
 
     /// The registry that was [installed](Self::install).
@@ -91,7 +115,10 @@ impl Assembly<'_> {
     ) -> Result<(), RegistryError> {
         let shared = self.shared.and_then(|name| self.registry.get(name).ok());
         self.is_shared_known |= shared.is_some();
-        if let Some(pattern) = own_name.map(|name| self.registry.get(name)).transpose()?.or(shared)
+        if let Some(pattern) = own_name
+            .map(|name| self.registry.get(name))
+            .transpose()?
+            .or(shared)
         {
             self.builder = add(std::mem::take(&mut self.builder), pattern);
         }

@@ -17,7 +17,10 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { percent: 20.0, floor_per_second: 10 }
+        Self {
+            percent: 20.0,
+            floor_per_second: 10,
+        }
     }
 }
 
@@ -40,7 +43,12 @@ pub(super) struct Balance {
 
 impl Balance {
     pub(super) fn new(calls: u64, now: Time) -> Self {
-        Self { earned: 0.0, floor_spent: 0.0, calls, updated: now }
+        Self {
+            earned: 0.0,
+            floor_spent: 0.0,
+            calls,
+            updated: now,
+        }
     }
 
     /// `calls` counts every call ever made.
@@ -48,12 +56,17 @@ impl Balance {
         let elapsed = (now - self.updated).as_secs_f64();
         let age = elapsed / MEMORY;
         // The new calls, which are few, are taken to have come evenly and to have faded since.
-        let unfaded = if age > 0.0 { -(-age).exp_m1() / age } else { 1.0 };
+        let unfaded = if age > 0.0 {
+            -(-age).exp_m1() / age
+        } else {
+            1.0
+        };
         let new_calls = calls.saturating_sub(self.calls) as f64;
         self.earned = self.earned * (-age).exp() + new_calls * budget.percent * unfaded;
         self.floor_spent =
             (self.floor_spent - elapsed * f64::from(budget.floor_per_second)).max(0.0);
-        (self.calls, self.updated) = (calls, self.updated.max(now));
+        self.calls = calls;
+        self.updated = self.updated.max(now);
     }
 
     /// Pays for one retry if it can.

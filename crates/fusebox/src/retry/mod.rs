@@ -13,12 +13,12 @@ pub use budget::Budget;
 pub use settings::{Settings, Waits};
 
 use self::budget::Balance;
-use crate::base::{Base, Locked, delegate_to_base};
 use crate::clock::Time;
 use crate::counter::Counter;
 use crate::error_filter::Judged;
 use crate::events::{CallReport, EventKind};
 use crate::outcome::Repeat;
+use crate::pattern_core::{Locked, PatternCore, delegate_to_core};
 use crate::pipeline::{CallFuture, Run};
 use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind};
 
@@ -43,7 +43,7 @@ pub struct Retry(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    base: Base<Settings, State>,
+    core: PatternCore<Settings, State>,
     succeeded_at_once: Counter,
     /// Calls whose first attempt a stage refused, in the floods that an outage brings.
     refused_at_once: Counter,
@@ -148,7 +148,7 @@ impl Retry {
 
     /// How its calls have ended.
     pub fn metrics(&self) -> Metrics {
-        let mut metrics = self.0.base.lock().state.metrics;
+        let mut metrics = self.0.core.lock().state.metrics;
         metrics.succeeded_at_once += self.0.succeeded_at_once.get();
         metrics.failed_without_retry += self.0.refused_at_once.get();
         metrics
@@ -156,13 +156,19 @@ impl Retry {
 
     #[inline]
     pub(crate) fn succeeded_at_once(&self) {
-        if self.0.succeeded_at_once.increment_own().is_multiple_of(BUDGET_BATCH)
+        if self
+            .0
+            .succeeded_at_once
+            .increment_own()
+            .is_multiple_of(BUDGET_BATCH)
             && self.0.has_budget.load(Relaxed)
         {
-            let now = self.0.base.clock.now();
-            self.update_budget(&mut self.0.base.lock(), now);
+            let now = self.0.core.clock.now();
+            self.update_budget(&mut self.0.core.lock(), now);
         }
-        self.0.base.routine(|| EventKind::Success(CallReport::default()));
+        self.0
+            .core
+            .routine(|| EventKind::Success(CallReport::default()));
     }
 
     #[inline]
@@ -178,7 +184,9 @@ impl Retry {
     #[inline(never)]
     fn update_budget(
         &self,
-        Locked { settings, state, .. }: &mut Locked<Settings, State>,
+        Locked {
+            settings, state, ..
+        }: &mut Locked<Settings, State>,
         now: Time,
     ) {
         if let Some(budget) = settings.budget {
@@ -191,16 +199,20 @@ impl Retry {
     }
 
     pub(crate) fn is_failure(&self, outcome: &Outcome) -> bool {
-        self.0.base.lock().settings.errors.is_failure(outcome)
+        self.0.core.lock().settings.errors.is_failure(outcome)
     }
 
     /// Decides what follows attempt number `attempts`, with `time_left` until any deadline.
     pub(crate) fn decide(&self, attempts: u32, outcome: &Outcome, time_left: Duration) -> Decision {
-        let now = self.0.base.clock.now();
-        let mut locked = self.0.base.lock();
+        let now = self.0.core.clock.now();
+        let mut locked = self.0.core.lock();
         locked.state.first_attempts += u64::from(attempts == 1 && !outcome.is_refusal());
         self.update_budget(&mut locked, now);
-        let Locked { settings, journal, state } = &mut *locked;
+        let Locked {
+            settings,
+            journal,
+            state,
+        } = &mut *locked;
         let error = outcome.error_type().cloned();
         let asked_for = match (settings.errors.judge(outcome), outcome.repeat()) {
             (Judged::Failure, Repeat::NotBefore(wait)) => wait.min(settings.max_retry_after),
@@ -213,7 +225,13 @@ impl Retry {
                 state.metrics.failed_without_retry += 1;
                 // Refusals and answers such as a 404 come in floods, and are no news.
                 if judged != Judged::Success && !outcome.is_refusal() {
-                    journal.write(now, EventKind::Ignored(CallReport { elapsed: None, error }));
+                    journal.write(
+                        now,
+                        EventKind::Ignored(CallReport {
+                            elapsed: None,
+                            error,
+                        }),
+                    );
                 }
                 return Decision::Done;
             }
@@ -225,19 +243,40 @@ impl Retry {
         let out_of = match wait {
             None => OutOf::Attempts,
             Some(wait) if wait >= time_left => OutOf::Time,
-            Some(_) if !settings.budget.is_none_or(|budget| state.balance.spend(budget)) => {
+            Some(_)
+                if !settings
+                    .budget
+                    .is_none_or(|budget| state.balance.spend(budget)) =>
+            {
                 OutOf::Budget
             }
             Some(wait) => {
                 state.metrics.retries += 1;
-                journal.write(now, EventKind::Retrying { attempts, wait, error });
+                journal.write(
+                    now,
+                    EventKind::Retrying {
+                        attempts,
+                        wait,
+                        error,
+                    },
+                );
                 return Decision::Again(wait);
             }
         };
         state.metrics.gave_up += 1;
         state.metrics.over_budget += u64::from(out_of == OutOf::Budget);
-        journal.write(now, EventKind::GaveUp { attempts, out_of, error });
-        let exhausted = || Exhausted { retry: self.0.base.name.clone(), attempts };
+        journal.write(
+            now,
+            EventKind::GaveUp {
+                attempts,
+                out_of,
+                error,
+            },
+        );
+        let exhausted = || Exhausted {
+            retry: self.0.core.name.clone(),
+            attempts,
+        };
         Decision::GiveUp(settings.fail_when_exhausted.then(exhausted))
     }
 }
@@ -257,9 +296,9 @@ impl Pattern for Retry {
             first_attempts: 0,
             balance: Balance::new(0, clock.now()),
         };
-        let base = Base::new(Self::KIND, name, clock, state);
+        let core = PatternCore::new(Self::KIND, name, clock, state);
         let retry = Self(Arc::new(Shared {
-            base,
+            core,
             succeeded_at_once: Counter::default(),
             refused_at_once: Counter::default(),
             has_budget: false.into(),
@@ -270,14 +309,16 @@ impl Pattern for Retry {
 
     fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
         settings.validate()?;
-        let mut locked = self.0.base.configure(settings.events, settings);
-        self.0.heeds_refusals.store(locked.settings.errors.heeds_refusals(), Relaxed);
+        let mut locked = self.0.core.configure(settings.events, settings);
+        self.0
+            .heeds_refusals
+            .store(locked.settings.errors.heeds_refusals(), Relaxed);
         let has_budget = locked.settings.budget.is_some();
         if self.0.has_budget.swap(has_budget, Relaxed) != has_budget {
-            locked.state.balance = Balance::new(self.calls(&locked.state), self.0.base.clock.now());
+            locked.state.balance = Balance::new(self.calls(&locked.state), self.0.core.clock.now());
         }
         Ok(())
     }
 
-    delegate_to_base!();
+    delegate_to_core!();
 }

@@ -52,7 +52,12 @@ impl Default for Settings {
 
 impl Settings {
     pub(super) fn validate(&self) -> Result<(), InvalidSetting> {
-        require(self.max_attempts > 0, "max_attempts", self.max_attempts, "at least 1")?;
+        require(
+            self.max_attempts > 0,
+            "max_attempts",
+            self.max_attempts,
+            "at least 1",
+        )?;
         if let Waits::Backoff(backoff) = self.waits {
             backoff.validate("backoff")?;
         }

@@ -22,15 +22,24 @@ impl<'a, R: Send + 'static> Job<'a, R> {
         workers: &'a Arc<Workers>,
         call: impl FnOnce() -> R + Send + 'static,
     ) -> Result<Self, Refusal> {
-        let ((in_queue, queued), (sender, result)) =
-            (async_channel::bounded(1), async_channel::bounded(1));
+        let (in_queue, queued) = async_channel::bounded(1);
+        let (sender, result) = async_channel::bounded(1);
         let id = workers.submit(Work(Box::new(move || {
             drop(in_queue);
             let result = catch_unwind(AssertUnwindSafe(call));
             // If the caller has gone, the result is dropped here, and that may panic too.
-            Box::new(move || drop(catch_unwind(AssertUnwindSafe(|| drop(sender.try_send(result))))))
+            Box::new(move || {
+                drop(catch_unwind(AssertUnwindSafe(|| {
+                    drop(sender.try_send(result))
+                })))
+            })
         })))?;
-        Ok(Self { workers, id, queued, result })
+        Ok(Self {
+            workers,
+            id,
+            queued,
+            result,
+        })
     }
 
     pub(crate) async fn started(&self) {
@@ -39,7 +48,9 @@ impl<'a, R: Send + 'static> Job<'a, R> {
 
     /// Takes the call back as refused, unless it has started.
     pub(crate) fn give_up(&self) -> Option<Refusal> {
-        self.workers.withdraw(self.id).then(|| self.workers.refuse(&mut self.workers.base.lock()))
+        self.workers
+            .withdraw(self.id)
+            .then(|| self.workers.refuse(&mut self.workers.core.lock()))
     }
 
     pub(crate) async fn result(self) -> R {

@@ -13,9 +13,9 @@ pub use settings::Settings;
 
 use self::job::Job;
 use self::workers::{State, Workers};
-use crate::base::{Base, delegate_to_base};
 use crate::blocking::block_on;
 use crate::bulkhead::Refusal;
+use crate::pattern_core::{PatternCore, delegate_to_core};
 use crate::{Builder, Clock, Error, InvalidSetting, Pattern, PatternKind};
 
 /// Runs blocking calls on threads of its own, so that they cannot take all of yours. Clones share
@@ -83,7 +83,7 @@ impl ThreadPool {
 
     /// A snapshot of its threads and its queue.
     pub fn metrics(&self) -> Metrics {
-        self.0.base.lock().state.metrics()
+        self.0.core.lock().state.metrics()
     }
 }
 
@@ -97,7 +97,7 @@ impl Deref for Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.base.lock().state.is_closed = true;
+        self.core.lock().state.is_closed = true;
         self.changed.notify_all();
     }
 }
@@ -112,18 +112,21 @@ impl Pattern for ThreadPool {
     }
 
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
-        let base = Base::new(Self::KIND, name, clock, State::default());
-        let pool = Self(Arc::new(Owner(Arc::new(Workers { base, changed: Condvar::new() }))));
+        let core = PatternCore::new(Self::KIND, name, clock, State::default());
+        let pool = Self(Arc::new(Owner(Arc::new(Workers {
+            core,
+            changed: Condvar::new(),
+        }))));
         pool.reconfigure(settings).map(|()| pool)
     }
 
     /// Threads beyond a new limit end once they have finished their calls.
     fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
         settings.validate()?;
-        drop(self.0.base.configure(settings.events, settings));
+        drop(self.0.core.configure(settings.events, settings));
         self.0.changed.notify_all();
         Ok(())
     }
 
-    delegate_to_base!();
+    delegate_to_core!();
 }

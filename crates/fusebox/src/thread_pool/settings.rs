@@ -38,9 +38,19 @@ impl Default for Settings {
 
 impl Settings {
     pub(super) fn validate(&self) -> Result<(), InvalidSetting> {
-        require(self.core_threads > 0, "core_threads", self.core_threads, "at least 1")?;
+        require(
+            self.core_threads > 0,
+            "core_threads",
+            self.core_threads,
+            "at least 1",
+        )?;
         let holds_the_core = self.max_threads >= self.core_threads;
-        require(holds_the_core, "max_threads", self.max_threads, "at least `core_threads`")?;
+        require(
+            holds_the_core,
+            "max_threads",
+            self.max_threads,
+            "at least `core_threads`",
+        )?;
         self.events.validate()
     }
 }

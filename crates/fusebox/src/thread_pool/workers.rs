@@ -7,9 +7,9 @@ use std::{fmt, thread};
 use parking_lot::{Condvar, MutexGuard};
 
 use super::{Metrics, Settings};
-use crate::base::{Base, Locked};
 use crate::bulkhead::Refusal;
 use crate::events::EventKind;
+use crate::pattern_core::{Locked, PatternCore};
 
 /// Work that catches its own panics. It returns the step that hands over its result, which is taken
 /// once the thread counts as free, so that a caller's very next job finds room.
@@ -23,7 +23,7 @@ impl fmt::Debug for Work {
 
 #[derive(Debug)]
 pub(super) struct Workers {
-    pub(super) base: Base<Settings, State>,
+    pub(super) core: PatternCore<Settings, State>,
     pub(super) changed: Condvar,
 }
 
@@ -45,21 +45,36 @@ impl State {
     }
 
     pub(super) fn metrics(&self) -> Metrics {
-        let Self { threads, refusals, .. } = *self;
+        let Self {
+            threads, refusals, ..
+        } = *self;
         let active = self.busy + self.jobs.len() as u32 - self.queued();
-        Metrics { threads, active, queued: self.queued(), refusals }
+        Metrics {
+            threads,
+            active,
+            queued: self.queued(),
+            refusals,
+        }
     }
 }
 
 impl Workers {
     /// Uses an idle thread, then starts a core one, then queues, then grows, and then refuses.
     pub(super) fn submit(self: &Arc<Self>, work: Work) -> Result<u64, Refusal> {
-        let now = self.base.clock.recent();
-        let mut locked = self.base.lock();
-        let Locked { settings, journal, state } = &mut *locked;
+        let now = self.core.clock.recent();
+        let mut locked = self.core.lock();
+        let Locked {
+            settings,
+            journal,
+            state,
+        } = &mut *locked;
         let has_idle = state.metrics().active < state.threads;
         let has_room = state.queued() < settings.queue;
-        let ceiling = if has_room { settings.core_threads } else { settings.max_threads };
+        let ceiling = if has_room {
+            settings.core_threads
+        } else {
+            settings.max_threads
+        };
         let has_grown = !has_idle && state.threads < ceiling && self.start_thread();
         state.threads += u32::from(has_grown);
         if !(has_idle || has_grown || has_room && state.threads > 0) {
@@ -74,29 +89,36 @@ impl Workers {
 
     pub(super) fn refuse(
         &self,
-        Locked { settings, journal, state }: &mut Locked<Settings, State>,
+        Locked {
+            settings,
+            journal,
+            state,
+        }: &mut Locked<Settings, State>,
     ) -> Refusal {
         state.refusals += 1;
-        journal.write(self.base.clock.recent(), EventKind::Refused);
+        journal.write(self.core.clock.recent(), EventKind::Refused);
         Refusal {
-            bulkhead: self.base.name.clone(),
+            bulkhead: self.core.name.clone(),
             limit: settings.max_threads.saturating_add(settings.queue),
         }
     }
 
     /// Takes a job back and returns true, unless it has started.
     pub(super) fn withdraw(&self, job: u64) -> bool {
-        let work = self.base.lock().state.jobs.remove(&job);
+        let work = self.core.lock().state.jobs.remove(&job);
         work.is_some()
     }
 
     fn start_thread(self: &Arc<Self>) -> bool {
         let workers = self.clone();
-        thread::Builder::new().name("fusebox-pool".into()).spawn(move || workers.work()).is_ok()
+        thread::Builder::new()
+            .name("fusebox-pool".into())
+            .spawn(move || workers.work())
+            .is_ok()
     }
 
     fn work(&self) {
-        let mut locked = self.base.lock();
+        let mut locked = self.core.lock();
         let mut has_idled_too_long = false;
         while locked.state.threads <= locked.settings.max_threads {
             let is_spare = locked.state.threads > locked.settings.core_threads;
@@ -104,7 +126,9 @@ impl Workers {
                 locked.state.busy += 1;
                 let deliver = MutexGuard::unlocked(&mut locked, work);
                 locked.state.busy -= 1;
-                locked.journal.write(self.base.clock.recent(), EventKind::Finished);
+                locked
+                    .journal
+                    .write(self.core.clock.recent(), EventKind::Finished);
                 MutexGuard::unlocked(&mut locked, deliver);
                 has_idled_too_long = false;
             } else if locked.state.is_closed || is_spare && has_idled_too_long {

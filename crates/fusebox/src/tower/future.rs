@@ -29,12 +29,20 @@ struct Requests<S, R, J, C> {
 impl<S: Service<R>, R, J, C> ResponseFuture<S, R, J, C> {
     #[inline]
     pub(super) fn new(layer: PipelineLayer<J, C>, service: S, request: R) -> Self {
-        let PipelineLayer { pipeline, judge, clone_request } = layer;
+        let PipelineLayer {
+            pipeline,
+            judge,
+            clone_request,
+        } = layer;
         let clone_request = pipeline.may_retry().then_some(clone_request);
         Self {
             call: CallFuture::new(
                 pipeline,
-                Requests { next: Some((service, request)), judge, clone_request },
+                Requests {
+                    next: Some((service, request)),
+                    judge,
+                    clone_request,
+                },
             ),
         }
     }
@@ -49,7 +57,10 @@ where
     #[inline]
     fn next(&mut self) -> Option<Oneshot<S, R>> {
         let (service, request) = self.next.take()?;
-        let copy = self.clone_request.as_ref().and_then(|it| it.clone_request(&request));
+        let copy = self
+            .clone_request
+            .as_ref()
+            .and_then(|it| it.clone_request(&request));
         self.next = copy.map(|copy| (service.clone(), copy));
         Some(Oneshot::new(service, request))
     }

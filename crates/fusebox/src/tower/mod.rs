@@ -92,20 +92,32 @@ impl<R, F: Fn(&R) -> Option<R> + Clone> CloneRequest<R> for F {
 impl PipelineLayer {
     /// A layer for which every `Err` is a failure, and which sends each request once.
     pub fn new(pipeline: impl Into<Pipeline>) -> Self {
-        Self { pipeline: pipeline.into(), judge: EveryError, clone_request: SendOnce }
+        Self {
+            pipeline: pipeline.into(),
+            judge: EveryError,
+            clone_request: SendOnce,
+        }
     }
 }
 
 impl<J, C> PipelineLayer<J, C> {
     /// Says what each result means. For HTTP, where a 500 is an `Ok`, use `fusebox::http::judge`.
     pub fn judge<F>(self, judge: F) -> PipelineLayer<F, C> {
-        PipelineLayer { pipeline: self.pipeline, judge, clone_request: self.clone_request }
+        PipelineLayer {
+            pipeline: self.pipeline,
+            judge,
+            clone_request: self.clone_request,
+        }
     }
 
     /// Lets the pipeline's retry work: before each attempt, `clone_request` makes the copy for the
     /// next, or returns `None` for a request that must not be sent again.
     pub fn retry_with<R, F: Fn(&R) -> Option<R>>(self, clone_request: F) -> PipelineLayer<J, F> {
-        PipelineLayer { pipeline: self.pipeline, judge: self.judge, clone_request }
+        PipelineLayer {
+            pipeline: self.pipeline,
+            judge: self.judge,
+            clone_request,
+        }
     }
 }
 
@@ -113,7 +125,10 @@ impl<S, J: Clone, C: Clone> Layer<S> for PipelineLayer<J, C> {
     type Service = PipelineService<S, J, C>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        PipelineService { inner, layer: self.clone() }
+        PipelineService {
+            inner,
+            layer: self.clone(),
+        }
     }
 }
 

@@ -28,7 +28,10 @@ impl<S, J, C, F: Clone> Layer<PipelineService<S, J, C>> for RefusalLayer<F> {
     type Service = RefusalService<PipelineService<S, J, C>, F>;
 
     fn layer(&self, inner: PipelineService<S, J, C>) -> Self::Service {
-        RefusalService { inner, respond: self.0.clone() }
+        RefusalService {
+            inner,
+            respond: self.0.clone(),
+        }
     }
 }
 
@@ -54,7 +57,10 @@ where
     }
 
     fn call(&mut self, request: R) -> Self::Future {
-        RefusalFuture { inner: self.inner.call(request), respond: self.respond.clone() }
+        RefusalFuture {
+            inner: self.inner.call(request),
+            respond: self.respond.clone(),
+        }
     }
 }
 
@@ -76,9 +82,11 @@ impl<T, E, I: Future<Output = Result<T, Error<E>>>, F: Fn(&Rejection) -> T> Futu
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T, E>> {
         let this = self.project();
-        Poll::Ready(ready!(this.inner.poll(cx)).or_else(|error| match error.into_inner() {
-            Ok(own) => Err(own),
-            Err(rejection) => Ok((this.respond)(&rejection)),
-        }))
+        Poll::Ready(
+            ready!(this.inner.poll(cx)).or_else(|error| match error.into_inner() {
+                Ok(own) => Err(own),
+                Err(rejection) => Ok((this.respond)(&rejection)),
+            }),
+        )
     }
 }

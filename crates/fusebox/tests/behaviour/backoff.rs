@@ -25,6 +25,14 @@ fn jitter_spreads_over_its_whole_range_and_the_cap_comes_last() {
 
 #[test]
 fn extreme_steps_saturate() {
-    assert_eq!(Backoff::exponential(secs(1), 2.0).wait(u32::MAX), millis(u64::MAX));
-    assert_eq!(Backoff::exponential(Duration::MAX, 9.0).max(secs(9)).wait(3), secs(9));
+    assert_eq!(
+        Backoff::exponential(secs(1), 2.0).wait(u32::MAX),
+        millis(u64::MAX)
+    );
+    assert_eq!(
+        Backoff::exponential(Duration::MAX, 9.0)
+            .max(secs(9))
+            .wait(3),
+        secs(9)
+    );
 }

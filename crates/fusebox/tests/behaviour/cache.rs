@@ -9,7 +9,10 @@ type Prices = Cache<u32, u32>;
 
 fn prices() -> (Prices, ManualClock) {
     let clock = ManualClock::new();
-    let builder = Cache::builder("prices").capacity(100).expiry(secs(60)).stale_limit(secs(600));
+    let builder = Cache::builder("prices")
+        .capacity(100)
+        .expiry(secs(60))
+        .stale_limit(secs(600));
     (builder.clock(&clock).build().unwrap(), clock)
 }
 
@@ -41,14 +44,21 @@ fn while_the_backend_is_down_the_old_value_is_served_stale_until_the_limit() {
     assert_eq!(get(&cache, DOWN), Ok((7, true)));
     clock.advance(millis(1));
     assert_eq!(get(&cache, DOWN), Err("down"));
-    assert_eq!((cache.metrics().served_stale, cache.metrics().failed_loads), (2, 3));
+    assert_eq!(
+        (cache.metrics().served_stale, cache.metrics().failed_loads),
+        (2, 3)
+    );
 }
 
 #[test]
 fn errors_and_fallbacks_are_never_cached() {
-    let ((cache, _), fallback) = (prices(), Fallback::builder("prices").build().unwrap());
+    let (cache, _) = prices();
+    let fallback = Fallback::builder("prices").build().unwrap();
     assert_eq!(fallback.or(get(&cache, DOWN), (0, false)), (0, false));
-    assert_eq!((get(&cache, UP), fallback.metrics().served), (Ok((7, false)), 1));
+    assert_eq!(
+        (get(&cache, UP), fallback.metrics().served),
+        (Ok((7, false)), 1)
+    );
 }
 
 #[test]
@@ -60,11 +70,15 @@ fn simultaneous_misses_share_one_load_and_its_error_too() {
             Clock::from(&clock).sleep(secs(1)).await;
             backend.call()
         };
-        let mut callers: Vec<_> =
-            (0..50).map(|_| Task::waiting(cache.get_or_load_async(&0, load))).collect();
+        let mut callers: Vec<_> = (0..50)
+            .map(|_| Task::waiting(cache.get_or_load_async(&0, load)))
+            .collect();
         clock.advance(secs(1));
         for caller in &mut callers {
-            assert_eq!(caller.run().unwrap().map(|cached| cached.value), answer.map_err(Arc::new));
+            assert_eq!(
+                caller.run().unwrap().map(|cached| cached.value),
+                answer.map_err(Arc::new)
+            );
         }
         assert_eq!(backend.calls().len(), 1);
     }
@@ -103,5 +117,8 @@ fn its_memory_stays_flat_whatever_becomes_of_the_loads() {
     };
     churn(0..10_000);
     let grown = allocation_counter::measure(|| churn(10_000..40_000)).bytes_current;
-    assert!(cache.metrics().size <= 100 && grown < 10_000, "{grown} bytes more");
+    assert!(
+        cache.metrics().size <= 100 && grown < 10_000,
+        "{grown} bytes more"
+    );
 }

@@ -15,8 +15,13 @@ fn explode() -> ! {
 
 fn crowded_kit() -> Kit {
     let kit = Kit::new();
-    let rule =
-        Rate { window: Window::Calls(6), minimum_calls: 4, probes: 2, ..Rate::default() }.into();
+    let rule = Rate {
+        window: Window::Calls(6),
+        minimum_calls: 4,
+        probes: 2,
+        ..Rate::default()
+    }
+    .into();
     let breaker = Settings {
         rule,
         open_wait: Some(secs(1).into()),
@@ -25,7 +30,10 @@ fn crowded_kit() -> Kit {
     };
     kit.breaker.reconfigure(breaker).unwrap();
     kit.rate_limiter
-        .reconfigure(rate_limiter::Settings { limit: 5, ..kit.rate_limiter.settings() })
+        .reconfigure(rate_limiter::Settings {
+            limit: 5,
+            ..kit.rate_limiter.settings()
+        })
         .unwrap();
     kit.bulkhead
         .reconfigure(bulkhead::Settings {
@@ -51,8 +59,8 @@ fn every_permit_is_back_at_the_end() {
             PatternKind::Bulkhead,
         ];
         fastrand::shuffle(&mut order);
-        let (pipeline, clock) =
-            (kit.all().order(order).deadline(secs(6)).build(), Clock::from(&kit.clock));
+        let pipeline = kit.all().order(order).deadline(secs(6)).build();
+        let clock = Clock::from(&kit.clock);
         let sometimes_explode = || assert!(fastrand::u8(..20) > 0 || explode());
         let attempt = || {
             sometimes_explode();
@@ -84,9 +92,14 @@ fn every_permit_is_back_at_the_end() {
         }
         drop(calls);
 
-        let (bulkhead, breaker) = (kit.bulkhead.metrics(), kit.breaker.metrics());
+        let bulkhead = kit.bulkhead.metrics();
+        let breaker = kit.breaker.metrics();
         assert_eq!(
-            (bulkhead.available, bulkhead.waiting, kit.rate_limiter.metrics().waiting),
+            (
+                bulkhead.available,
+                bulkhead.waiting,
+                kit.rate_limiter.metrics().waiting
+            ),
             (3, 0, 0),
             "seed {seed}"
         );
@@ -96,5 +109,8 @@ fn every_permit_is_back_at_the_end() {
             assert_eq!(probes.len() as u64 + breaker.window.calls, 2, "seed {seed}");
         }
     }
-    assert!(half_open_endings > 10, "only {half_open_endings} runs tested the probes");
+    assert!(
+        half_open_endings > 10,
+        "only {half_open_endings} runs tested the probes"
+    );
 }

@@ -11,14 +11,26 @@ fn spellings_of_one_type_are_equal() {
     for text in ["HTTP:503", " http:503 ", "HTTP:SERVICE_UNAVAILABLE"] {
         assert_eq!(parse(text), ErrorType::http(503));
     }
-    assert_eq!(parse("app:out_of_stock"), ErrorType::from_static("APP:OUT_OF_STOCK"));
+    assert_eq!(
+        parse("app:out_of_stock"),
+        ErrorType::from_static("APP:OUT_OF_STOCK")
+    );
     assert_eq!(ErrorType::http(503).to_string(), "HTTP:503");
 }
 
 #[test]
 fn other_text_is_refused() {
     let long = format!("APP:{}", "X".repeat(200));
-    for text in ["", "HTTP", "HTTP:", ":X", "A:B:C", "java.io.IOException", "APP:<b>", &long] {
+    for text in [
+        "",
+        "HTTP",
+        "HTTP:",
+        ":X",
+        "A:B:C",
+        "java.io.IOException",
+        "APP:<b>",
+        &long,
+    ] {
         assert!(text.parse::<ErrorType>().is_err(), "{text}");
     }
 }
@@ -44,15 +56,30 @@ fn broad_types_cover_narrow_ones() {
         ("HTTP:TIMEOUT", "FUSEBOX:TIMEOUT", true),
         ("HTTP:TIMEOUT", "IO:TIMEOUT", false),
     ] {
-        assert_eq!(parse(listed).covers(&parse(raised)), covers, "{listed} over {raised}");
+        assert_eq!(
+            parse(listed).covers(&parse(raised)),
+            covers,
+            "{listed} over {raised}"
+        );
     }
 }
 
 #[test]
 fn without_a_list_only_the_servers_faults_fail() {
-    let failures = ["HTTP:500", "HTTP:429", "HTTP:TIMEOUT", "GRPC:UNAVAILABLE", "APP:X"];
+    let failures = [
+        "HTTP:500",
+        "HTTP:429",
+        "HTTP:TIMEOUT",
+        "GRPC:UNAVAILABLE",
+        "APP:X",
+    ];
     assert!(failures.iter().all(|text| parse(text).fails_by_default()));
-    let others = ["HTTP:404", "HTTP:400", "GRPC:NOT_FOUND", "FUSEBOX:RATE_LIMITED"];
+    let others = [
+        "HTTP:404",
+        "HTTP:400",
+        "GRPC:NOT_FOUND",
+        "FUSEBOX:RATE_LIMITED",
+    ];
     assert!(!others.iter().any(|text| parse(text).fails_by_default()));
 }
 

@@ -10,12 +10,17 @@ use crate::support::{Script, Task, UP, millis, secs, seeded};
 
 fn per_second(limit: u32, mode: Mode, max_wait: Duration) -> (RateLimiter, ManualClock) {
     let clock = ManualClock::skipping_waits();
-    let builder = RateLimiter::builder("api").limit(limit, secs(1)).mode(mode).max_wait(max_wait);
+    let builder = RateLimiter::builder("api")
+        .limit(limit, secs(1))
+        .mode(mode)
+        .max_wait(max_wait);
     (builder.clock(&clock).build().unwrap(), clock)
 }
 
 fn passes(limiter: &RateLimiter, calls: usize) -> usize {
-    (0..calls).filter(|_| limiter.try_acquire(1).is_ok()).count()
+    (0..calls)
+        .filter(|_| limiter.try_acquire(1).is_ok())
+        .count()
 }
 
 #[test]
@@ -27,14 +32,21 @@ fn fixed_cycles_reserve_as_resilience4j_does_and_refuse_at_once() {
     let mut calls: Vec<_> = (0..6).map(|_| call()).collect();
     calls.retain_mut(|call| call.run().is_none());
 
-    let Some(Err(Error::RateLimited(refusal))) = call().run() else { panic!() };
+    let Some(Err(Error::RateLimited(refusal))) = call().run() else {
+        panic!()
+    };
     assert_eq!(
         refusal.to_string(),
         r#"rate limiter "api" is at its limit of 2 in 1s; try again in 2.7s"#
     );
     let metrics = limiter.metrics();
     assert_eq!(
-        (metrics.available, metrics.waiting, metrics.granted, metrics.refusals),
+        (
+            metrics.available,
+            metrics.waiting,
+            metrics.granted,
+            metrics.refusals
+        ),
         (-4, 4, 6, 1)
     );
     for _ in 0..17 {
@@ -83,14 +95,22 @@ fn a_cancelled_waiter_stops_waiting_and_keeps_its_reservation() {
     passes(&limiter, 1);
     drop(Task::waiting(limiter.call_async(ready(UP))));
     drop(Task::waiting(limiter.acquire(2)));
-    assert_eq!((limiter.metrics().waiting, limiter.metrics().available), (0, -3));
+    assert_eq!(
+        (limiter.metrics().waiting, limiter.metrics().available),
+        (0, -3)
+    );
 }
 
 #[test]
 fn a_new_limit_applies_from_the_next_cycle() {
     let (limiter, clock) = per_second(5, Mode::Fixed, secs(0));
     passes(&limiter, 2);
-    limiter.reconfigure(Settings { limit: 9, ..limiter.settings() }).unwrap();
+    limiter
+        .reconfigure(Settings {
+            limit: 9,
+            ..limiter.settings()
+        })
+        .unwrap();
     assert_eq!(passes(&limiter, 20), 3);
     clock.advance(secs(1));
     assert_eq!(passes(&limiter, 20), 9);
@@ -101,7 +121,10 @@ fn threads_together_get_exactly_the_limit() {
     let (limiter, clock) = per_second(10_000, Mode::Fixed, secs(0));
     for _ in 0..5 {
         let take = |weight| {
-            (0..4000).filter(|_| limiter.try_acquire(weight).is_ok()).count() * weight as usize
+            (0..4000)
+                .filter(|_| limiter.try_acquire(weight).is_ok())
+                .count()
+                * weight as usize
         };
         let taken: usize = thread::scope(|scope| {
             [1, 1, 1, 3]
@@ -119,9 +142,11 @@ fn threads_together_get_exactly_the_limit() {
 #[test]
 fn extreme_settings_neither_overflow_nor_panic() {
     for mode in [Mode::Fixed, Mode::Smooth] {
-        for (limit, period) in
-            [(u32::MAX, Duration::from_nanos(1)), (1, Duration::MAX), (u32::MAX, Duration::MAX)]
-        {
+        for (limit, period) in [
+            (u32::MAX, Duration::from_nanos(1)),
+            (1, Duration::MAX),
+            (u32::MAX, Duration::MAX),
+        ] {
             let clock = ManualClock::new();
             let builder = RateLimiter::builder("api").limit(limit, period).mode(mode);
             let limiter = builder.clock(&clock).build().unwrap();
@@ -131,7 +156,14 @@ fn extreme_settings_neither_overflow_nor_panic() {
             assert_eq!(limiter.metrics().available, i64::from(limit));
         }
     }
-    assert_eq!(RateLimiter::builder("api").limit(0, secs(1)).build().unwrap_err().setting, "limit");
+    assert_eq!(
+        RateLimiter::builder("api")
+            .limit(0, secs(1))
+            .build()
+            .unwrap_err()
+            .setting,
+        "limit"
+    );
 }
 
 proptest! {

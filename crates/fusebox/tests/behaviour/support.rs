@@ -19,7 +19,12 @@ pub(crate) const fn millis(millis: u64) -> Duration {
 }
 
 pub(crate) fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// A future that is polled only once it has been woken, so a lost wake-up fails the test.
@@ -38,7 +43,10 @@ impl Wake for Woken {
 
 impl<'a, T> Task<'a, T> {
     pub(crate) fn new(future: impl Future<Output = T> + 'a) -> Self {
-        Self { future: Box::pin(future), woken: Arc::new(Woken(true.into())) }
+        Self {
+            future: Box::pin(future),
+            woken: Arc::new(Woken(true.into())),
+        }
     }
 
     /// A task that has been run, and is waiting.
@@ -77,7 +85,11 @@ pub(crate) struct Script<R> {
 
 impl<R: Clone> Script<R> {
     pub(crate) fn new(clock: &ManualClock, answers: impl Into<Vec<R>>) -> Self {
-        Self { answers: answers.into(), clock: clock.clone(), calls: RefCell::default() }
+        Self {
+            answers: answers.into(),
+            clock: clock.clone(),
+            calls: RefCell::default(),
+        }
     }
 
     pub(crate) fn call(&self) -> R {

@@ -7,15 +7,22 @@ use fusebox::{Error, ThreadPool};
 use crate::support::{Task, UP, eventually, millis};
 
 /// A call that holds its thread until the sender is dropped.
-pub(crate) fn held() -> (mpsc::Sender<()>, impl FnOnce() -> Result<u32, &'static str> + Send) {
+pub(crate) fn held() -> (
+    mpsc::Sender<()>,
+    impl FnOnce() -> Result<u32, &'static str> + Send,
+) {
     let (hold, released) = mpsc::channel();
     (hold, move || released.recv().map_or(UP, |()| UP))
 }
 
 #[test]
 fn it_fills_the_core_then_the_queue_then_grows_and_then_refuses() {
-    let pool =
-        ThreadPool::builder("files").threads(2, 3).queue(2).keep_alive(millis(1)).build().unwrap();
+    let pool = ThreadPool::builder("files")
+        .threads(2, 3)
+        .queue(2)
+        .keep_alive(millis(1))
+        .build()
+        .unwrap();
     let mut calls = Vec::new();
     for expected in [(1, 0), (2, 0), (2, 1), (2, 2), (3, 2)] {
         let (hold, call) = held();
@@ -34,7 +41,11 @@ fn it_fills_the_core_then_the_queue_then_grows_and_then_refuses() {
 
 #[test]
 fn with_no_queue_one_call_after_another_is_never_refused() {
-    let pool = ThreadPool::builder("files").threads(1, 1).queue(0).build().unwrap();
+    let pool = ThreadPool::builder("files")
+        .threads(1, 1)
+        .queue(0)
+        .build()
+        .unwrap();
     (0..2000).for_each(|_| assert_eq!(pool.call(|| UP), Ok(7)));
 }
 
@@ -58,8 +69,13 @@ fn a_panic_reaches_its_caller_and_does_not_shrink_the_pool() {
 
 #[test]
 fn a_call_given_up_in_the_queue_frees_its_place_and_never_runs() {
-    let pool = ThreadPool::builder("files").threads(1, 1).queue(1).build().unwrap();
-    let ((hold, call), (ran, has_run)) = (held(), mpsc::channel());
+    let pool = ThreadPool::builder("files")
+        .threads(1, 1)
+        .queue(1)
+        .build()
+        .unwrap();
+    let (hold, call) = held();
+    let (ran, has_run) = mpsc::channel();
     let _running = Task::waiting(pool.call_async(call));
     drop(Task::waiting(pool.call_async(move || ran.send(()))));
     let mut next = Task::waiting(pool.call_async(|| UP));

@@ -8,7 +8,13 @@ use crate::thread_pool::held;
 
 fn of_a_second() -> (TimeLimiter, ManualClock) {
     let clock = ManualClock::new();
-    (TimeLimiter::builder("inventory").clock(&clock).build().unwrap(), clock)
+    (
+        TimeLimiter::builder("inventory")
+            .clock(&clock)
+            .build()
+            .unwrap(),
+        clock,
+    )
 }
 
 #[test]
@@ -25,7 +31,10 @@ fn at_the_limit_the_future_is_dropped() {
     assert!(call.run().is_none());
     clock.advance(millis(1));
     let error = call.run().unwrap().unwrap_err();
-    assert_eq!(error.to_string(), r#"time limiter "inventory" ended the call after 1s"#);
+    assert_eq!(
+        error.to_string(),
+        r#"time limiter "inventory" ended the call after 1s"#
+    );
     assert_eq!(Rc::strong_count(&resource), 1);
 }
 
@@ -53,19 +62,26 @@ fn metrics_count_each_ending() {
     clock.advance(secs(1));
     hung.run().unwrap().unwrap_err();
     let metrics = limiter.metrics();
-    assert_eq!((metrics.successes, metrics.failures, metrics.timeouts), (2, 1, 1));
+    assert_eq!(
+        (metrics.successes, metrics.failures, metrics.timeouts),
+        (2, 1, 1)
+    );
 }
 
 #[test]
 fn blocking_work_is_left_running_on_the_pool() {
-    let ((limiter, clock), pool) = (of_a_second(), ThreadPool::builder("files").build().unwrap());
+    let (limiter, clock) = of_a_second();
+    let pool = ThreadPool::builder("files").build().unwrap();
     assert_eq!(limiter.call_on(&pool, || DOWN), Err(Error::Inner("down")));
     let (hold, call) = held();
     let outlasts_the_limit = move || {
         clock.advance(secs(1));
         call()
     };
-    assert!(matches!(limiter.call_on(&pool, outlasts_the_limit), Err(Error::TimedOut(_))));
+    assert!(matches!(
+        limiter.call_on(&pool, outlasts_the_limit),
+        Err(Error::TimedOut(_))
+    ));
     assert_eq!(pool.metrics().active, 1);
     drop(hold);
     eventually(|| pool.metrics().active == 0);

@@ -45,7 +45,12 @@ impl Broker {
         let url = format!("nats://127.0.0.1:{}", server.port);
         let source = format!("{{type: nats, url: '{url}', stream: orders, consumer: soak}}");
         let client = Client::Nats(Box::new(Nats::declare(&url).await));
-        Self { name: "nats", source, client, server: Mutex::new(server) }
+        Self {
+            name: "nats",
+            source,
+            client,
+            server: Mutex::new(server),
+        }
     }
 
     pub(crate) async fn rabbitmq() -> Self {
@@ -54,7 +59,12 @@ impl Broker {
         let url = format!("amqp://guest:guest@127.0.0.1:{}", server.port);
         let source = format!("{{type: rabbitmq, url: '{url}', queue: orders}}");
         let client = Client::RabbitMq(Box::new(RabbitMq::declare(url).await));
-        Self { name: "rabbitmq", source, client, server: Mutex::new(server) }
+        Self {
+            name: "rabbitmq",
+            source,
+            client,
+            server: Mutex::new(server),
+        }
     }
 
     /// The stop is graceful, since a broker that is killed may itself lose what it has confirmed.

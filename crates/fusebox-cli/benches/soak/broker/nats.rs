@@ -21,7 +21,13 @@ impl Nats {
             max_deliver: 5,
             ..pull::Config::default()
         };
-        context.create_stream("orders").await.unwrap().create_consumer(consumer).await.unwrap();
+        context
+            .create_stream("orders")
+            .await
+            .unwrap()
+            .create_consumer(consumer)
+            .await
+            .unwrap();
         Self(context)
     }
 
@@ -43,8 +49,14 @@ impl Nats {
     /// The server does not say which orders above the ack floor are acknowledged, so all are listed.
     pub(super) async fn queued_ids(&self) -> anyhow::Result<HashSet<String>> {
         let stream = self.0.get_stream("orders").await?;
-        let floor = stream.consumer_info("soak").await?.ack_floor.stream_sequence;
-        Ok((floor + 1..=stream.cached_info().state.last_sequence).map(id).collect())
+        let floor = stream
+            .consumer_info("soak")
+            .await?
+            .ack_floor
+            .stream_sequence;
+        Ok((floor + 1..=stream.cached_info().state.last_sequence)
+            .map(id)
+            .collect())
     }
 
     pub(super) async fn dead_letters(&self) -> anyhow::Result<Vec<DeadLetter>> {
@@ -52,8 +64,15 @@ impl Nats {
         let mut letters = Vec::new();
         for sequence in 1..=stream.cached_info().state.last_sequence {
             let message = stream.get_raw_message(sequence).await?;
-            let reason = message.headers.get(REASON).map(ToString::to_string).unwrap_or_default();
-            letters.push(DeadLetter { order: Order::parse(&message.payload), reason });
+            let reason = message
+                .headers
+                .get(REASON)
+                .map(ToString::to_string)
+                .unwrap_or_default();
+            letters.push(DeadLetter {
+                order: Order::parse(&message.payload),
+                reason,
+            });
         }
         Ok(letters)
     }

@@ -26,7 +26,10 @@ pub(super) struct RabbitMq {
 
 impl RabbitMq {
     pub(super) async fn declare(url: String) -> Self {
-        let rabbitmq = Self { url, open: Mutex::default() };
+        let rabbitmq = Self {
+            url,
+            open: Mutex::default(),
+        };
         for queue in ["orders", "dead"] {
             rabbitmq.declare_queue(queue).await.unwrap();
         }
@@ -43,7 +46,9 @@ impl RabbitMq {
         }
         let connection = Connection::connect(&self.url, ConnectionProperties::default()).await?;
         let channel = connection.create_channel().await?;
-        channel.confirm_select(ConfirmSelectOptions::default()).await?;
+        channel
+            .confirm_select(ConfirmSelectOptions::default())
+            .await?;
         *open = Some((connection, channel.clone()));
         Ok(channel)
     }
@@ -51,7 +56,10 @@ impl RabbitMq {
     /// Creates the queue if need be, and returns how many messages are ready in it.
     async fn declare_queue(&self, name: &str) -> lapin::Result<u32> {
         let mut arguments = FieldTable::default();
-        arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
+        arguments.insert(
+            "x-queue-type".into(),
+            AMQPValue::LongString("quorum".into()),
+        );
         let channel = self.channel().await?;
         let queue = channel.queue_declare(name.into(), QueueDeclareOptions::durable(), arguments);
         Ok(queue.await?.message_count())
@@ -63,11 +71,22 @@ impl RabbitMq {
         let properties = BasicProperties::default()
             .with_message_id(id.as_str().into())
             .with_delivery_mode(PERSISTENT);
-        let options = BasicPublishOptions { mandatory: true, immediate: false };
+        let options = BasicPublishOptions {
+            mandatory: true,
+            immediate: false,
+        };
         let channel = self.channel().await?;
-        let sent =
-            channel.basic_publish("".into(), "orders".into(), options, body.as_bytes(), properties);
-        ensure!(matches!(sent.await?.await?, Confirmation::Ack(None)), "the order was refused");
+        let sent = channel.basic_publish(
+            "".into(),
+            "orders".into(),
+            options,
+            body.as_bytes(),
+            properties,
+        );
+        ensure!(
+            matches!(sent.await?.await?, Confirmation::Ack(None)),
+            "the order was refused"
+        );
         Ok(id)
     }
 
@@ -77,7 +96,10 @@ impl RabbitMq {
 
     pub(super) async fn queued_ids(&self) -> anyhow::Result<HashSet<String>> {
         let deliveries = self.take_all("orders").await?;
-        Ok(deliveries.iter().map(|delivery| id(Order::parse(&delivery.data))).collect())
+        Ok(deliveries
+            .iter()
+            .map(|delivery| id(Order::parse(&delivery.data)))
+            .collect())
     }
 
     pub(super) async fn dead_letters(&self) -> anyhow::Result<Vec<DeadLetter>> {
@@ -92,11 +114,15 @@ impl RabbitMq {
         let count = self.declare_queue(queue).await?;
         let channel = self.channel().await?;
         let options = BasicConsumeOptions::default();
-        let mut consumer =
-            channel.basic_consume(queue.into(), "".into(), options, FieldTable::default()).await?;
+        let mut consumer = channel
+            .basic_consume(queue.into(), "".into(), options, FieldTable::default())
+            .await?;
         let mut deliveries = Vec::new();
         for _ in 0..count {
-            let delivery = consumer.next().await.context("the consumer was cancelled")??;
+            let delivery = consumer
+                .next()
+                .await
+                .context("the consumer was cancelled")??;
             // A quorum queue stops delivering at 2,000 unacknowledged messages.
             delivery.ack(BasicAckOptions::default()).await?;
             deliveries.push(delivery);

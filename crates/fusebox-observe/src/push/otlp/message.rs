@@ -29,16 +29,21 @@ impl Messages {
         const INSTANCE: &str = "service.instance.id";
         let mut resource = Resource::from(&opentelemetry_sdk::Resource::builder().build());
         if resource.attributes.iter().all(|it| it.key != INSTANCE) {
-            resource
-                .attributes
-                .push(attribute((INSTANCE, &format!("{}:{}", host_name(), std::process::id()))));
+            resource.attributes.push(attribute((
+                INSTANCE,
+                &format!("{}:{}", host_name(), std::process::id()),
+            )));
         }
         let temporality = if is_delta {
             AggregationTemporality::Delta
         } else {
             AggregationTemporality::Cumulative
         };
-        Self { resource, temporality, is_json }
+        Self {
+            resource,
+            temporality,
+            is_json,
+        }
     }
 
     fn data<'p>(
@@ -71,7 +76,9 @@ impl Messages {
         };
         let aggregation_temporality = self.temporality.into();
         match kind {
-            Kind::Gauge => Data::Gauge(Gauge { data_points: points.map(number).collect() }),
+            Kind::Gauge => Data::Gauge(Gauge {
+                data_points: points.map(number).collect(),
+            }),
             Kind::Counter => Data::Sum(Sum {
                 data_points: points.map(number).collect(),
                 aggregation_temporality,
@@ -92,19 +99,31 @@ impl Format for Messages {
         } else {
             ExportMetricsServiceResponse::decode(answer).ok()?
         };
-        let part = answer.partial_success.filter(|it| it.rejected_data_points > 0)?;
-        Some(format!("it refused {} points: {}", part.rejected_data_points, part.error_message))
+        let part = answer
+            .partial_success
+            .filter(|it| it.rejected_data_points > 0)?;
+        Some(format!(
+            "it refused {} points: {}",
+            part.rejected_data_points, part.error_message
+        ))
     }
 
     fn encode(&self, points: &[Point], since: &[SystemTime], now: SystemTime) -> Vec<u8> {
         let nanos = |time: &SystemTime| {
-            time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
+            time.duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_nanos() as u64
         };
         let mut since = since.iter().map(nanos);
         let metrics = families(points).map(|(family, points)| Metric {
             name: family.name.clone(),
             description: family.help.into(),
-            unit: if family.kind == Kind::Histogram { "s" } else { "" }.into(),
+            unit: if family.kind == Kind::Histogram {
+                "s"
+            } else {
+                ""
+            }
+            .into(),
             data: Some(self.data(family.kind, points.iter().zip(&mut since), nanos(&now))),
             ..Default::default()
         });
@@ -133,6 +152,12 @@ impl Format for Messages {
 }
 
 fn attribute((key, value): (&str, &str)) -> KeyValue {
-    let value = AnyValue { value: Some(any_value::Value::StringValue(value.into())) };
-    KeyValue { key: key.into(), value: Some(value), ..Default::default() }
+    let value = AnyValue {
+        value: Some(any_value::Value::StringValue(value.into())),
+    };
+    KeyValue {
+        key: key.into(),
+        value: Some(value),
+        ..Default::default()
+    }
 }

@@ -17,7 +17,9 @@ impl Sink {
     pub fn otlp_from_env() -> Result<Option<Self>, InvalidSink> {
         let exporters = variable("OTEL_METRICS_EXPORTER").map(|it| it.lowercase());
         let is_off = variable("OTEL_SDK_DISABLED").is_some_and(|it| it.lowercase() == "true")
-            || exporters.as_ref().is_some_and(|list| list.split(',').all(|it| it.trim() != "otlp"));
+            || exporters
+                .as_ref()
+                .is_some_and(|list| list.split(',').all(|it| it.trim() != "otlp"));
         let url = match option("ENDPOINT") {
             _ if is_off => return Ok(None),
             Some(it) if it.name.contains("METRICS") => url(&it.name, &it.value, &[])?,
@@ -26,11 +28,22 @@ impl Sink {
             None => return Ok(None),
         };
         let is_json = choice("PROTOCOL", &["http/protobuf", "http/json"])? == "http/json";
-        let takes_deltas =
-            choice("TEMPORALITY_PREFERENCE", &["cumulative", "delta", "lowmemory"])? == "delta";
-        let content_type = if is_json { "application/json" } else { "application/x-protobuf" };
-        let mut sink =
-            Self::new("otlp", url, content_type, Messages::new(is_json, takes_deltas), client()?)?;
+        let takes_deltas = choice(
+            "TEMPORALITY_PREFERENCE",
+            &["cumulative", "delta", "lowmemory"],
+        )? == "delta";
+        let content_type = if is_json {
+            "application/json"
+        } else {
+            "application/x-protobuf"
+        };
+        let mut sink = Self::new(
+            "otlp",
+            url,
+            content_type,
+            Messages::new(is_json, takes_deltas),
+            client()?,
+        )?;
         sink.takes_deltas = takes_deltas;
         sink.takes_gzip = choice("COMPRESSION", &["none", "gzip"])? == "gzip";
         sink.timeout = option("TIMEOUT").map_or(Ok(sink.timeout), |it| it.millis())?;
@@ -45,7 +58,10 @@ impl Sink {
                     header.ok_or_else(|| headers.must_be("a list such as `a=1,b=2`"))?;
                 sink.headers.insert(
                     name,
-                    secret(&headers.name, Vec::from_iter(percent_decode_str(value.trim())))?,
+                    secret(
+                        &headers.name,
+                        Vec::from_iter(percent_decode_str(value.trim())),
+                    )?,
                 );
             }
         }
@@ -97,7 +113,10 @@ impl Variable {
 /// An empty one is unset.
 fn variable(name: &str) -> Option<Variable> {
     let value = env::var(name).ok()?.trim().to_owned();
-    (!value.is_empty()).then(|| Variable { name: name.into(), value })
+    (!value.is_empty()).then(|| Variable {
+        name: name.into(),
+        value,
+    })
 }
 
 /// The one for metrics, or else the one for every signal.
@@ -108,7 +127,13 @@ fn option(name: &str) -> Option<Variable> {
 
 /// The first is the default.
 fn choice(name: &str, choices: &[&'static str]) -> Result<&'static str, InvalidSink> {
-    let Some(variable) = option(name) else { return Ok(choices[0]) };
-    let chosen = choices.iter().find(|it| it.eq_ignore_ascii_case(&variable.value));
-    chosen.copied().ok_or_else(|| variable.must_be(format!("`{}`", choices.join("` or `"))))
+    let Some(variable) = option(name) else {
+        return Ok(choices[0]);
+    };
+    let chosen = choices
+        .iter()
+        .find(|it| it.eq_ignore_ascii_case(&variable.value));
+    chosen
+        .copied()
+        .ok_or_else(|| variable.must_be(format!("`{}`", choices.join("` or `"))))
 }

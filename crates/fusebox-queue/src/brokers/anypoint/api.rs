@@ -73,7 +73,9 @@ pub(super) struct Headers {
 
 impl std::fmt::Debug for Api {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Api").field(&self.options).finish_non_exhaustive()
+        f.debug_tuple("Api")
+            .field(&self.options)
+            .finish_non_exhaustive()
     }
 }
 
@@ -98,7 +100,9 @@ pub(super) fn outcome(response: &Value) -> Result<(), ApiError> {
 /// The platform's host is the broker's without its first label, as in `eu1.anypoint.mulesoft.com`.
 fn platform_token_url(broker: &Url) -> Url {
     let mut url = broker.clone();
-    let labels = broker.domain().and_then(|host| host.strip_prefix("mq-")?.split_once('.'));
+    let labels = broker
+        .domain()
+        .and_then(|host| host.strip_prefix("mq-")?.split_once('.'));
     if let Some((_region, platform)) = labels {
         _ = url.set_host(Some(platform));
     }
@@ -125,12 +129,23 @@ impl Api {
         let token_url = match options.connected_app.as_ref().map(|app| &app.token_url) {
             None => joined(&base, &["authorize"]),
             Some(None) => platform_token_url(&base),
-            Some(Some(url)) => url.parse().map_err(SourceError::of("use the token's URL"))?,
+            Some(Some(url)) => url
+                .parse()
+                .map_err(SourceError::of("use the token's URL"))?,
         };
         // A redirect would send the secret on.
         let builder = Client::builder().redirect(reqwest::redirect::Policy::none());
-        let client = builder.timeout(REQUEST_TIMEOUT).build().map_err(SourceError::of(DOING))?;
-        Ok(Self { options, base, token_url, client, grant: Mutex::new(None) })
+        let client = builder
+            .timeout(REQUEST_TIMEOUT)
+            .build()
+            .map_err(SourceError::of(DOING))?;
+        Ok(Self {
+            options,
+            base,
+            token_url,
+            client,
+            grant: Mutex::new(None),
+        })
     }
 
     /// The token in use, or a new one if that is the one that was `refused`.
@@ -140,15 +155,23 @@ impl Api {
         if let Some(grant) = current.as_ref().filter(is_good) {
             return Ok(grant.clone());
         }
-        let Options { client_id, client_secret, connected_app, .. } = &self.options;
+        let Options {
+            client_id,
+            client_secret,
+            connected_app,
+            ..
+        } = &self.options;
         let login = json!({
             "client_id": client_id,
             "client_secret": client_secret,
             "grant_type": "client_credentials",
         });
         let request = self.client.post(self.token_url.clone());
-        let request =
-            if connected_app.is_some() { request.json(&login) } else { request.form(&login) };
+        let request = if connected_app.is_some() {
+            request.json(&login)
+        } else {
+            request.form(&login)
+        };
         let mut grant: Grant = request.send().await?.error_for_status()?.json().await?;
         if let Some(app) = connected_app {
             grant.simple_client.org_id.clone_from(&app.organization_id);
@@ -169,12 +192,17 @@ impl Api {
             let Scope { org_id, env_id } = &grant.simple_client;
             let environment = ["organizations", org_id, "environments", env_id];
             let segments = [&environment, &["destinations", queue, "messages"][..], path].concat();
-            let request = self.client.request(method.clone(), joined(&self.base, &segments));
+            let request = self
+                .client
+                .request(method.clone(), joined(&self.base, &segments));
             finish(request.bearer_auth(&grant.access_token)).send()
         };
         let grant = self.grant(None).await?;
         let mut response = send(&grant).await?;
-        if matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+        if matches!(
+            response.status(),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
+        ) {
             response = send(&*self.grant(Some(&grant)).await?).await?;
         }
         let status = response.status();
@@ -182,7 +210,10 @@ impl Api {
             return Ok(response);
         }
         let text = response.text().await.unwrap_or_default();
-        Err(ApiError::Status(status, text.chars().take(MAX_ERROR_CHARS).collect()))
+        Err(ApiError::Status(
+            status,
+            text.chars().take(MAX_ERROR_CHARS).collect(),
+        ))
     }
 
     pub(super) async fn call(
@@ -212,7 +243,9 @@ impl Api {
             ("pollingTime", poll.as_millis()),
             ("lockTtl", lock.as_millis()),
         ];
-        let response = self.send(Method::GET, queue, &[], |request| request.query(&query)).await?;
+        let response = self
+            .send(Method::GET, queue, &[], |request| request.query(&query))
+            .await?;
         if response.status() == StatusCode::NO_CONTENT {
             return Ok(Vec::new());
         }
@@ -221,7 +254,11 @@ impl Api {
 
     pub(super) async fn ack(&self, queue: &str, lock: &Headers) -> Result<(), ApiError> {
         let body = json!({"lockId": lock.lock_id});
-        outcome(&self.call(Method::DELETE, queue, &[&lock.message_id], Some(body)).await?)
+        outcome(
+            &self
+                .call(Method::DELETE, queue, &[&lock.message_id], Some(body))
+                .await?,
+        )
     }
 }
 
@@ -241,13 +278,23 @@ impl Received {
     pub(super) fn take_message(&mut self) -> crate::Message {
         let header = |(name, value): (&String, &Value)| {
             // MuleSoft's connector writes the content type under this name.
-            let name = if name == "contentType" { "Content-Type" } else { name };
+            let name = if name == "contentType" {
+                "Content-Type"
+            } else {
+                name
+            };
             (name.into(), text(value.clone()).into())
         };
         crate::Message {
             id: self.headers.message_id.clone(),
             body: text(self.body.take()).into(),
-            headers: self.properties.as_object().into_iter().flatten().map(header).collect(),
+            headers: self
+                .properties
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(header)
+                .collect(),
         }
     }
 }
@@ -267,7 +314,9 @@ mod tests {
     #[test]
     fn a_connected_apps_token_comes_from_the_brokers_own_platform() {
         for platform in ["anypoint.mulesoft.com", "eu1.anypoint.mulesoft.com"] {
-            let broker = format!("https://mq-eu-central-1.{platform}/api/v1").parse().unwrap();
+            let broker = format!("https://mq-eu-central-1.{platform}/api/v1")
+                .parse()
+                .unwrap();
             let expected = format!("https://{platform}/accounts/api/v2/oauth2/token");
             assert_eq!(platform_token_url(&broker).as_str(), expected);
         }

@@ -34,7 +34,12 @@ impl DeadLetterQueue for Anypoint {
 
     async fn read(&self, _: &str, _: &BTreeSet<String>) -> Result<Letters, SourceError> {
         let api = self.api.clone();
-        Ok(Letters { api, batch: VecDeque::new(), current: None, locks: BTreeMap::new() })
+        Ok(Letters {
+            api,
+            batch: VecDeque::new(),
+            current: None,
+            locks: BTreeMap::new(),
+        })
     }
 }
 
@@ -45,7 +50,9 @@ impl Reader for Letters {
 
     async fn next(&mut self) -> Result<Option<Letter>, SourceError> {
         if self.batch.is_empty() && self.locks.len() < MAX_KEPT {
-            let received = self.api.receive(&self.api.options.dead_letter, MAX_BATCH, POLL, LOCK);
+            let received = self
+                .api
+                .receive(&self.api.options.dead_letter, MAX_BATCH, POLL, LOCK);
             let doing = "read the dead letters in Anypoint MQ";
             for letter in received.await.map_err(SourceError::of(doing))? {
                 // A letter whose lock ran out in a long pass comes again.
@@ -59,7 +66,10 @@ impl Reader for Letters {
             let message = received.take_message();
             self.current = Some(message.id.clone());
             self.locks.insert(message.id.clone(), received.headers);
-            Letter { id: message.id.clone(), message }
+            Letter {
+                id: message.id.clone(),
+                message,
+            }
         }))
     }
 
@@ -73,11 +83,20 @@ impl Reader for Letters {
 
     async fn close(self) -> Done {
         let unread = self.batch.iter().map(|letter| &letter.headers);
-        let locks: Vec<_> = self.locks.values().chain(unread).map(Headers::lock).collect();
+        let locks: Vec<_> = self
+            .locks
+            .values()
+            .chain(unread)
+            .map(Headers::lock)
+            .collect();
         for batch in locks.chunks(MAX_BATCH) {
             let queue = &self.api.options.dead_letter;
-            let released = self.api.call(Method::DELETE, queue, &["locks"], Some(batch.into()));
-            released.await.map_err(SourceError::of("unlock the dead letters in Anypoint MQ"))?;
+            let released = self
+                .api
+                .call(Method::DELETE, queue, &["locks"], Some(batch.into()));
+            released
+                .await
+                .map_err(SourceError::of("unlock the dead letters in Anypoint MQ"))?;
         }
         Ok(())
     }

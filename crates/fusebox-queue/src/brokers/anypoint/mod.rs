@@ -60,7 +60,9 @@ pub struct ConnectedApp {
 /// Without the credentials.
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Options").field(&self.queue).finish_non_exhaustive()
+        f.debug_tuple("Options")
+            .field(&self.queue)
+            .finish_non_exhaustive()
     }
 }
 
@@ -81,31 +83,55 @@ pub struct Receipt {
 impl Anypoint {
     /// It connects on first use.
     pub fn new(options: Options) -> Result<Self, SourceError> {
-        Ok(Self { api: Arc::new(Api::new(options)?) })
+        Ok(Self {
+            api: Arc::new(Api::new(options)?),
+        })
     }
 
     fn lock(&self) -> Duration {
-        let seconds = self.api.options.lock.map_or(120, |lock| lock.as_secs().clamp(1, 12 * 3600));
+        let seconds = self
+            .api
+            .options
+            .lock
+            .map_or(120, |lock| lock.as_secs().clamp(1, 12 * 3600));
         Duration::from_secs(seconds)
     }
 
     fn poll(&self) -> Duration {
-        self.api.options.poll.map_or(MAX_POLL, |poll| poll.min(MAX_POLL))
+        self.api
+            .options
+            .poll
+            .map_or(MAX_POLL, |poll| poll.min(MAX_POLL))
     }
 
     fn deliver(&self, mut received: Received, intake: &Intake<Receipt>) {
         let Options { queue, is_fifo, .. } = &self.api.options;
         let message = received.take_message();
-        let Received { headers, properties, .. } = received;
+        let Received {
+            headers,
+            properties,
+            ..
+        } = received;
         let envelope = Envelope {
             subject: queue.clone().into(),
             count: text(headers.delivery_count.clone()).parse().unwrap_or(1),
-            group: headers.message_group_id.clone().or(is_fifo.then(String::new)),
+            group: headers
+                .message_group_id
+                .clone()
+                .or(is_fifo.then(String::new)),
             // A queue has a delivery limit only if it has a dead letter queue of its own.
             limit: DeliveryLimit::Below,
         };
         let locked_until = Mutex::new(Instant::now() + self.lock());
-        intake.deliver_with(message, Receipt { headers, properties, locked_until }, envelope);
+        intake.deliver_with(
+            message,
+            Receipt {
+                headers,
+                properties,
+                locked_until,
+            },
+            envelope,
+        );
     }
 
     fn note_renewal(&self, receipt: &Receipt, renewed: Result<(), ApiError>) -> Done {
@@ -124,13 +150,18 @@ impl Anypoint {
             item
         };
         let body = receipts.iter().map(item).collect();
-        let response =
-            self.api.call(Method::PATCH, &self.api.options.queue, &["locks"], Some(body));
+        let response = self.api.call(
+            Method::PATCH,
+            &self.api.options.queue,
+            &["locks"],
+            Some(body),
+        );
         let results: Vec<Done> = match response.await {
             Ok(Value::Array(items)) => {
                 let note = |receipt: &&Receipt| {
-                    let item =
-                        items.iter().find(|it| it["messageId"] == *receipt.headers.message_id);
+                    let item = items
+                        .iter()
+                        .find(|it| it["messageId"] == *receipt.headers.message_id);
                     self.note_renewal(receipt, outcome(item.unwrap_or(&Value::Null)))
                 };
                 receipts.iter().map(note).collect()
@@ -153,8 +184,13 @@ impl Source for Anypoint {
     async fn fetch(&self, intake: &Intake<Receipt>) -> Done {
         while let Some(demand) = intake.demand(|demand| demand.wanted > 0).await {
             let queue = &self.api.options.queue;
-            let received = self.api.receive(queue, demand.wanted, self.poll(), self.lock());
-            for message in received.await.map_err(SourceError::of("receive from Anypoint MQ"))? {
+            let received = self
+                .api
+                .receive(queue, demand.wanted, self.poll(), self.lock());
+            for message in received
+                .await
+                .map_err(SourceError::of("receive from Anypoint MQ"))?
+            {
                 self.deliver(message, intake);
             }
         }
@@ -162,23 +198,35 @@ impl Source for Anypoint {
     }
 
     async fn ack(&self, receipt: &Receipt) -> Done {
-        let acked = self.api.ack(&self.api.options.queue, &receipt.headers).await;
+        let acked = self
+            .api
+            .ack(&self.api.options.queue, &receipt.headers)
+            .await;
         acked.map_err(SourceError::of("acknowledge to Anypoint MQ"))
     }
 
     async fn hand_back(&self, receipt: &Receipt) -> Done {
         let path = receipt.headers.lock_path();
-        let response = self.api.call(Method::DELETE, &self.api.options.queue, &path, None).await;
+        let response = self
+            .api
+            .call(Method::DELETE, &self.api.options.queue, &path, None)
+            .await;
         let released = response.and_then(|response| outcome(&response));
         released.map_err(SourceError::of("hand a message back to Anypoint MQ"))
     }
 
     async fn dead_letter(&self, delivery: &Delivery<Receipt>, reason: &str) -> Done {
-        let Delivery { message, receipt, .. } = delivery;
+        let Delivery {
+            message, receipt, ..
+        } = delivery;
         let mut properties = receipt.properties.as_object().cloned().unwrap_or_default();
         properties.retain(|name, _| !headers::is_replaced(name));
         let added = delivery.dead_letter_headers(reason);
-        properties.extend(added.into_iter().map(|(name, value)| (name.into(), value.into())));
+        properties.extend(
+            added
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
         let body = String::from_utf8_lossy(&message.body);
         let mut letter =
             json!({"headers": {"messageId": message.id}, "properties": properties, "body": body});
@@ -186,7 +234,10 @@ impl Source for Anypoint {
             letter["headers"]["messageGroupId"] = group.as_str().into();
         }
         let queue = &self.api.options.dead_letter;
-        let response = self.api.call(Method::PUT, queue, &[&message.id], Some(letter)).await;
+        let response = self
+            .api
+            .call(Method::PUT, queue, &[&message.id], Some(letter))
+            .await;
         let stored = response.and_then(|response| outcome(&response));
         stored.map_err(SourceError::of("store a dead letter in Anypoint MQ"))
     }
@@ -199,12 +250,17 @@ impl Source for Anypoint {
     async fn renew(&self, receipt: &Receipt) -> Done {
         let body = Some(json!({"ttl": self.lock().as_secs()}));
         let path = receipt.headers.lock_path();
-        let response = self.api.call(Method::PATCH, &self.api.options.queue, &path, body).await;
+        let response = self
+            .api
+            .call(Method::PATCH, &self.api.options.queue, &path, body)
+            .await;
         self.note_renewal(receipt, response.and_then(|response| outcome(&response)))
     }
 
     async fn renew_all(&self, receipts: &[&Receipt]) -> Done {
-        let batches = receipts.chunks(MAX_BATCH).map(|batch| self.renew_batch(batch));
+        let batches = receipts
+            .chunks(MAX_BATCH)
+            .map(|batch| self.renew_batch(batch));
         join_all(batches).await.into_iter().collect()
     }
 

@@ -59,7 +59,9 @@ struct Partition {
 
 impl fmt::Debug for Letters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Letters").field("total", &self.total).finish_non_exhaustive()
+        f.debug_struct("Letters")
+            .field("total", &self.total)
+            .finish_non_exhaustive()
     }
 }
 
@@ -67,7 +69,10 @@ async fn off_runtime<T: Send + 'static>(
     doing: &'static str,
     call: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, SourceError> {
-    spawn_blocking(call).await.map_err(SourceError::of(doing))?.map_err(SourceError::of(doing))
+    spawn_blocking(call)
+        .await
+        .map_err(SourceError::of(doing))?
+        .map_err(SourceError::of(doing))
 }
 
 impl DeadLetterQueue for Kafka {
@@ -76,15 +81,25 @@ impl DeadLetterQueue for Kafka {
     async fn read(&self, consumer: &str, _: &BTreeSet<String>) -> Result<Letters, SourceError> {
         let mut config = self.config.clone();
         config.remove("group.instance.id");
-        config.set("group.id", format!("{}.replay.{consumer}", self.options.group));
+        config.set(
+            "group.id",
+            format!("{}.replay.{consumer}", self.options.group),
+        );
         config.set("enable.auto.commit", "false");
         config.set("enable.partition.eof", "true");
         config.set("auto.offset.reset", "earliest");
         let topic = self.options.dead_letter.clone();
         let consumer = consumer.to_owned();
         let cursor = off_runtime(READING, move || Cursor::open(&config, topic, consumer)).await?;
-        let total = cursor.partitions.values().map(|it| it.replayed.left(it.end)).sum();
-        Ok(Letters { cursor: Arc::new(Mutex::new(cursor)), total })
+        let total = cursor
+            .partitions
+            .values()
+            .map(|it| it.replayed.left(it.end))
+            .sum();
+        Ok(Letters {
+            cursor: Arc::new(Mutex::new(cursor)),
+            total,
+        })
     }
 }
 
@@ -113,31 +128,57 @@ impl Cursor {
             replayed.add(0..first);
             let next = replayed.offset;
             starts.add_partition_offset(&topic, commit.partition(), Offset::Offset(next))?;
-            partitions.insert(commit.partition(), Partition { replayed, next, end });
+            partitions.insert(
+                commit.partition(),
+                Partition {
+                    replayed,
+                    next,
+                    end,
+                },
+            );
         }
         client.assign(&starts)?;
-        Ok(Self { client, topic, consumer, partitions, current: None })
+        Ok(Self {
+            client,
+            topic,
+            consumer,
+            partitions,
+            current: None,
+        })
     }
 
     fn next(&mut self) -> Result<Option<Letter>, Error> {
-        while self.partitions.values().any(|partition| partition.next < partition.end) {
+        while self
+            .partitions
+            .values()
+            .any(|partition| partition.next < partition.end)
+        {
             let record = match self.client.poll(TIMEOUT).ok_or(Error::Silence)? {
                 Err(KafkaError::PartitionEOF(number)) => {
-                    self.partitions.entry(number).and_modify(|it| it.next = it.end);
+                    self.partitions
+                        .entry(number)
+                        .and_modify(|it| it.next = it.end);
                     continue;
                 }
                 record => record?.detach(),
             };
             let offset = record.offset();
-            let Some(partition) = self.partitions.get_mut(&record.partition()) else { continue };
+            let Some(partition) = self.partitions.get_mut(&record.partition()) else {
+                continue;
+            };
             // Offsets that hold no letter, or another consumer's, are nothing to come back for.
-            partition.replayed.add(partition.next..offset.min(partition.end));
+            partition
+                .replayed
+                .add(partition.next..offset.min(partition.end));
             partition.next = offset + 1;
             if offset >= partition.end || partition.replayed.contains(offset) {
                 continue;
             }
             let id = format!("{}-{offset}", record.partition());
-            let letter = Letter { id, message: message(&record) };
+            let letter = Letter {
+                id,
+                message: message(&record),
+            };
             if letter.consumer().is_some_and(|name| name != self.consumer) {
                 partition.replayed.add(offset..offset + 1);
             }
@@ -148,7 +189,9 @@ impl Cursor {
     }
 
     fn remove(&mut self) -> Result<(), Error> {
-        let Some((number, offset)) = self.current.take() else { return Ok(()) };
+        let Some((number, offset)) = self.current.take() else {
+            return Ok(());
+        };
         let Some(Partition { replayed, .. }) = self.partitions.get_mut(&number) else {
             return Ok(());
         };
@@ -174,11 +217,16 @@ impl Reader for Letters {
 
     async fn remove(&mut self) -> Done {
         let cursor = self.cursor.clone();
-        off_runtime("commit the replay offset in Kafka", move || cursor.lock().remove()).await
+        off_runtime("commit the replay offset in Kafka", move || {
+            cursor.lock().remove()
+        })
+        .await
     }
 
     async fn close(self) -> Done {
         // Dropping the client waits for its threads.
-        spawn_blocking(|| drop(self)).await.map_err(SourceError::of(READING))
+        spawn_blocking(|| drop(self))
+            .await
+            .map_err(SourceError::of(READING))
     }
 }

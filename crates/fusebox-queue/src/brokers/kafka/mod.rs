@@ -72,7 +72,10 @@ pub struct Options {
 /// Without the properties, which may hold a password.
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Options").field(&self.topic).field(&self.group).finish_non_exhaustive()
+        f.debug_tuple("Options")
+            .field(&self.topic)
+            .field(&self.group)
+            .finish_non_exhaustive()
     }
 }
 
@@ -87,7 +90,9 @@ pub struct Kafka {
 
 impl fmt::Debug for Kafka {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Kafka").field(&self.options).finish_non_exhaustive()
+        f.debug_tuple("Kafka")
+            .field(&self.options)
+            .finish_non_exhaustive()
     }
 }
 
@@ -101,8 +106,14 @@ pub struct Receipt {
 impl Kafka {
     /// It connects on first use.
     pub fn new(options: Options) -> Result<Self, SourceError> {
-        let own = options.properties.iter().map(|(key, value)| (&**key, &**value));
-        let place = [("bootstrap.servers", &*options.brokers), ("group.id", &options.group)];
+        let own = options
+            .properties
+            .iter()
+            .map(|(key, value)| (&**key, &**value));
+        let place = [
+            ("bootstrap.servers", &*options.brokers),
+            ("group.id", &options.group),
+        ];
         let mut config = ClientConfig::new();
         for (key, value) in DEFAULTS.into_iter().chain(own).chain(REQUIRED).chain(place) {
             config.set(key, value);
@@ -112,7 +123,12 @@ impl Kafka {
             let why = format!("librdkafka has no property `{key}`, or not with this value");
             return Err(SourceError::new("use Kafka", why));
         }
-        Ok(Self { options, config, shared: Arc::default(), producer: OnceLock::new() })
+        Ok(Self {
+            options,
+            config,
+            shared: Arc::default(),
+            producer: OnceLock::new(),
+        })
     }
 
     async fn store(
@@ -120,9 +136,17 @@ impl Kafka {
         original: &OwnedMessage,
         headers: OwnedHeaders,
     ) -> Result<(), KafkaError> {
-        let (key, payload) = (original.key(), original.payload());
-        let letter = FutureRecord { key, payload, ..FutureRecord::to(&self.options.dead_letter) };
-        let stored = self.producer()?.send(letter.headers(headers), Duration::ZERO).await;
+        let key = original.key();
+        let payload = original.payload();
+        let letter = FutureRecord {
+            key,
+            payload,
+            ..FutureRecord::to(&self.options.dead_letter)
+        };
+        let stored = self
+            .producer()?
+            .send(letter.headers(headers), Duration::ZERO)
+            .await;
         stored.map(drop).map_err(|(error, _)| error)
     }
 
@@ -155,10 +179,18 @@ fn message(record: &OwnedMessage) -> Message {
     let own = headers(record).filter(|header| !header.key.eq_ignore_ascii_case(TOMBSTONE));
     let own = own.map(|header| (header.key.into(), copy(header.value)));
     let key = record.key().map(|key| (KEY.into(), copy(Some(key))));
-    let tombstone = record.payload().is_none().then(|| (TOMBSTONE.into(), "true".into()));
+    let tombstone = record
+        .payload()
+        .is_none()
+        .then(|| (TOMBSTONE.into(), "true".into()));
     let time = record.timestamp().to_millis().unwrap_or_default();
     Message {
-        id: format!("{}-{}-{}-{time}", record.topic(), record.partition(), record.offset()),
+        id: format!(
+            "{}-{}-{}-{time}",
+            record.topic(),
+            record.partition(),
+            record.offset()
+        ),
         body: copy(record.payload()),
         headers: own.chain(key).chain(tombstone).collect(),
     }
@@ -227,9 +259,14 @@ impl Source for Kafka {
     async fn dead_letter(&self, delivery: &Delivery<Receipt>, reason: &str) -> Done {
         let original = &delivery.receipt.record;
         let added = delivery.dead_letter_headers(reason);
-        let all = added.iter().fold(kept_headers(original), |all, (key, value)| {
-            all.insert(Header { key, value: Some(value) })
-        });
+        let all = added
+            .iter()
+            .fold(kept_headers(original), |all, (key, value)| {
+                all.insert(Header {
+                    key,
+                    value: Some(value),
+                })
+            });
         let stored = match self.store(original, all).await {
             Err(KafkaError::MessageProduction(RDKafkaErrorCode::MessageSizeTooLarge)) => {
                 self.store(original, kept_headers(original)).await

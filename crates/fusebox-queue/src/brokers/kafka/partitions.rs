@@ -46,7 +46,10 @@ impl Partitions {
     pub(super) fn add(&mut self, record: OwnedMessage) -> bool {
         let partition = self.by_number.entry(record.partition()).or_insert_with(|| {
             self.assignments += 1;
-            Partition { assignment: self.assignments, ..Partition::default() }
+            Partition {
+                assignment: self.assignments,
+                ..Partition::default()
+            }
         });
         if partition.records.is_empty() && !partition.is_lending {
             self.ready.push_back(record.partition());
@@ -67,9 +70,15 @@ impl Partitions {
             let record = partition.records.pop_front()?;
             partition.weight -= weight(&record);
             partition.is_lending = true;
-            Some(Receipt { record, assignment: partition.assignment })
+            Some(Receipt {
+                record,
+                assignment: partition.assignment,
+            })
         };
-        self.ready.drain(..count.min(self.ready.len())).filter_map(lend).collect()
+        self.ready
+            .drain(..count.min(self.ready.len()))
+            .filter_map(lend)
+            .collect()
     }
 
     pub(super) fn is_assigned(&self, receipt: &Receipt) -> bool {
@@ -80,11 +89,13 @@ impl Partitions {
 
     pub(super) fn finish(&mut self, receipt: &Receipt) {
         let number = receipt.record.partition();
-        if let Some(partition) =
-            self.by_number.get_mut(&number).filter(|it| it.assignment == receipt.assignment)
+        if let Some(partition) = self
+            .by_number
+            .get_mut(&number)
+            .filter(|it| it.assignment == receipt.assignment)
         {
-            (partition.is_lending, partition.next_offset) =
-                (false, Some(receipt.record.offset() + 1));
+            partition.is_lending = false;
+            partition.next_offset = Some(receipt.record.offset() + 1);
             self.ready.extend(partition.records.front().map(|_| number));
         }
     }
@@ -110,7 +121,11 @@ impl Partitions {
     pub(super) fn take_pauses(&mut self, is_fetching: bool) -> Vec<(i32, bool)> {
         let max_weight = self.max_weight();
         let change = |(number, partition): (&i32, &mut Partition)| {
-            let limit = if partition.is_paused { max_weight / 2 } else { max_weight };
+            let limit = if partition.is_paused {
+                max_weight / 2
+            } else {
+                max_weight
+            };
             let pause = !is_fetching || partition.weight >= limit;
             (std::mem::replace(&mut partition.is_paused, pause) != pause)
                 .then_some((*number, pause))

@@ -41,15 +41,25 @@ impl Shared {
         if state.has_thread {
             return Ok(());
         }
-        let (shared, config) = (self.clone(), config.clone());
-        let member = Member { shared: self.clone(), topic: topic.into() };
-        thread::Builder::new().name("fusebox-kafka".into()).spawn(move || {
-            let error = config.create_with_context(member).and_then(|it| poll(&it)).err();
-            let mut state = shared.state.lock();
-            state.partitions.retain(|_| false);
-            (state.error, state.has_thread) = (error.map(|error| error.to_string()), false);
-            shared.changed.notify(usize::MAX);
-        })?;
+        let shared = self.clone();
+        let config = config.clone();
+        let member = Member {
+            shared: self.clone(),
+            topic: topic.into(),
+        };
+        thread::Builder::new()
+            .name("fusebox-kafka".into())
+            .spawn(move || {
+                let error = config
+                    .create_with_context(member)
+                    .and_then(|it| poll(&it))
+                    .err();
+                let mut state = shared.state.lock();
+                state.partitions.retain(|_| false);
+                state.error = error.map(|error| error.to_string());
+                state.has_thread = false;
+                shared.changed.notify(usize::MAX);
+            })?;
         state.has_thread = true;
         Ok(())
     }
@@ -92,7 +102,9 @@ impl ClientContext for Member {
 
 impl ConsumerContext for Member {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
-        let Rebalance::Revoke(revoked) = rebalance else { return };
+        let Rebalance::Revoke(revoked) = rebalance else {
+            return;
+        };
         sync(consumer);
         self.shared
             .state
@@ -109,7 +121,9 @@ fn poll(consumer: &BaseConsumer<Member>) -> KafkaResult<()> {
     consumer.subscribe(&[topic])?;
     let mut synced = Instant::now();
     loop {
-        let polled = consumer.poll(SYNC_INTERVAL).map(|it| it.map(|record| record.detach()));
+        let polled = consumer
+            .poll(SYNC_INTERVAL)
+            .map(|it| it.map(|record| record.detach()));
         let mut state = shared.state.lock();
         let is_full = match polled {
             Some(Ok(record)) => {
@@ -147,7 +161,10 @@ fn sync(consumer: &BaseConsumer<Member>) {
     let positions: Vec<_> = positions.elements().iter().filter_map(position).collect();
     let (offsets, pauses) = {
         let state = &mut *shared.state.lock();
-        (state.partitions.take_offsets(&positions), state.partitions.take_pauses(state.is_fetching))
+        (
+            state.partitions.take_offsets(&positions),
+            state.partitions.take_pauses(state.is_fetching),
+        )
     };
     for (number, offset) in offsets {
         let mut list = TopicPartitionList::new();
@@ -157,6 +174,10 @@ fn sync(consumer: &BaseConsumer<Member>) {
     for (number, pause) in pauses {
         let mut list = TopicPartitionList::new();
         list.add_partition(topic, number);
-        _ = if pause { consumer.pause(&list) } else { consumer.resume(&list) };
+        _ = if pause {
+            consumer.pause(&list)
+        } else {
+            consumer.resume(&list)
+        };
     }
 }

@@ -12,14 +12,20 @@ pub(super) struct Replayed {
 impl Replayed {
     /// `metadata` has the lengths of the gaps and the runs in turn, with commas between.
     pub(super) fn new(offset: i64, metadata: &str) -> Self {
-        let lengths: Vec<u32> = metadata.split(',').map_while(|it| it.parse().ok()).collect();
+        let lengths: Vec<u32> = metadata
+            .split(',')
+            .map_while(|it| it.parse().ok())
+            .collect();
         let mut end = offset;
         let runs = lengths.chunks_exact(2).map(|lengths| {
             let start = end + i64::from(lengths[0]);
             end = start + i64::from(lengths[1]);
             start..end
         });
-        Self { offset, runs: runs.collect() }
+        Self {
+            offset,
+            runs: runs.collect(),
+        }
     }
 
     pub(super) fn metadata(&self) -> String {

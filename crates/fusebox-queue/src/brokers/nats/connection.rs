@@ -67,8 +67,11 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::E
 impl Connection {
     pub(super) async fn open(options: &Options) -> Result<Self, SourceError> {
         const DOING: &str = "connect to NATS";
-        let servers: Result<Vec<ServerAddr>, _> =
-            options.url.split(',').map(|url| url.trim().parse()).collect();
+        let servers: Result<Vec<ServerAddr>, _> = options
+            .url
+            .split(',')
+            .map(|url| url.trim().parse())
+            .collect();
         let servers = servers.map_err(|_| SourceError::new(DOING, "its URL is not valid"))?;
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let mut builder = match servers.first().map(|url| (url.username(), url.password())) {
@@ -92,9 +95,18 @@ impl Connection {
             }
             std::future::ready(())
         };
-        let client = builder.name("fusebox").event_callback(on_event).connect(servers).await;
+        let client = builder
+            .name("fusebox")
+            .event_callback(on_event)
+            .connect(servers)
+            .await;
         let client = client.map_err(SourceError::of(DOING))?;
-        Ok(Self { client, drops, doubts, keeps_letters: AtomicBool::new(false) })
+        Ok(Self {
+            client,
+            drops,
+            doubts,
+            keeps_letters: AtomicBool::new(false),
+        })
     }
 
     /// Our own types are used for responses, since the client's fail on a newer server's values.
@@ -104,9 +116,14 @@ impl Connection {
         body: Option<Value>,
     ) -> Result<T, ApiError> {
         let body = body.map(|body| body.to_string()).unwrap_or_default();
-        let response = self.client.request(format!("$JS.API.{api}"), body.into()).await?;
+        let response = self
+            .client
+            .request(format!("$JS.API.{api}"), body.into())
+            .await?;
         let response: Value = serde_json::from_slice(&response.payload)?;
-        let Some(error) = response.get("error") else { return Ok(T::deserialize(response)?) };
+        let Some(error) = response.get("error") else {
+            return Ok(T::deserialize(response)?);
+        };
         Err(ApiError::Refused {
             code: u32::deserialize(&error["err_code"]).unwrap_or_default(),
             description: error["description"].as_str().unwrap_or_default().into(),
@@ -125,9 +142,15 @@ impl Connection {
             message: Stored,
         }
         let body = json!({"seq": sequence.max(1), "next_by_subj": filter});
-        match self.request(format!("STREAM.MSG.GET.{stream}"), Some(body)).await {
+        match self
+            .request(format!("STREAM.MSG.GET.{stream}"), Some(body))
+            .await
+        {
             Ok(Response { message }) => Ok(Some(message)),
-            Err(ApiError::Refused { code: NO_SUCH_MESSAGE, .. }) => Ok(None),
+            Err(ApiError::Refused {
+                code: NO_SUCH_MESSAGE,
+                ..
+            }) => Ok(None),
             Err(error) => Err(error),
         }
     }

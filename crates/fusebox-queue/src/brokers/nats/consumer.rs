@@ -94,21 +94,30 @@ impl Config {
 
     /// One filter that matches at least the consumer's subjects.
     pub(super) fn widest_filter(&self) -> &str {
-        if self.filter_subject.is_empty() { ">" } else { &self.filter_subject }
+        if self.filter_subject.is_empty() {
+            ">"
+        } else {
+            &self.filter_subject
+        }
     }
 
     pub(super) fn receives(&self, subject: &str) -> bool {
         if self.filter_subjects.is_empty() {
             return matches(self.widest_filter(), subject);
         }
-        self.filter_subjects.iter().any(|filter| matches(filter, subject))
+        self.filter_subjects
+            .iter()
+            .any(|filter| matches(filter, subject))
     }
 }
 
 fn matches(filter: &str, subject: &str) -> bool {
     let mut tokens = subject.split('.');
-    filter.split('.').all(|part| tokens.next().is_some_and(|it| [it, "*", ">"].contains(&part)))
-        && (filter.ends_with('>') || tokens.next().is_none())
+    filter.split('.').all(|part| {
+        tokens
+            .next()
+            .is_some_and(|it| [it, "*", ">"].contains(&part))
+    }) && (filter.ends_with('>') || tokens.next().is_none())
 }
 
 /// A consumer's time of creation is taken again as it is stored, so a restart changes it a little.
@@ -132,7 +141,12 @@ impl Info {
         if self.paused {
             return Some("its NATS consumer is paused on the server".into());
         }
-        let limit = self.config.max_unacked().filter(|limit| self.num_ack_pending >= *limit)?;
-        Some(format!("its NATS consumer is at its `max_ack_pending` of {limit}"))
+        let limit = self
+            .config
+            .max_unacked()
+            .filter(|limit| self.num_ack_pending >= *limit)?;
+        Some(format!(
+            "its NATS consumer is at its `max_ack_pending` of {limit}"
+        ))
     }
 }

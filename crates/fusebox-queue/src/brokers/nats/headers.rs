@@ -8,9 +8,14 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 const NOT_IN_A_NAME: &AsciiSet = &CONTROLS.add(b' ');
 
 pub(super) fn from_client(headers: Option<&HeaderMap>) -> Vec<(String, Bytes)> {
-    let all = headers.into_iter().flat_map(HeaderMap::iter).flat_map(|(name, values)| {
-        values.iter().map(|value| (name.to_string(), Bytes::from(value.to_string())))
-    });
+    let all = headers
+        .into_iter()
+        .flat_map(HeaderMap::iter)
+        .flat_map(|(name, values)| {
+            values
+                .iter()
+                .map(|value| (name.to_string(), Bytes::from(value.to_string())))
+        });
     all.collect()
 }
 
@@ -18,8 +23,15 @@ pub(super) fn from_client(headers: Option<&HeaderMap>) -> Vec<(String, Bytes)> {
 pub(super) fn to_client(headers: &[(String, Bytes)]) -> HeaderMap {
     let mut map = HeaderMap::new();
     for (name, value) in headers {
-        let text = str::from_utf8(value).ok().and_then(|text| text.parse().ok());
-        let encoded = || percent_encode(value, CONTROLS).to_string().parse::<HeaderValue>().ok();
+        let text = str::from_utf8(value)
+            .ok()
+            .and_then(|text| text.parse().ok());
+        let encoded = || {
+            percent_encode(value, CONTROLS)
+                .to_string()
+                .parse::<HeaderValue>()
+                .ok()
+        };
         if let (Ok(name), Some(value)) = (name.parse::<HeaderName>(), text.or_else(encoded)) {
             map.append(name, value);
         }
@@ -41,15 +53,24 @@ pub(super) fn parse(block: &[u8]) -> Vec<(String, Bytes)> {
         let name = percent_encode(parts.next().unwrap_or_default(), NOT_IN_A_NAME).to_string();
         headers.push((name, parts.next().unwrap_or_default().trim_ascii().into()));
     }
-    headers.into_iter().map(|(name, value)| (name, value.into())).collect()
+    headers
+        .into_iter()
+        .map(|(name, value)| (name, value.into()))
+        .collect()
 }
 
 /// Whether the client can parse a header block. It drops its connection at one that it cannot.
 pub(super) fn is_readable(block: &[u8]) -> bool {
-    let Ok(text) = str::from_utf8(block) else { return false };
+    let Ok(text) = str::from_utf8(block) else {
+        return false;
+    };
     let mut lines = text.lines();
-    let Some(first) = lines.next() else { return true };
-    let status = first.strip_prefix("NATS/1.0").and_then(|rest| rest.trim().split(' ').next());
+    let Some(first) = lines.next() else {
+        return true;
+    };
+    let status = first
+        .strip_prefix("NATS/1.0")
+        .and_then(|rest| rest.trim().split(' ').next());
     let mut may_fold = false;
     status.is_some_and(|code| code.is_empty() || code.trim().parse::<StatusCode>().is_ok())
         && lines.all(|line| {

@@ -37,23 +37,40 @@ pub(super) async fn store(
     }
     let Message { body, headers, .. } = &delivery.message;
     // The server acts on these headers: it would drop the copy as a duplicate, say.
-    let is_an_order = |name: &str| name.get(..5).is_some_and(|it| it.eq_ignore_ascii_case("Nats-"));
-    let own = headers.iter().filter(|(name, _)| !is_replaced(name)).cloned();
+    let is_an_order = |name: &str| {
+        name.get(..5)
+            .is_some_and(|it| it.eq_ignore_ascii_case("Nats-"))
+    };
+    let own = headers
+        .iter()
+        .filter(|(name, _)| !is_replaced(name))
+        .cloned();
     let (orders, bare): (Headers, Headers) = own.partition(|(name, _)| is_an_order(name));
-    let renamed = orders.into_iter().map(|(name, value)| (format!("{ORIGINAL}{name}"), value));
+    let renamed = orders
+        .into_iter()
+        .map(|(name, value)| (format!("{ORIGINAL}{name}"), value));
     let added = delivery.dead_letter_headers(reason).into_iter();
-    let added = added.map(|(name, value)| (name.into(), value.into())).chain(renamed);
+    let added = added
+        .map(|(name, value)| (name.into(), value.into()))
+        .chain(renamed);
 
     let size = |(name, value): &(String, Bytes)| name.len() + ": \r\n".len() + value.len();
     let used = "NATS/1.0\r\n\r\n".len() + bare.iter().map(size).sum::<usize>() + body.len();
     let mut room = connection.client.max_payload().saturating_sub(used);
-    let fits = |header: &_| room.checked_sub(size(header)).map(|left| room = left).is_some();
+    let fits = |header: &_| {
+        room.checked_sub(size(header))
+            .map(|left| room = left)
+            .is_some()
+    };
     let full: Headers = bare.iter().cloned().chain(added.filter(fits)).collect();
 
     let context = jetstream::new(connection.client.clone());
     let publish = async |all: &Headers| {
         let all = headers::to_client(all);
-        context.publish_with_headers(subject.to_owned(), all, body.clone()).await?.await
+        context
+            .publish_with_headers(subject.to_owned(), all, body.clone())
+            .await?
+            .await
     };
     let stored = match publish(&full).await {
         Err(error) if is_too_large(&error) => publish(&bare).await,
@@ -68,7 +85,10 @@ async fn would_discard(connection: &Connection, subject: &str) -> Option<bool> {
         return Some(false);
     }
     let stream = connection.stream_of(subject).await.ok()??;
-    let info: Value = connection.request(format!("STREAM.INFO.{stream}"), None).await.ok()?;
+    let info: Value = connection
+        .request(format!("STREAM.INFO.{stream}"), None)
+        .await
+        .ok()?;
     let needs_interest = info["config"]["retention"] == "interest";
     connection.keeps_letters.store(!needs_interest, Relaxed);
     Some(needs_interest && info["state"]["consumer_count"] == 0)
@@ -98,18 +118,25 @@ impl DeadLetterQueue for Nats {
     async fn read(&self, _: &str, ids: &BTreeSet<String>) -> Result<Letters, SourceError> {
         let connection = Box::pin(Connection::open(&self.options)).await?;
         let subject = self.options.dead_letter.clone();
-        let stream = connection.stream_of(&subject).await.map_err(SourceError::of(READING))?;
+        let stream = connection
+            .stream_of(&subject)
+            .await
+            .map_err(SourceError::of(READING))?;
         let stream = stream
             .ok_or_else(|| SourceError::new(READING, format!("no stream stores `{subject}`")))?;
         let body = json!({"subjects_filter": subject});
-        let info = connection.request(format!("STREAM.INFO.{stream}"), Some(body)).await;
+        let info = connection
+            .request(format!("STREAM.INFO.{stream}"), Some(body))
+            .await;
         let info: Value = info.map_err(SourceError::of(READING))?;
         let sequences = ids.iter().filter_map(|id| id.parse().ok());
         Ok(Letters {
             wanted: (!ids.is_empty()).then(|| sequences.collect()),
             current: 0,
             last: info["state"]["last_seq"].as_u64().unwrap_or_default(),
-            total: info["state"]["subjects"][&subject].as_u64().unwrap_or_default(),
+            total: info["state"]["subjects"][&subject]
+                .as_u64()
+                .unwrap_or_default(),
             connection,
             stream,
             subject,
@@ -128,25 +155,35 @@ impl Reader for Letters {
             None => Some(self.current + 1),
         };
         let Some(from) = from else { return Ok(None) };
-        let stored = self.connection.next_stored(&self.stream, from, &self.subject).await;
+        let stored = self
+            .connection
+            .next_stored(&self.stream, from, &self.subject)
+            .await;
         let stored = stored.map_err(SourceError::of(READING))?;
-        Ok(stored.filter(|stored| stored.seq <= self.last).map(|stored| {
-            self.current = stored.seq;
-            let time = stored.nanoseconds();
-            let message = Message {
-                id: format!("{}-{}-{time}", self.stream, stored.seq),
-                body: stored.data,
-                headers: headers::parse(&stored.hdrs),
-            };
-            Letter { id: stored.seq.to_string(), message }
-        }))
+        Ok(stored
+            .filter(|stored| stored.seq <= self.last)
+            .map(|stored| {
+                self.current = stored.seq;
+                let time = stored.nanoseconds();
+                let message = Message {
+                    id: format!("{}-{}-{time}", self.stream, stored.seq),
+                    body: stored.data,
+                    headers: headers::parse(&stored.hdrs),
+                };
+                Letter {
+                    id: stored.seq.to_string(),
+                    message,
+                }
+            }))
     }
 
     async fn remove(&mut self) -> Done {
         let body = json!({"seq": self.current, "no_erase": true});
         let api = format!("STREAM.MSG.DELETE.{}", self.stream);
         let removed = self.connection.request::<Value>(api, Some(body)).await;
-        removed.map(drop).map_err(SourceError::of("remove a dead letter from NATS"))
+        removed
+            .map(drop)
+            .map_err(SourceError::of("remove a dead letter from NATS"))
     }
 
     async fn close(self) -> Done {

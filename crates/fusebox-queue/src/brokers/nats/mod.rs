@@ -58,7 +58,10 @@ pub struct Options {
 /// Without the URL, which may hold a password.
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Options").field(&self.stream).field(&self.consumer).finish_non_exhaustive()
+        f.debug_tuple("Options")
+            .field(&self.stream)
+            .field(&self.consumer)
+            .finish_non_exhaustive()
     }
 }
 
@@ -92,16 +95,22 @@ impl Nats {
     }
 
     async fn connection(&self) -> Result<&Connection, SourceError> {
-        self.connection.get_or_try_init(|| Box::pin(self.connect())).await
+        self.connection
+            .get_or_try_init(|| Box::pin(self.connect()))
+            .await
     }
 
     async fn connect(&self) -> Result<Connection, SourceError> {
         let connection = Connection::open(&self.options).await?;
-        let Options { stream, consumer, .. } = &self.options;
+        let Options {
+            stream, consumer, ..
+        } = &self.options;
         let subject = |event| format!("$JS.EVENT.ADVISORY.CONSUMER.{event}.{stream}.{consumer}");
         let client = &connection.client;
         let deleted = client.subscribe(subject("DELETED")).await;
-        let spent = client.queue_subscribe(subject("MAX_DELIVERIES"), "fusebox".into()).await;
+        let spent = client
+            .queue_subscribe(subject("MAX_DELIVERIES"), "fusebox".into())
+            .await;
         let both: Result<Vec<_>, _> = [deleted, spent].into_iter().collect();
         *self.advisories.lock() = Some(select_all(both.map_err(SourceError::of(USING))?));
         Ok(connection)
@@ -110,7 +119,10 @@ impl Nats {
     /// Asks the server about the consumer. If it is gone, or is a new one, old receipts are void.
     async fn look(&self, connection: &Connection) -> Result<(Info, Arc<Incarnation>), SourceError> {
         let doubts = connection.doubts.load(Relaxed);
-        let api = format!("CONSUMER.INFO.{}.{}", self.options.stream, self.options.consumer);
+        let api = format!(
+            "CONSUMER.INFO.{}.{}",
+            self.options.stream, self.options.consumer
+        );
         let info = connection.request::<Info>(api, None).await;
         let mut current = self.consumer.lock();
         let is_gone = |known: &mut Arc<Incarnation>| match &info {
@@ -148,16 +160,31 @@ impl Nats {
         let _asking = self.asking.lock().await;
         let (info, consumer) = self.look(connection).await?;
         let config = consumer.config.lock().clone();
-        Ok((info, Receiver { intake, options: &self.options, consumer, config }))
+        Ok((
+            info,
+            Receiver {
+                intake,
+                options: &self.options,
+                consumer,
+                config,
+            },
+        ))
     }
 
     async fn check(&self, connection: &Connection, info: &Info) -> Done {
-        let Options { stream, dead_letter, .. } = &self.options;
+        let Options {
+            stream,
+            dead_letter,
+            ..
+        } = &self.options;
         if let Some(objection) = info.config.objection() {
             return Err(SourceError::new(USING, objection));
         }
         if info.config.receives(dead_letter)
-            && connection.stream_of(dead_letter).await.is_ok_and(|it| it.as_ref() == Some(stream))
+            && connection
+                .stream_of(dead_letter)
+                .await
+                .is_ok_and(|it| it.as_ref() == Some(stream))
         {
             let why =
                 "it would be given its own dead letters; give it a filter that leaves them out";
@@ -179,7 +206,10 @@ impl Nats {
         if found.map_err(SourceError::of(doing))? {
             return Ok(());
         }
-        Err(SourceError::new("pull from NATS", "the connection was lost"))
+        Err(SourceError::new(
+            "pull from NATS",
+            "the connection was lost",
+        ))
     }
 
     /// A message whose last delivery was lost, as in a crash, is still in the stream.
@@ -194,14 +224,23 @@ impl Nats {
             stream_seq: u64,
             deliveries: u32,
         }
-        let Ok(Spent { stream_seq, deliveries }) = serde_json::from_slice(advisory) else {
+        let Ok(Spent {
+            stream_seq,
+            deliveries,
+        }) = serde_json::from_slice(advisory)
+        else {
             connection.doubts.fetch_add(1, Relaxed);
             _ = self.receiver(connection, intake).await;
             return Ok(());
         };
-        tracing::warn!(sequence = stream_seq, "out of deliveries; it is read from the stream");
+        tracing::warn!(
+            sequence = stream_seq,
+            "out of deliveries; it is read from the stream"
+        );
         let (_, receiver) = self.receiver(connection, intake).await?;
-        let stored = connection.next_stored(&self.options.stream, stream_seq, ">").await;
+        let stored = connection
+            .next_stored(&self.options.stream, stream_seq, ">")
+            .await;
         let stored = stored.map_err(SourceError::of("read a message that is out of deliveries"))?;
         if let Some(stored) = stored.filter(|stored| stored.seq == stream_seq) {
             receiver.deliver_stored(stored, deliveries.saturating_add(1));
@@ -218,9 +257,15 @@ impl Nats {
             Box::pin(self.confirm(connection, receipt)).await?;
         }
         if self.is_lost(receipt) {
-            return Err(SourceError::new(DOING, "its stream or consumer has been deleted"));
+            return Err(SourceError::new(
+                DOING,
+                "its stream or consumer has been deleted",
+            ));
         }
-        let sent = connection.client.publish(receipt.reply.clone(), word.into()).await;
+        let sent = connection
+            .client
+            .publish(receipt.reply.clone(), word.into())
+            .await;
         sent.map_err(SourceError::of(DOING))
     }
 
@@ -233,7 +278,10 @@ impl Nats {
     }
 
     fn config<T>(&self, read: impl FnOnce(&consumer::Config) -> T) -> Option<T> {
-        self.consumer.lock().as_ref().map(|consumer| read(&consumer.config.lock()))
+        self.consumer
+            .lock()
+            .as_ref()
+            .map(|consumer| read(&consumer.config.lock()))
     }
 }
 
@@ -309,7 +357,13 @@ impl Source for Nats {
     }
 
     async fn dead_letter(&self, delivery: &Delivery<Receipt>, reason: &str) -> Done {
-        letters::store(self.connection().await?, &self.options.dead_letter, delivery, reason).await
+        letters::store(
+            self.connection().await?,
+            &self.options.dead_letter,
+            delivery,
+            reason,
+        )
+        .await
     }
 
     fn lease(&self) -> Option<Duration> {
@@ -329,7 +383,13 @@ impl Source for Nats {
     }
 
     async fn close(&self) -> Done {
-        let Some(connection) = self.connection.get() else { return Ok(()) };
-        connection.client.flush().await.map_err(SourceError::of("finish with NATS"))
+        let Some(connection) = self.connection.get() else {
+            return Ok(());
+        };
+        connection
+            .client
+            .flush()
+            .await
+            .map_err(SourceError::of("finish with NATS"))
     }
 }

@@ -69,7 +69,10 @@ impl<'a> Puller<'a> {
         latest: Position,
     ) -> Result<Self, SourceError> {
         let options = receiver.options;
-        let next = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{}", options.stream, options.consumer);
+        let next = format!(
+            "$JS.API.CONSUMER.MSG.NEXT.{}.{}",
+            options.stream, options.consumer
+        );
         let inbox = connection.client.new_inbox();
         let responses = connection.client.subscribe(format!("{inbox}.*")).await;
         Ok(Self {
@@ -89,7 +92,12 @@ impl<'a> Puller<'a> {
     /// Makes one pull, and hands over all that it brings.
     pub(super) async fn pull(&mut self, demand: Demand) -> Result<Pulled, SourceError> {
         let (batch, max_bytes) = self.size(demand);
-        let expires = self.receiver.config.max_expires().min(PULL_EXPIRY).as_nanos() as u64;
+        let expires = self
+            .receiver
+            .config
+            .max_expires()
+            .min(PULL_EXPIRY)
+            .as_nanos() as u64;
         let request = json!({"batch": batch, "expires": expires, "max_bytes": max_bytes});
         let mut drops = self.connection.drops.clone();
         drops.mark_unchanged();
@@ -99,7 +107,9 @@ impl<'a> Puller<'a> {
         self.pulls += 1;
         let inbox = Subject::from(format!("{}.{}", self.inbox, self.pulls));
         let sent = client.publish_with_reply(self.next.clone(), inbox.clone(), request);
-        let sent = timeout(SILENCE, sent).await.map_err(SourceError::of(DOING))?;
+        let sent = timeout(SILENCE, sent)
+            .await
+            .map_err(SourceError::of(DOING))?;
         sent.map_err(SourceError::of(DOING))?;
 
         let before = self.latest;
@@ -130,7 +140,8 @@ impl<'a> Puller<'a> {
                 if response.subject != inbox {
                     continue;
                 }
-                self.end(response.status, response.description, received.is_empty()).await?;
+                self.end(response.status, response.description, received.is_empty())
+                    .await?;
                 break;
             };
             bytes += response.length;
@@ -139,13 +150,23 @@ impl<'a> Puller<'a> {
             }
             let subject = self.subject.clone();
             let headers = headers::from_client(response.headers.as_ref());
-            let at = self.receiver.deliver(subject, headers, response.payload, reply, asked_at);
+            let at = self
+                .receiver
+                .deliver(subject, headers, response.payload, reply, asked_at);
             self.is_alone &= at.consumer_seq == self.latest.consumer_seq + 1;
-            self.latest = Position { stream_seq: self.latest.stream_seq.max(at.stream_seq), ..at };
+            self.latest = Position {
+                stream_seq: self.latest.stream_seq.max(at.stream_seq),
+                ..at
+            };
             received.push(at.stream_seq);
         }
         Ok(if is_dropped || drops.has_changed().unwrap_or_default() {
-            Pulled::Interrupted(Interrupted { before, batch, is_alone: was_alone, received })
+            Pulled::Interrupted(Interrupted {
+                before,
+                batch,
+                is_alone: was_alone,
+                received,
+            })
         } else if received.is_empty() {
             Pulled::Nothing
         } else {

@@ -78,21 +78,49 @@ impl Receiver<'_> {
             stream_seq: stream_seq.parse().unwrap_or_default(),
         };
         // The time is in the id, since a stream that is made anew counts from 1 again.
-        let message = Message { id: [stream, "-", stream_seq, "-", time].concat(), body, headers };
+        let message = Message {
+            id: [stream, "-", stream_seq, "-", time].concat(),
+            body,
+            headers,
+        };
         let count = count.parse().unwrap_or(u32::MAX);
         let limit = self.config.delivery_limit(count);
-        let receipt = Receipt { reply, consumer: self.consumer.clone(), asked_at };
-        self.intake.deliver_with(message, receipt, Envelope { subject, count, group: None, limit });
+        let receipt = Receipt {
+            reply,
+            consumer: self.consumer.clone(),
+            asked_at,
+        };
+        self.intake.deliver_with(
+            message,
+            receipt,
+            Envelope {
+                subject,
+                count,
+                group: None,
+                limit,
+            },
+        );
         position
     }
 
     /// Takes a message that was read from the stream. The server finds what an ack is for by the
     /// stream's sequence alone, so the reply subject can be made here.
     pub(super) fn deliver_stored(&self, stored: Stored, count: u32) {
-        let Options { stream, consumer, .. } = self.options;
+        let Options {
+            stream, consumer, ..
+        } = self.options;
         let time = stored.nanoseconds();
-        let reply = format!("$JS.ACK.{stream}.{consumer}.{count}.{}.0.{time}.0", stored.seq);
+        let reply = format!(
+            "$JS.ACK.{stream}.{consumer}.{count}.{}.0.{time}.0",
+            stored.seq
+        );
         let headers = headers::parse(&stored.hdrs);
-        self.deliver(stored.subject.into(), headers, stored.data, reply.into(), Instant::now());
+        self.deliver(
+            stored.subject.into(),
+            headers,
+            stored.data,
+            reply.into(),
+            Instant::now(),
+        );
     }
 }

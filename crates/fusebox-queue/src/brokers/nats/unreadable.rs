@@ -46,15 +46,30 @@ impl Unreadable {
         info: &Info,
     ) -> Result<bool, ApiError> {
         if self.consumer != receiver.consumer.created {
-            *self = Self { consumer: receiver.consumer.created, ..Self::default() };
+            *self = Self {
+                consumer: receiver.consumer.created,
+                ..Self::default()
+            };
         }
-        let search = Search { connection, receiver, received: &pull.received };
+        let search = Search {
+            connection,
+            receiver,
+            received: &pull.received,
+        };
         let last = info.delivered.stream_seq;
         let floor = info.ack_floor.stream_seq + 1;
-        let first = floor.max(pull.before.stream_seq.max(last.saturating_sub(MAX_SEARCHED)) + 1);
+        let first = floor.max(
+            pull.before
+                .stream_seq
+                .max(last.saturating_sub(MAX_SEARCHED))
+                + 1,
+        );
         // The messages behind it were lost with the connection. They can be taken too, and so lose
         // no delivery, if none of them can have gone to another subscriber.
-        let delivered = info.delivered.consumer_seq.saturating_sub(pull.before.consumer_seq);
+        let delivered = info
+            .delivered
+            .consumer_seq
+            .saturating_sub(pull.before.consumer_seq);
         let are_all_ours = pull.is_alone && delivered <= pull.batch as u64;
         let (found, _) = search.run(first..=last, are_all_ours).await?;
         if self.take(found, receiver, 1) {
@@ -98,12 +113,18 @@ impl Search<'_> {
         sequences: RangeInclusive<u64>,
         with_followers: bool,
     ) -> Result<(Vec<Stored>, Option<u64>), ApiError> {
-        let Receiver { options, config, .. } = self.receiver;
+        let Receiver {
+            options, config, ..
+        } = self.receiver;
         let mut found = Vec::new();
         let mut next = *sequences.start();
         for _ in 0..MAX_SEARCHED {
-            let stored = self.connection.next_stored(&options.stream, next, config.widest_filter());
-            let Some(stored) = stored.await?.filter(|stored| sequences.contains(&stored.seq))
+            let stored = self
+                .connection
+                .next_stored(&options.stream, next, config.widest_filter());
+            let Some(stored) = stored
+                .await?
+                .filter(|stored| sequences.contains(&stored.seq))
             else {
                 return Ok((found, None));
             };

@@ -40,10 +40,16 @@ const PROPERTIES: [Field; 14] = [
 
 /// Returns a frame that the client can parse, in place of a whole frame that it cannot.
 pub(super) fn mend(frame: &[u8]) -> Option<Vec<u8>> {
-    let kind = *frame.first().filter(|kind| [FRAME_METHOD, FRAME_HEADER].contains(kind))?;
+    let kind = *frame
+        .first()
+        .filter(|kind| [FRAME_METHOD, FRAME_HEADER].contains(kind))?;
     parse_frame(frame).err()?;
     let mut rest = frame.get(FRAME_HEADER_SIZE..frame.len() - 1)?;
-    let fields = if kind == FRAME_HEADER { header_fields(rest)? } else { method_fields(rest)? };
+    let fields = if kind == FRAME_HEADER {
+        header_fields(rest)?
+    } else {
+        method_fields(rest)?
+    };
     let mut payload = Vec::new();
     for field in fields {
         match field {
@@ -62,14 +68,28 @@ pub(super) fn mend(frame: &[u8]) -> Option<Vec<u8>> {
 /// The class, the weight, the body's size and the flags, and then the properties that are there.
 fn header_fields(payload: &[u8]) -> Option<Vec<Field>> {
     let flags = u16::from_be_bytes(*payload.get(12..)?.first_chunk()?);
-    let present = PROPERTIES.iter().enumerate().filter(|(index, _)| flags & (0x8000 >> index) != 0);
-    Some([Fixed(14)].into_iter().chain(present.map(|(_, field)| *field)).collect())
+    let present = PROPERTIES
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| flags & (0x8000 >> index) != 0);
+    Some(
+        [Fixed(14)]
+            .into_iter()
+            .chain(present.map(|(_, field)| *field))
+            .collect(),
+    )
 }
 
 /// The methods that carry a publisher's exchange and routing key: deliver, and get-ok.
 fn method_fields(payload: &[u8]) -> Option<Vec<Field>> {
     match payload.first_chunk()? {
-        [0, 60, 0, 60] => Some(vec![Fixed(4), ShortString, Fixed(9), ShortString, ShortString]),
+        [0, 60, 0, 60] => Some(vec![
+            Fixed(4),
+            ShortString,
+            Fixed(9),
+            ShortString,
+            ShortString,
+        ]),
         [0, 60, 0, 71] => Some(vec![Fixed(13), ShortString, ShortString]),
         _ => None,
     }
@@ -94,7 +114,8 @@ fn mend_entry(rest: &mut &[u8], table: &mut Vec<u8>) -> Option<()> {
         write_short_string(table, name);
         table.extend(rest.split_off(..rest.len() - after.len())?);
     } else {
-        rest.split_off_first().filter(|kind| matches!(kind, b'F' | b'A'))?;
+        rest.split_off_first()
+            .filter(|kind| matches!(kind, b'F' | b'A'))?;
         write_byte_array(table, name, read_long(rest)?);
     }
     Some(())

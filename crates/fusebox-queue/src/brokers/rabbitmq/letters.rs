@@ -43,7 +43,9 @@ impl DeadLetterQueue for RabbitMq {
         let queue = self.options.dead_letter.clone();
         let publisher = Arc::new(Publisher::new(&self.options.url));
         let session = Arc::new(Session::open(&self.options.url, &queue, &publisher).await?);
-        let first = session.channel.basic_get(queue.as_str().into(), BasicGetOptions::default());
+        let first = session
+            .channel
+            .basic_get(queue.as_str().into(), BasicGetOptions::default());
         let first = in_time(READING, first).await?;
         let left = first.as_ref().map_or(0, |first| first.message_count.into());
         Ok(Letters {
@@ -63,7 +65,9 @@ impl DeadLetterQueue for RabbitMq {
 impl Letters {
     /// Leaves the current letter in the queue.
     async fn keep_current(&mut self) -> Done {
-        let Some(letter) = self.current.take().or_else(|| self.first.take()) else { return Ok(()) };
+        let Some(letter) = self.current.take().or_else(|| self.first.take()) else {
+            return Ok(());
+        };
         if properties::returns(&letter).is_none() {
             self.latest_kept = Some(letter.delivery_tag);
             return Ok(());
@@ -78,9 +82,9 @@ impl Letters {
         });
         let replaced = self.publisher.unless_stuck(replacing).await;
         self.is_lent = replaced.is_err();
-        replaced
-            .map(drop)
-            .map_err(SourceError::of("replace a dead letter, to spare its deliveries"))
+        replaced.map(drop).map_err(SourceError::of(
+            "replace a dead letter, to spare its deliveries",
+        ))
     }
 
     async fn take(&mut self) -> Result<Option<Delivery>, SourceError> {
@@ -93,7 +97,10 @@ impl Letters {
         }
         self.left -= 1;
         let queue = self.queue.as_str().into();
-        let got = self.session.channel.basic_get(queue, BasicGetOptions::default());
+        let got = self
+            .session
+            .channel
+            .basic_get(queue, BasicGetOptions::default());
         Ok(in_time(READING, got).await?.map(|got| got.delivery))
     }
 }
@@ -106,7 +113,14 @@ fn letter(delivery: &Delivery) -> Letter {
     let id = format!("{:012x}", hasher.finish() >> 16);
     // Not the hash: the endpoint would take two equal messages for one.
     let message_id = own_id.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
-    Letter { id, message: Message { id: message_id, body: delivery.data.clone().into(), headers } }
+    Letter {
+        id,
+        message: Message {
+            id: message_id,
+            body: delivery.data.clone().into(),
+            headers,
+        },
+    }
 }
 
 impl Reader for Letters {
@@ -121,7 +135,9 @@ impl Reader for Letters {
 
     async fn remove(&mut self) -> Done {
         const DOING: &str = "remove a dead letter from RabbitMQ";
-        let Some(letter) = self.current.take() else { return Ok(()) };
+        let Some(letter) = self.current.take() else {
+            return Ok(());
+        };
         if in_time(DOING, letter.ack(BasicAckOptions::default())).await? {
             return Ok(());
         }
@@ -131,7 +147,10 @@ impl Reader for Letters {
     async fn close(mut self) -> Done {
         let kept = self.keep_current().await;
         if let Some(tag) = self.latest_kept {
-            let all = lapin::options::BasicNackOptions { multiple: true, ..REQUEUE };
+            let all = lapin::options::BasicNackOptions {
+                multiple: true,
+                ..REQUEUE
+            };
             in_time(READING, self.session.channel.basic_nack(tag, all)).await?;
         }
         if self.is_lent {

@@ -36,7 +36,9 @@ pub struct Options {
 /// Without the URL, which may hold a password.
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Options").field(&self.queue).finish_non_exhaustive()
+        f.debug_tuple("Options")
+            .field(&self.queue)
+            .finish_non_exhaustive()
     }
 }
 
@@ -52,7 +54,11 @@ impl RabbitMq {
     /// It connects on first use.
     pub fn new(options: Options) -> Self {
         let publisher = Arc::new(Publisher::new(&options.url));
-        Self { options, session: Mutex::new(None), publisher }
+        Self {
+            options,
+            session: Mutex::new(None),
+            publisher,
+        }
     }
 
     async fn session(&self) -> Result<Arc<Session>, SourceError> {
@@ -84,18 +90,25 @@ impl Source for RabbitMq {
 
     async fn ack(&self, receipt: &Receipt) -> Done {
         let sent = receipt.acker.ack(BasicAckOptions::default()).await;
-        sent.map(drop).map_err(SourceError::of("acknowledge to RabbitMQ"))
+        sent.map(drop)
+            .map_err(SourceError::of("acknowledge to RabbitMQ"))
     }
 
     async fn hand_back(&self, receipt: &Receipt) -> Done {
         let sent = receipt.acker.nack(REQUEUE).await;
-        sent.map(drop).map_err(SourceError::of("hand a message back to RabbitMQ"))
+        sent.map(drop)
+            .map_err(SourceError::of("hand a message back to RabbitMQ"))
     }
 
     async fn dead_letter(&self, delivery: &Delivery<Receipt>, reason: &str) -> Done {
         const DOING: &str = "store a dead letter in RabbitMQ";
         // A publish that the broker has blocked goes through later, so it is not repeated.
-        let mut storing = delivery.receipt.dead_letter.get_or_init(Box::default).lock().await;
+        let mut storing = delivery
+            .receipt
+            .dead_letter
+            .get_or_init(Box::default)
+            .lock()
+            .await;
         if storing.is_empty() {
             let added = delivery.dead_letter_headers(reason);
             let properties = properties::for_dead_letter(&delivery.receipt.properties, added);
@@ -106,8 +119,11 @@ impl Source for RabbitMq {
                 .spawn(async move { publisher.publish(&queue, vec![(&body, properties)]).await });
         }
         let ended = self.publisher.unless_stuck(storing.join_next()).await;
-        let stored = ended
-            .and_then(|ended| ended.and_then(Result::ok).unwrap_or(Err(PublishError::Unconfirmed)));
+        let stored = ended.and_then(|ended| {
+            ended
+                .and_then(Result::ok)
+                .unwrap_or(Err(PublishError::Unconfirmed))
+        });
         stored.map_err(SourceError::of(DOING))
     }
 

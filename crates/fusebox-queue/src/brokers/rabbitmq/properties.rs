@@ -27,7 +27,9 @@ pub(super) struct Identity {
 impl Identity {
     /// `new_id` names a message that has no id of its own.
     pub(super) fn of(delivery: &Delivery, queue: &str, new_id: impl FnOnce() -> String) -> Self {
-        let deliveries = returns(delivery).unwrap_or(delivery.redelivered.into()).saturating_add(1);
+        let deliveries = returns(delivery)
+            .unwrap_or(delivery.redelivered.into())
+            .saturating_add(1);
         Self::of_original(delivery, queue, deliveries).unwrap_or_else(|| Self {
             id: message_id(&delivery.properties).unwrap_or_else(new_id),
             routing_key: Bytes::copy_from_slice(delivery.routing_key.as_str().as_bytes()),
@@ -49,13 +51,20 @@ impl Identity {
 }
 
 pub(super) fn message_id(properties: &BasicProperties) -> Option<String> {
-    properties.message_id().as_ref().map(ToString::to_string).filter(|id| !id.is_empty())
+    properties
+        .message_id()
+        .as_ref()
+        .map(ToString::to_string)
+        .filter(|id| !id.is_empty())
 }
 
 /// How often a quorum queue has had this message back. Each time counts towards its delivery limit.
 pub(super) fn returns(delivery: &Delivery) -> Option<u32> {
     let count = |name| number(header(&delivery.properties, name)?);
-    delivery.redelivered.then(|| RETURN_COUNTS.into_iter().find_map(count)).flatten()
+    delivery
+        .redelivered
+        .then(|| RETURN_COUNTS.into_iter().find_map(count))
+        .flatten()
 }
 
 fn header<'a>(properties: &'a BasicProperties, name: &str) -> Option<&'a AMQPValue> {
@@ -78,7 +87,9 @@ pub(super) fn headers(properties: &BasicProperties) -> Vec<(String, Bytes)> {
         .filter_map(|(name, it)| Some((name.into(), it.as_ref()?.to_string().into())));
     let own = properties.headers().iter().flat_map(FieldTable::inner);
     let own = own.filter(|(name, _)| !RETURN_COUNTS.contains(&name.as_str()));
-    standard.chain(own.filter_map(|(name, value)| Some((name.to_string(), text(value)?)))).collect()
+    standard
+        .chain(own.filter_map(|(name, value)| Some((name.to_string(), text(value)?))))
+        .collect()
 }
 
 fn text(value: &AMQPValue) -> Option<Bytes> {
@@ -108,9 +119,14 @@ pub(super) fn for_copy(delivery: &Delivery, queue: &str, identity: &Identity) ->
     let mut original = FieldTable::default();
     let deliveries = i64::from(identity.deliveries - 1);
     original.insert("queue".into(), AMQPValue::LongString(queue.into()));
-    original.insert("id".into(), AMQPValue::LongString(identity.id.as_str().into()));
-    original
-        .insert("routing-key".into(), AMQPValue::LongString(identity.routing_key.to_vec().into()));
+    original.insert(
+        "id".into(),
+        AMQPValue::LongString(identity.id.as_str().into()),
+    );
+    original.insert(
+        "routing-key".into(),
+        AMQPValue::LongString(identity.routing_key.to_vec().into()),
+    );
     original.insert("deliveries".into(), AMQPValue::LongLongInt(deliveries));
     let mut headers = kept_headers(&delivery.properties, |_| true);
     headers.insert(COPY_OF.into(), AMQPValue::FieldTable(original));
@@ -151,7 +167,9 @@ fn kept_headers(original: &BasicProperties, is_kept: impl Fn(&str) -> bool) -> F
 
 /// It is persistent, and has no `user-id`, which the broker checks against the publisher's.
 fn with_headers(original: &BasicProperties, headers: FieldTable) -> BasicProperties {
-    let mut copy = BasicProperties::default().with_headers(headers).with_delivery_mode(PERSISTENT);
+    let mut copy = BasicProperties::default()
+        .with_headers(headers)
+        .with_delivery_mode(PERSISTENT);
     macro_rules! keep {
         ($($get:ident $set:ident),*) => {$(
             if let Some(value) = original.$get() {

@@ -48,11 +48,18 @@ impl std::fmt::Debug for Publisher {
 impl Publisher {
     /// It connects on first use.
     pub(super) fn new(url: &str) -> Self {
-        Self { url: url.into(), open: Mutex::default(), status: parking_lot::Mutex::default() }
+        Self {
+            url: url.into(),
+            open: Mutex::default(),
+            status: parking_lot::Mutex::default(),
+        }
     }
 
     fn is_blocked(&self) -> bool {
-        self.status.lock().as_ref().is_some_and(|status| status.connected() && status.blocked())
+        self.status
+            .lock()
+            .as_ref()
+            .is_some_and(|status| status.connected() && status.blocked())
     }
 
     /// Waits for `publishing`, but not for long, nor through an alarm. What was sent may still be
@@ -93,7 +100,10 @@ impl Publisher {
             Some(channel) => channel,
             None => confirming(connection.create_channel().await?).await?,
         };
-        let options = BasicPublishOptions { mandatory: true, immediate: false };
+        let options = BasicPublishOptions {
+            mandatory: true,
+            immediate: false,
+        };
         let mut confirms = Vec::new();
         for (body, properties) in messages {
             let sent = channel.basic_publish("".into(), queue.into(), options, body, properties);
@@ -131,5 +141,8 @@ impl Publisher {
 }
 
 async fn confirming(channel: Channel) -> lapin::Result<Channel> {
-    channel.confirm_select(ConfirmSelectOptions::default()).await.map(|()| channel)
+    channel
+        .confirm_select(ConfirmSelectOptions::default())
+        .await
+        .map(|()| channel)
 }

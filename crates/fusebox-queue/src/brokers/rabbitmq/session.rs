@@ -26,7 +26,10 @@ use crate::source::Done;
 use crate::{DeliveryLimit, Demand, Envelope, Intake, Message, SourceError};
 
 const CONSUMING: &str = "consume from RabbitMQ";
-pub(super) const REQUEUE: BasicNackOptions = BasicNackOptions { multiple: false, requeue: true };
+pub(super) const REQUEUE: BasicNackOptions = BasicNackOptions {
+    multiple: false,
+    requeue: true,
+};
 
 /// How long the broker may take to answer a request, or to send the next message after a cancel.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -130,7 +133,9 @@ impl Session {
         }
 
         // The confirmation comes behind every message on its way, so those are taken meanwhile.
-        let cancel = self.channel.basic_cancel(tag, BasicCancelOptions::default());
+        let cancel = self
+            .channel
+            .basic_cancel(tag, BasicCancelOptions::default());
         let mut cancel = pin!(cancel.fuse());
         loop {
             tokio::select! {
@@ -143,16 +148,23 @@ impl Session {
             }
         }
         for acker in arrivals.excess {
-            acker.nack(REQUEUE).await.map_err(SourceError::of(CONSUMING))?;
+            acker
+                .nack(REQUEUE)
+                .await
+                .map_err(SourceError::of(CONSUMING))?;
         }
         Ok(())
     }
 
     async fn start_consumer(&self, window: u16) -> lapin::Result<Consumer> {
-        self.channel.basic_qos(window, BasicQosOptions::default()).await?;
+        self.channel
+            .basic_qos(window, BasicQosOptions::default())
+            .await?;
         let queue = self.queue.as_str().into();
         let options = BasicConsumeOptions::default();
-        self.channel.basic_consume(queue, "".into(), options, FieldTable::default()).await
+        self.channel
+            .basic_consume(queue, "".into(), options, FieldTable::default())
+            .await
     }
 
     /// Not a hash of the body: the endpoint would take two equal messages for one.
@@ -166,9 +178,14 @@ impl Session {
     pub(super) async fn replace(&self, originals: &[Delivery]) -> Result<(), PublishError> {
         let copies = originals.iter().map(|original| {
             let identity = self.identity(original);
-            (&original.data[..], properties::for_copy(original, &self.queue, &identity))
+            (
+                &original.data[..],
+                properties::for_copy(original, &self.queue, &identity),
+            )
         });
-        self.publisher.publish(&self.queue, copies.collect()).await?;
+        self.publisher
+            .publish(&self.queue, copies.collect())
+            .await?;
         for original in originals {
             original.ack(BasicAckOptions::default()).await?;
         }
@@ -209,7 +226,11 @@ impl Arrivals<'_> {
             return Ok(());
         }
         let returned = std::mem::take(&mut self.returned);
-        let replaced = self.session.publisher.unless_stuck(self.session.replace(&returned)).await;
+        let replaced = self
+            .session
+            .publisher
+            .unless_stuck(self.session.replace(&returned))
+            .await;
         if let Err(error) = replaced.flatten() {
             tracing::warn!(
                 error = error.to_string(),
@@ -238,16 +259,39 @@ impl Arrivals<'_> {
     }
 
     fn deliver(&self, delivery: Delivery) {
-        let Identity { id, routing_key, deliveries } = self.session.identity(&delivery);
+        let Identity {
+            id,
+            routing_key,
+            deliveries,
+        } = self.session.identity(&delivery);
         let limit = match properties::returns(&delivery) {
             Some(LOWEST_LIMIT..) => DeliveryLimit::Reached,
             _ => DeliveryLimit::Below,
         };
-        let envelope = Envelope { subject: routing_key, count: deliveries, group: None, limit };
-        let Delivery { properties, data, acker, .. } = delivery;
-        let message = Message { id, body: data.into(), headers: properties::headers(&properties) };
+        let envelope = Envelope {
+            subject: routing_key,
+            count: deliveries,
+            group: None,
+            limit,
+        };
+        let Delivery {
+            properties,
+            data,
+            acker,
+            ..
+        } = delivery;
+        let message = Message {
+            id,
+            body: data.into(),
+            headers: properties::headers(&properties),
+        };
         let session = self.session.clone();
-        let receipt = Receipt { session, acker, properties, dead_letter: OnceLock::new() };
+        let receipt = Receipt {
+            session,
+            acker,
+            properties,
+            dead_letter: OnceLock::new(),
+        };
         self.intake.deliver_with(message, receipt, envelope);
     }
 }

@@ -30,12 +30,19 @@ const MAX_MENDED_FRAME: usize = 1 << 20;
 /// Opens a connection and a channel on it.
 pub(super) async fn connect(url: &str, name: &str) -> Result<(Connection, Channel), SourceError> {
     const DOING: &str = "connect to RabbitMQ";
-    let url: AMQPUri = url.parse().map_err(|_| SourceError::new(DOING, "its URL is not valid"))?;
+    let url: AMQPUri = url
+        .parse()
+        .map_err(|_| SourceError::new(DOING, "its URL is not valid"))?;
     let properties = ConnectionProperties::default().with_connection_name(name.into());
-    let runtime = Runtime::new(RuntimeParts::new(Tokio::current(), Mending(Tokio::current())));
+    let runtime = Runtime::new(RuntimeParts::new(
+        Tokio::current(),
+        Mending(Tokio::current()),
+    ));
     let tokio = Runtime::tokio_current();
     let dial = async move |url: AMQPUri, _| {
-        let socket = url.connect_with_config_async(TLSConfig::default(), &tokio).await?;
+        let socket = url
+            .connect_with_config_async(TLSConfig::default(), &tokio)
+            .await?;
         Ok(AsyncTcpStream::Plain(Mended::new(socket)))
     };
     let open = async {
@@ -43,7 +50,9 @@ pub(super) async fn connect(url: &str, name: &str) -> Result<(Connection, Channe
         let channel = connection.create_channel().await?;
         lapin::Result::Ok((connection, channel))
     };
-    let opened = timeout(CONNECT_TIMEOUT, Box::pin(open)).await.map_err(SourceError::of(DOING))?;
+    let opened = timeout(CONNECT_TIMEOUT, Box::pin(open))
+        .await
+        .map_err(SourceError::of(DOING))?;
     opened.map_err(SourceError::of(DOING))
 }
 
@@ -75,7 +84,9 @@ impl Reactor for Mending {
         &self,
         address: SocketAddr,
     ) -> impl Future<Output = io::Result<Mended>> + Send + 'static {
-        self.0.tcp_connect_addr(address).map_ok(|it| Mended::new(AsyncTcpStream::Plain(it)))
+        self.0
+            .tcp_connect_addr(address)
+            .map_ok(|it| Mended::new(AsyncTcpStream::Plain(it)))
     }
 }
 
@@ -94,7 +105,12 @@ struct Mended {
 impl Mended {
     fn new(socket: Socket) -> Self {
         let socket = BufReader::with_capacity(READ_BUFFER, socket);
-        Self { socket, frame: Vec::new(), passed: None, unread: 0 }
+        Self {
+            socket,
+            frame: Vec::new(),
+            passed: None,
+            unread: 0,
+        }
     }
 
     /// Completes `frame`. Says whether it did, or the socket ended first.
@@ -102,12 +118,16 @@ impl Mended {
         loop {
             let length = frame_len(&self.frame[..]).map_or(FRAME_HEADER_SIZE, |it| it as usize);
             let may_mend = matches!(self.frame.first(), Some(&(FRAME_METHOD | FRAME_HEADER)));
-            let needed =
-                if may_mend && length <= MAX_MENDED_FRAME { length } else { FRAME_HEADER_SIZE };
+            let needed = if may_mend && length <= MAX_MENDED_FRAME {
+                length
+            } else {
+                FRAME_HEADER_SIZE
+            };
             if self.frame.len() == needed {
                 self.unread = length - needed;
-                if let Some(mended) =
-                    (self.unread == 0).then(|| frames::mend(&self.frame)).flatten()
+                if let Some(mended) = (self.unread == 0)
+                    .then(|| frames::mend(&self.frame))
+                    .flatten()
                 {
                     self.frame = mended;
                 }

@@ -66,7 +66,9 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             );
             self.busy.attempts -= 1;
             self.busy.overdue += 1;
-            let counts = self.schedule.counts_against_breaker(turn, permit.is_probe());
+            let counts = self
+                .schedule
+                .counts_against_breaker(turn, permit.is_probe());
             // A message that hangs while others succeed must not crowd them out at each trial.
             self.busy.overdue_slots.extend(counts.then_some(turn.key));
             self.record_failure(turn.key, permit, &timed_out(TIME_LIMIT), counts);
@@ -87,7 +89,8 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             self.busy.overdue -= 1;
             self.busy.overdue_slots.remove(&turn.key);
         }
-        self.pace.attempted(self.schedule.settings.concurrency.get());
+        self.pace
+            .attempted(self.schedule.settings.concurrency.get());
         match result {
             Ok(()) => self.succeeded(turn, permit),
             Err(failure) => self.failed(turn, permit, &failure),
@@ -101,7 +104,8 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             if permit.is_probe() {
                 self.busy.overdue_slots.clear();
             } else {
-                self.pace.succeeded(self.schedule.settings.concurrency.get());
+                self.pace
+                    .succeeded(self.schedule.settings.concurrency.get());
             }
             permit.record(Outcome::Success);
         }
@@ -112,13 +116,19 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
     fn failed(&mut self, turn: Turn, permit: Option<Permit<&Breaker>>, failure: &Failure) {
         let key = turn.key;
         let is_probe = permit.as_ref().is_some_and(Permit::is_probe);
-        let fate = self.schedule.failed(turn, failure, self.situation(key, is_probe));
+        let fate = self
+            .schedule
+            .failed(turn, failure, self.situation(key, is_probe));
         match permit {
             Some(permit) => self.record_failure(key, permit, failure, fate.counts_against_breaker),
             None => self.hold(key, failure, 0),
         }
         if fate.is_dead_letter {
-            self.start_dead_letter(DeadLetter { key, reason: failure.to_string(), failures: 0 });
+            self.start_dead_letter(DeadLetter {
+                key,
+                reason: failure.to_string(),
+                failures: 0,
+            });
         }
     }
 
@@ -129,7 +139,10 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             now: self.now,
             longest_wait: self.gate.longest_wait(&self.parts.breaker),
             others_succeed: self.gate.phase == Phase::Flowing && !self.schedule.suggests_outage(),
-            is_ordered: self.unacked.get(key).is_some_and(|it| it.envelope.group.is_some()),
+            is_ordered: self
+                .unacked
+                .get(key)
+                .is_some_and(|it| it.envelope.group.is_some()),
             is_nearly_full: room < ROOM_FOR_A_VERDICT
                 || held_bytes > self.schedule.settings.max_held_bytes.get() / 4,
             is_full: room == 0,
@@ -167,7 +180,10 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         self.signs.failed(self.now, failure);
         let now = self.parts.breaker.clock().wall_time(self.now);
         if let Some(delivery) = self.unacked.set(key, State::Held) {
-            self.monitor.exchange.lock().note_failure(key, delivery, failure, new_failures, now);
+            self.monitor
+                .exchange
+                .lock()
+                .note_failure(key, delivery, failure, new_failures, now);
         }
     }
 
@@ -195,15 +211,24 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         };
         let error = error.to_string();
         if letter.failures == 0 {
-            tracing::warn!(?id, error, "the dead letter failed; it is kept, and sent again");
+            tracing::warn!(
+                ?id,
+                error,
+                "the dead letter failed; it is kept, and sent again"
+            );
         }
         self.signs.unstored.insert(letter.key);
         self.signs.dead_letter_error = error;
         letter.failures = letter.failures.saturating_add(1);
-        self.dead_letters.insert((self.now + BACKOFF.wait(letter.failures), letter.key), letter);
+        self.dead_letters.insert(
+            (self.now + BACKOFF.wait(letter.failures), letter.key),
+            letter,
+        );
     }
 
     fn id(&self, key: Key) -> &str {
-        self.unacked.get(key).map_or("", |delivery| &delivery.message.id)
+        self.unacked
+            .get(key)
+            .map_or("", |delivery| &delivery.message.id)
     }
 }

@@ -67,7 +67,10 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
             is_disconnected: self.fetch_failures > 0,
             ..self.metrics
         };
-        let trouble = self.stoppage().map(|why| (Health::Down, why)).or_else(|| self.unstored());
+        let trouble = self
+            .stoppage()
+            .map(|why| (Health::Down, why))
+            .or_else(|| self.unstored());
         let mut exchange = self.monitor.exchange.lock();
         exchange.metrics = self.metrics;
         exchange.trouble = trouble;
@@ -78,12 +81,22 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
 
     /// Why no work can be done, if that is not just the breaker's doing.
     fn stoppage(&self) -> Option<String> {
-        let Metrics { held, is_full, is_disconnected, .. } = self.metrics;
+        let Metrics {
+            held,
+            is_full,
+            is_disconnected,
+            ..
+        } = self.metrics;
         if is_disconnected {
-            return Some(format!("cannot fetch from its broker: {}", self.signs.fetch_error));
+            return Some(format!(
+                "cannot fetch from its broker: {}",
+                self.signs.fetch_error
+            ));
         }
         if is_full {
-            let cause = self.unstored().map_or(String::new(), |(_, why)| format!("; {why}"));
+            let cause = self
+                .unstored()
+                .map_or(String::new(), |(_, why)| format!("; {why}"));
             return Some(format!(
                 "holds as many failing messages as it may ({held}), and fetches no more{cause}"
             ));
@@ -97,22 +110,39 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
         if self.busy.overdue_slots.len() >= self.concurrency() {
             return Some("every running attempt is past its time limit".into());
         }
-        let stall = self.signs.failing.as_ref().filter(|(since, _)| self.now - *since >= STALL);
+        let stall = self
+            .signs
+            .failing
+            .as_ref()
+            .filter(|(since, _)| self.now - *since >= STALL);
         match stall {
-            Some((_, failure)) if self.schedule.suggests_outage() => {
-                Some(format!("every attempt has failed for over {STALL:?}: {failure}"))
-            }
-            Some((_, failure)) if self.unacked.has_groups() => {
-                Some(format!("a failing message blocks its partition or group: {failure}"))
-            }
+            Some((_, failure)) if self.schedule.suggests_outage() => Some(format!(
+                "every attempt has failed for over {STALL:?}: {failure}"
+            )),
+            Some((_, failure)) if self.unacked.has_groups() => Some(format!(
+                "a failing message blocks its partition or group: {failure}"
+            )),
             _ => self.signs.obstacle.clone(),
         }
     }
 
     fn unstored(&self) -> Option<(Health, String)> {
         let count = Some(self.signs.unstored.len()).filter(|count| *count > 0)?;
-        let is_working = self.signs.latest_success.is_some_and(|at| self.now - at < RECENT);
-        let health = if is_working { Health::Degraded } else { Health::Down };
-        Some((health, format!("{count} dead letters wait: {}", self.signs.dead_letter_error)))
+        let is_working = self
+            .signs
+            .latest_success
+            .is_some_and(|at| self.now - at < RECENT);
+        let health = if is_working {
+            Health::Degraded
+        } else {
+            Health::Down
+        };
+        Some((
+            health,
+            format!(
+                "{count} dead letters wait: {}",
+                self.signs.dead_letter_error
+            ),
+        ))
     }
 }

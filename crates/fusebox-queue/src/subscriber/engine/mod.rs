@@ -133,7 +133,10 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         .await;
         self.take_arrived();
         self.jobs.clear();
-        let left = self.unacked.all().filter(|(_, it)| !self.parts.source.is_lost(&it.receipt));
+        let left = self
+            .unacked
+            .all()
+            .filter(|(_, it)| !self.parts.source.is_lost(&it.receipt));
         let left = left.map(|(key, delivery)| {
             let is_last = delivery.envelope.limit != DeliveryLimit::Below;
             let reason = is_last.then(|| self.last_delivery_reason(key));
@@ -177,14 +180,22 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
     /// The time until which a stop still waits for a fetch, overdue attempts or suspects.
     fn stop_deadline(&self) -> Option<Time> {
         let since = self.stopping_since?;
-        let fetch = self.busy.fetch.then(|| FETCH_GRACE + self.parts.source.stop_time());
+        let fetch = self
+            .busy
+            .fetch
+            .then(|| FETCH_GRACE + self.parts.source.stop_time());
         let overdue = (self.busy.overdue > 0).then_some(TIME_LIMIT);
         let shedding = self.is_shedding().then_some(room::SHEDDING_TIME);
         Some(since + fetch.max(overdue).max(shedding).unwrap_or_default())
     }
 
     fn has_stopped(&self) -> bool {
-        let Busy { attempts, acks, dead_letters, .. } = self.busy;
+        let Busy {
+            attempts,
+            acks,
+            dead_letters,
+            ..
+        } = self.busy;
         self.stop_deadline().is_some_and(|at| at <= self.now) && attempts + acks + dead_letters == 0
     }
 
@@ -200,9 +211,14 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             self.pace.arrived(delivery.message.size());
             // Only a lease can run out unnoticed. Elsewhere, two messages may share an id.
             let may_be_here = delivery.envelope.count > 1 && self.parts.source.lease().is_some();
-            let new = if may_be_here { self.unacked.replace(delivery) } else { Some(delivery) };
-            let is_spent =
-                new.as_ref().is_some_and(|it| it.envelope.limit == DeliveryLimit::Passed);
+            let new = if may_be_here {
+                self.unacked.replace(delivery)
+            } else {
+                Some(delivery)
+            };
+            let is_spent = new
+                .as_ref()
+                .is_some_and(|it| it.envelope.limit == DeliveryLimit::Passed);
             match new.and_then(|delivery| self.unacked.add(delivery)) {
                 Some(key) if is_spent => self.dead_letter_at_limit(key),
                 Some(key) => self.schedule.add(key),

@@ -23,7 +23,13 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
         // Suspects will make room by themselves. The last eighth is kept for probes, and for when
         // there are no suspects, as after a crash.
         let keeps_reserve = self.schedule.suspects() > 0 && self.gate.phase == Phase::Flowing;
-        let usable = |limit: usize| if keeps_reserve { limit - limit / 8 } else { limit };
+        let usable = |limit: usize| {
+            if keeps_reserve {
+                limit - limit / 8
+            } else {
+                limit
+            }
+        };
         let held = self.unacked.amount(State::Held);
         let blocked = self.unacked.amount(State::Blocked);
         if held.bytes + blocked.bytes >= usable(self.schedule.settings.max_held_bytes.get()) {
@@ -36,7 +42,9 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
     pub(super) fn make_room(&mut self) {
         let coming = self.busy.dead_letters + self.dead_letters.len();
         // With little room, few new messages run at once, and the last place fills slowly.
-        let little = self.concurrency().min(self.unacked.amount(State::Held).count / 8);
+        let little = self
+            .concurrency()
+            .min(self.unacked.amount(State::Held).count / 8);
         if self.room() + coming <= little && !self.schedule.suggests_outage() {
             self.schedule.make_room(self.now);
         }
@@ -50,8 +58,15 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
         }
         let old = self.schedule.old_suspects(self.now);
         for key in self.schedule.take_waiting(|key| old.contains(&key)) {
-            let reason = self.history(key).map(|history| history.reason).unwrap_or_default();
-            self.start_dead_letter(DeadLetter { key, reason, failures: 0 });
+            let reason = self
+                .history(key)
+                .map(|history| history.reason)
+                .unwrap_or_default();
+            self.start_dead_letter(DeadLetter {
+                key,
+                reason,
+                failures: 0,
+            });
         }
     }
 
@@ -65,7 +80,9 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
             && self.schedule.suspects() > 0
             && self.gate.phase == Phase::Flowing
             && !self.schedule.suggests_outage()
-            && self.stopping_since.is_some_and(|since| self.now < since + SHEDDING_TIME)
+            && self
+                .stopping_since
+                .is_some_and(|since| self.now < since + SHEDDING_TIME)
     }
 
     /// Starts the strikes that are due, during a stop.

@@ -49,7 +49,9 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
 
     fn set_redeliveries_aside(&mut self) {
         while let Some(key) = self.schedule.set_aside(|key| {
-            self.unacked.get(key).is_some_and(|delivery| delivery.envelope.count > 1)
+            self.unacked
+                .get(key)
+                .is_some_and(|delivery| delivery.envelope.count > 1)
         }) {
             self.unacked.set(key, State::Blocked);
             self.gate.wait_for_new_message(self.now);
@@ -57,7 +59,8 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
     }
 
     pub(super) fn concurrency(&self) -> usize {
-        self.pace.concurrency(self.schedule.settings.concurrency.get())
+        self.pace
+            .concurrency(self.schedule.settings.concurrency.get())
     }
 
     fn start_attempts(&mut self) {
@@ -77,7 +80,10 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             && !self.parts.source.is_lost(&delivery.receipt)
         {
             self.busy.attempts += 1;
-            return self.spawn(self.parts.attempt(self.pipeline.clone(), delivery, turn, permit));
+            return self.spawn(
+                self.parts
+                    .attempt(self.pipeline.clone(), delivery, turn, permit),
+            );
         }
         permit.release();
         self.schedule.forget(turn.key);
@@ -97,12 +103,18 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         let waiting_bytes = self.unacked.amount(State::Waiting).bytes;
         let wanted = capacity.saturating_sub(self.schedule.fresh() + running);
         let demand = (!is_paused && !self.is_stopping() && room > 0).then(|| Demand {
-            wanted: if waiting_bytes < MAX_WAITING_BYTES { wanted } else { 0 },
+            wanted: if waiting_bytes < MAX_WAITING_BYTES {
+                wanted
+            } else {
+                0
+            },
             capacity,
             ahead: capacity.saturating_sub(self.concurrency() + searching),
             ever_held: self.unacked.ever_held,
         });
-        self.parts.intake.set_demand(demand, (ahead / 4).max(1), waiting_bytes);
+        self.parts
+            .intake
+            .set_demand(demand, (ahead / 4).max(1), waiting_bytes);
         if demand.is_some_and(|it| it.wanted > 0) && !self.busy.fetch && self.fetch_at <= self.now {
             self.busy.fetch = true;
             self.spawn(self.parts.fetch());
@@ -116,14 +128,21 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             Phase::Paused { until: at } | Phase::Probing { held_from: at } => Some(at),
         };
         let dead_letter = self.dead_letters.first_key_value().map(|((at, _), _)| *at);
-        let times =
-            [work, dead_letter, self.stop_deadline(), Some(self.fetch_at), self.next_renewal()];
+        let times = [
+            work,
+            dead_letter,
+            self.stop_deadline(),
+            Some(self.fetch_at),
+            self.next_renewal(),
+        ];
         let ahead = times.into_iter().flatten().filter(|at| *at > self.now);
         let at = ahead.fold(self.swept_at + SWEEP_INTERVAL, Ord::min);
         // An alarm that rings too early does no harm, and is cheaper than a new one each time.
         self.alarm.take_if(|(set, _)| *set > at);
         let clock = self.parts.breaker.clock();
-        let (_, sleep) = self.alarm.get_or_insert_with(|| (at, clock.sleep_until(at)));
+        let (_, sleep) = self
+            .alarm
+            .get_or_insert_with(|| (at, clock.sleep_until(at)));
         Pin::new(sleep).poll(cx).map(|()| self.alarm = None)
     }
 }

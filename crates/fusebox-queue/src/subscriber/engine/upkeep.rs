@@ -47,7 +47,10 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
             self.spawn(self.parts.renew(live.collect()));
         }
         while !self.is_stopping()
-            && let Some(due) = self.dead_letters.first_entry().filter(|it| it.key().0 <= self.now)
+            && let Some(due) = self
+                .dead_letters
+                .first_entry()
+                .filter(|it| it.key().0 <= self.now)
         {
             let letter = due.remove();
             self.start_dead_letter(letter);
@@ -56,7 +59,9 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
 
     fn sweep_lost(&mut self) {
         let lost = self.schedule.take_waiting(|key| {
-            self.unacked.get(key).is_some_and(|it| self.parts.source.is_lost(&it.receipt))
+            self.unacked
+                .get(key)
+                .is_some_and(|it| self.parts.source.is_lost(&it.receipt))
         });
         if !lost.is_empty() {
             tracing::warn!("the broker has taken back {} waiting messages", lost.len());
@@ -83,22 +88,35 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
     pub(super) fn dead_letter_at_limit(&mut self, key: Key) {
         let reason = self.last_delivery_reason(key);
         self.unacked.set(key, State::Held);
-        self.start_dead_letter(DeadLetter { key, reason, failures: 0 });
+        self.start_dead_letter(DeadLetter {
+            key,
+            reason,
+            failures: 0,
+        });
     }
 
     pub(super) fn last_delivery_reason(&self, key: Key) -> String {
-        let latest = self.history(key).map(|history| format!(", after {}", history.reason));
+        let latest = self
+            .history(key)
+            .map(|history| format!(", after {}", history.reason));
         let latest = latest.unwrap_or_default();
         format!("FUSEBOX:DELIVERY_LIMIT the broker would not deliver it again{latest}")
     }
 
     pub(super) fn history(&self, key: Key) -> Option<History> {
-        self.monitor.exchange.lock().held.get(&key).map(|held| held.history.clone())
+        self.monitor
+            .exchange
+            .lock()
+            .held
+            .get(&key)
+            .map(|held| held.history.clone())
     }
 
     /// Gives a delivery what its dead letter says about it.
     pub(super) fn note_failures(&self, key: Key, delivery: &Delivery<S::Receipt>) {
-        delivery.condemned.get_or_init(|| Box::new((self.parts.name.clone(), self.history(key))));
+        delivery
+            .condemned
+            .get_or_init(|| Box::new((self.parts.name.clone(), self.history(key))));
     }
 
     pub(super) fn start_dead_letter(&mut self, letter: DeadLetter) {
@@ -113,7 +131,9 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
     }
 
     pub(super) fn start_ack(&mut self, key: Key) {
-        let Some((delivery, next)) = self.remove(key) else { return };
+        let Some((delivery, next)) = self.remove(key) else {
+            return;
+        };
         self.busy.acks += 1;
         self.to_ack.push(delivery);
         if let Some(next) = next {

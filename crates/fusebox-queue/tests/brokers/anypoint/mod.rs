@@ -37,7 +37,12 @@ impl StandIn {
     }
 
     fn calls(&self, start: &str) -> usize {
-        self.0.lock().calls.iter().filter(|call| call.starts_with(start)).count()
+        self.0
+            .lock()
+            .calls
+            .iter()
+            .filter(|call| call.starts_with(start))
+            .count()
     }
 }
 
@@ -58,15 +63,25 @@ impl Queue for StandIn {
         let text = |value: &Value| value.as_str().unwrap().to_owned().into();
         let letter = |Stored { message, .. }: &Stored| {
             let properties = message["properties"].as_object().unwrap().iter();
-            let headers = properties.map(|(name, value)| (name.clone(), text(value))).collect();
-            Message { id: String::new(), body: text(&message["body"]), headers }
+            let headers = properties
+                .map(|(name, value)| (name.clone(), text(value)))
+                .collect();
+            Message {
+                id: String::new(),
+                body: text(&message["body"]),
+                headers,
+            }
         };
         self.0.lock().queues["dead"].iter().map(letter).collect()
     }
 
     async fn accept_dead_letters(&self, accepts: bool) {
         let queues = &mut self.0.lock().queues;
-        _ = if accepts { queues.insert("dead".into(), Vec::new()) } else { queues.remove("dead") };
+        _ = if accepts {
+            queues.insert("dead".into(), Vec::new())
+        } else {
+            queues.remove("dead")
+        };
     }
 
     fn subject(&self) -> Option<&str> {
@@ -87,12 +102,17 @@ async fn the_contract_holds() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_goes_on_once_the_broker_is_back() {
-    let (queue, service) = (StandIn::start().await, Service::failing(0));
+    let queue = StandIn::start().await;
+    let service = Service::failing(0);
     queue.publish(bodies("good", 600)).await;
     let running = service.subscribe(&queue, 2);
     for handled in [100, 600] {
         queue.0.lock().is_down = true;
-        until(|| running.monitor.metrics().is_disconnected, || "it did not notice".into()).await;
+        until(
+            || running.monitor.metrics().is_disconnected,
+            || "it did not notice".into(),
+        )
+        .await;
         queue.0.lock().is_down = false;
         service.has_handled(handled).await;
     }
@@ -101,10 +121,17 @@ async fn it_goes_on_once_the_broker_is_back() {
 #[tokio::test]
 async fn a_connected_app_polls_for_twenty_seconds_and_a_stop_waits_for_the_poll() {
     let mut queue = StandIn::start().await;
-    let app =
-        ConnectedApp { organization_id: "o".into(), environment_id: "e".into(), token_url: None };
-    queue.1 =
-        Options { client_id: "connected".into(), connected_app: Some(app), poll: None, ..queue.1 };
+    let app = ConnectedApp {
+        organization_id: "o".into(),
+        environment_id: "e".into(),
+        token_url: None,
+    };
+    queue.1 = Options {
+        client_id: "connected".into(),
+        connected_app: Some(app),
+        poll: None,
+        ..queue.1
+    };
     let running = Service::failing(0).subscribe(&queue, 16);
     until(|| queue.calls("GET") > 0, || "it did not poll".into()).await;
     let publish_late = async {
@@ -114,7 +141,10 @@ async fn a_connected_app_polls_for_twenty_seconds_and_a_stop_waits_for_the_poll(
     };
     tokio::join!(running.stop(), publish_late);
     let calls = &queue.0.lock().calls;
-    assert!(calls[0].contains("pollingTime=20000") && calls[1].contains("/locks/"), "{calls:?}");
+    assert!(
+        calls[0].contains("pollingTime=20000") && calls[1].contains("/locks/"),
+        "{calls:?}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -130,7 +160,10 @@ async fn locks_are_renewed_ten_at_a_time_and_an_expired_one_is_forgotten() {
         running.reaches(|metrics| metrics.held == 20).await;
         running.breaker.transition_to(State::ForcedOpen);
         until(|| queue.calls("PATCH") >= 4, || "it did not renew".into()).await;
-        assert_eq!(queue.calls("PATCH"), queue.calls("PATCH /orders/messages/locks"));
+        assert_eq!(
+            queue.calls("PATCH"),
+            queue.calls("PATCH /orders/messages/locks")
+        );
 
         // The poll that was open at the pause has ended by now, so nothing is delivered again.
         queue.0.lock().queues.get_mut("orders").unwrap()[0].locked_until = Instant::now();
@@ -139,7 +172,13 @@ async fn locks_are_renewed_ten_at_a_time_and_an_expired_one_is_forgotten() {
         running.breaker.reset();
         service.has_handled(20).await;
         running.stop().await;
-        assert_eq!((service.handled.lock().len(), queue.0.lock().queues["orders"].len()), (20, 0));
+        assert_eq!(
+            (
+                service.handled.lock().len(),
+                queue.0.lock().queues["orders"].len()
+            ),
+            (20, 0)
+        );
     }
 }
 
@@ -159,7 +198,10 @@ async fn a_message_group_keeps_its_order_and_so_does_a_fifo_queue_without_groups
         let handled = service.handled.lock();
         for group in ['a', 'b', 'c'] {
             assert!(
-                handled.iter().filter(|body| body.starts_with(group)).is_sorted(),
+                handled
+                    .iter()
+                    .filter(|body| body.starts_with(group))
+                    .is_sorted(),
                 "{handled:?}"
             );
         }
@@ -184,7 +226,11 @@ async fn an_error_names_its_root_cause() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
-    let source = Anypoint::new(Options { url, ..Options::default() }).unwrap();
+    let source = Anypoint::new(Options {
+        url,
+        ..Options::default()
+    })
+    .unwrap();
     let mut pass = Pass::open(&source, "orders", Selection::Own).await.unwrap();
     let error = pass.next().await.unwrap_err().to_string();
     assert!(error.contains("Connection refused"), "{error}");

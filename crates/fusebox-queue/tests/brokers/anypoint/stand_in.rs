@@ -41,13 +41,21 @@ type Shared = State<Arc<Mutex<Broker>>>;
 type Answer = Result<Json<Value>, (StatusCode, &'static str)>;
 
 fn status(id: &Value, result: Result<(), &str>) -> Value {
-    let status = if result.is_ok() { "successful" } else { "failure" };
+    let status = if result.is_ok() {
+        "successful"
+    } else {
+        "failure"
+    };
     json!({"messageId": id, "status": status, "statusMessage": result.err().unwrap_or_default()})
 }
 
 impl Broker {
     pub(super) fn publish(&mut self, queue: &str, message: Value) -> Result<(), &'static str> {
-        let stored = Stored { message, deliveries: 0, locked_until: Instant::now() };
+        let stored = Stored {
+            message,
+            deliveries: 0,
+            locked_until: Instant::now(),
+        };
         self.queues.get_mut(queue).ok_or("no queue")?.push(stored);
         Ok(())
     }
@@ -85,16 +93,25 @@ impl Broker {
             lent
         };
         let ready = self.queues.get_mut(queue).unwrap().iter_mut();
-        ready.filter(|stored| stored.locked_until <= now).take(count).map(lend).collect()
+        ready
+            .filter(|stored| stored.locked_until <= now)
+            .take(count)
+            .map(lend)
+            .collect()
     }
 
     fn grant(&mut self, login: &HashMap<String, String>, id: &str) -> Answer {
-        let given = [&login["client_id"], &login["client_secret"], &login["grant_type"]];
+        let given = [
+            &login["client_id"],
+            &login["client_secret"],
+            &login["grant_type"],
+        ];
         if given != [id, "s&=t", "client_credentials"] {
             return Err((StatusCode::UNAUTHORIZED, ""));
         }
         let token = fastrand::u64(..).to_string();
-        self.tokens.insert(format!("Bearer {token}"), Instant::now() + TOKEN_LIFE);
+        self.tokens
+            .insert(format!("Bearer {token}"), Instant::now() + TOKEN_LIFE);
         Ok(Json(json!({"access_token": token, "token_type": "bearer"})))
     }
 }
@@ -117,10 +134,18 @@ async fn check_token(State(broker): Shared, request: Request, next: Next) -> Res
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }
     let token = request.headers()["authorization"].to_str().unwrap();
-    if broker.lock().tokens.get(token).is_none_or(|expiry| *expiry <= Instant::now()) {
+    if broker
+        .lock()
+        .tokens
+        .get(token)
+        .is_none_or(|expiry| *expiry <= Instant::now())
+    {
         return StatusCode::UNAUTHORIZED.into_response();
     }
-    broker.lock().calls.push(format!("{} {}", request.method(), request.uri()));
+    broker
+        .lock()
+        .calls
+        .push(format!("{} {}", request.method(), request.uri()));
     next.run(request).await
 }
 
@@ -133,7 +158,9 @@ async fn receive(
     let deadline = Instant::now() + Duration::from_millis(query["pollingTime"]);
     let lock = Duration::from_millis(query["lockTtl"]);
     while Instant::now() < deadline {
-        let lent = broker.lock().lend(&queue, query["batchSize"] as usize, lock);
+        let lent = broker
+            .lock()
+            .lend(&queue, query["batchSize"] as usize, lock);
         if !lent.is_empty() {
             return Ok(Json(lent.into()));
         }
@@ -157,7 +184,9 @@ async fn ack(
 ) -> Answer {
     let mut broker = broker.lock();
     lock["messageId"] = id.into();
-    let index = broker.locked(&queue, &lock).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+    let index = broker
+        .locked(&queue, &lock)
+        .map_err(|why| (StatusCode::BAD_REQUEST, why))?;
     broker.queues.get_mut(&queue).unwrap().remove(index);
     Ok(Json(status(&lock["messageId"], Ok(()))))
 }
@@ -169,7 +198,10 @@ async fn set_lock(
 ) -> Answer {
     let lock =
         json!({"messageId": id, "lockId": lock, "ttl": body.map(|body| body["ttl"].clone())});
-    broker.lock().set_lock(&queue, &lock).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+    broker
+        .lock()
+        .set_lock(&queue, &lock)
+        .map_err(|why| (StatusCode::BAD_REQUEST, why))?;
     Ok(Json(status(&lock["messageId"], Ok(()))))
 }
 
@@ -180,7 +212,11 @@ async fn set_locks(
 ) -> Answer {
     assert!((1..=10).contains(&locks.len()));
     let mut broker = broker.lock();
-    if broker.fails_whole_batches && locks.iter().any(|lock| broker.locked(&queue, lock).is_err()) {
+    if broker.fails_whole_batches
+        && locks
+            .iter()
+            .any(|lock| broker.locked(&queue, lock).is_err())
+    {
         return Err((StatusCode::BAD_REQUEST, EXPIRED));
     }
     let set = |lock: &Value| status(&lock["messageId"], broker.set_lock(&queue, lock));
@@ -189,18 +225,32 @@ async fn set_locks(
 
 /// Returns the broker and its URL.
 pub(super) async fn start() -> (Arc<Mutex<Broker>>, String) {
-    let queues = ["orders", "dead"].map(|name| (name.into(), Vec::new())).into();
-    let broker = Arc::new(Mutex::new(Broker { queues, ..Broker::default() }));
+    let queues = ["orders", "dead"]
+        .map(|name| (name.into(), Vec::new()))
+        .into();
+    let broker = Arc::new(Mutex::new(Broker {
+        queues,
+        ..Broker::default()
+    }));
     let destinations = Router::new()
         .route("/{queue}/messages", get(receive))
-        .route("/{queue}/messages/locks", patch(set_locks).delete(set_locks))
+        .route(
+            "/{queue}/messages/locks",
+            patch(set_locks).delete(set_locks),
+        )
         .route("/{queue}/messages/{id}", put(send).delete(ack))
-        .route("/{queue}/messages/{id}/locks/{lock}", patch(set_lock).delete(set_lock))
+        .route(
+            "/{queue}/messages/{id}/locks/{lock}",
+            patch(set_lock).delete(set_lock),
+        )
         .layer(from_fn_with_state(broker.clone(), check_token));
     let app = Router::new()
         .route("/api/v1/authorize", post(client_app))
         .route("/accounts/api/v2/oauth2/token", post(connected_app))
-        .nest("/api/v1/organizations/o/environments/e/destinations", destinations)
+        .nest(
+            "/api/v1/organizations/o/environments/e/destinations",
+            destinations,
+        )
         .with_state(broker.clone());
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/api/v1", listener.local_addr().unwrap());

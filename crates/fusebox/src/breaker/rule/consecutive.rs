@@ -5,7 +5,10 @@ use crate::clock::Time;
 use crate::invalid_setting::require_count;
 
 const RULE: &str = "consecutive";
-const IN_A_ROW: Criterion = Criterion { rule: RULE, measure: Measure::Other("failures in a row") };
+const IN_A_ROW: Criterion = Criterion {
+    rule: RULE,
+    measure: Measure::Other("failures in a row"),
+};
 
 /// Anypoint MQ's rule: open after this many failures in a row, and let one probe decide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,13 +31,19 @@ pub(super) struct ConsecutiveRule {
 
 impl ConsecutiveRule {
     pub(super) fn new(settings: Consecutive) -> Self {
-        Self { settings, streak: 0 }
+        Self {
+            settings,
+            streak: 0,
+        }
     }
 }
 
 impl Rule for ConsecutiveRule {
     fn needs(&self) -> Needs {
-        Needs { exact_time: false, ..Needs::default() }
+        Needs {
+            exact_time: false,
+            ..Needs::default()
+        }
     }
 
     fn record(&mut self, call: Call) -> Verdict {
@@ -42,7 +51,11 @@ impl Rule for ConsecutiveRule {
         if self.streak < self.settings.failures.into() {
             return Verdict::HealthyUntil(Time::NEVER);
         }
-        Verdict::Trip(Trip::of_counts(&IN_A_ROW, self.streak, self.settings.failures))
+        Verdict::Trip(Trip::of_counts(
+            &IN_A_ROW,
+            self.streak,
+            self.settings.failures,
+        ))
     }
 
     fn record_successes(&mut self, _: u64) {
@@ -62,7 +75,9 @@ impl Rule for ConsecutiveRule {
     }
 
     fn reconfigure(&mut self, settings: &RuleSettings, _: Time) -> bool {
-        let RuleSettings::Consecutive(settings) = settings else { return false };
+        let RuleSettings::Consecutive(settings) = settings else {
+            return false;
+        };
         self.settings = *settings;
         true
     }

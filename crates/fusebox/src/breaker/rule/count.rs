@@ -8,7 +8,10 @@ use crate::clock::Time;
 use crate::invalid_setting::{require_count, require_millis};
 
 const RULE: &str = "count";
-const FAILURES: Criterion = Criterion { rule: RULE, measure: Measure::Other("recent failures") };
+const FAILURES: Criterion = Criterion {
+    rule: RULE,
+    measure: Measure::Other("recent failures"),
+};
 
 /// Open after a number of failures within a sliding period, however many calls succeed. Close after
 /// a number of good probes in a row; one bad probe opens it again.
@@ -24,7 +27,11 @@ pub struct Count {
 
 impl Default for Count {
     fn default() -> Self {
-        Self { failures: 5, period: Duration::from_secs(60), successes: 1 }
+        Self {
+            failures: 5,
+            period: Duration::from_secs(60),
+            successes: 1,
+        }
     }
 }
 
@@ -45,17 +52,24 @@ pub(super) struct CountRule {
 
 impl CountRule {
     pub(super) fn new(settings: Count) -> Self {
-        Self { settings, failures: VecDeque::new() }
+        Self {
+            settings,
+            failures: VecDeque::new(),
+        }
     }
 
     fn expired(&self, now: Time) -> usize {
-        self.failures.partition_point(|at| *at + self.settings.period <= now)
+        self.failures
+            .partition_point(|at| *at + self.settings.period <= now)
     }
 }
 
 impl Rule for CountRule {
     fn needs(&self) -> Needs {
-        Needs { probes: self.settings.successes, ..Needs::default() }
+        Needs {
+            probes: self.settings.successes,
+            ..Needs::default()
+        }
     }
 
     fn record(&mut self, call: Call) -> Verdict {
@@ -91,7 +105,9 @@ impl Rule for CountRule {
     }
 
     fn reconfigure(&mut self, settings: &RuleSettings, now: Time) -> bool {
-        let RuleSettings::Count(settings) = settings else { return false };
+        let RuleSettings::Count(settings) = settings else {
+            return false;
+        };
         self.failures.drain(..self.expired(now));
         self.settings = *settings;
         true

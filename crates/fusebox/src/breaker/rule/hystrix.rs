@@ -8,7 +8,10 @@ use crate::clock::Time;
 use crate::invalid_setting::{require, require_count, require_millis};
 
 const RULE: &str = "hystrix";
-const ERROR_PERCENTAGE: Criterion = Criterion { rule: RULE, measure: Measure::FailureRate };
+const ERROR_PERCENTAGE: Criterion = Criterion {
+    rule: RULE,
+    measure: Measure::FailureRate,
+};
 
 /// Hystrix's rule, as in 1.5.13: open when a rolling window holds enough calls and enough of them
 /// failed, and let one probe decide. It stays open for 5 s unless told otherwise.
@@ -26,14 +29,24 @@ pub struct Hystrix {
 
 impl Default for Hystrix {
     fn default() -> Self {
-        Self { minimum_calls: 20, failure_rate: 50, window: Duration::from_secs(10), buckets: 10 }
+        Self {
+            minimum_calls: 20,
+            failure_rate: 50,
+            window: Duration::from_secs(10),
+            buckets: 10,
+        }
     }
 }
 
 impl Hystrix {
     pub(super) fn validate(&self) -> Result<(), InvalidSetting> {
         let is_percentage = (1..=100).contains(&self.failure_rate);
-        require(is_percentage, "failure_rate", self.failure_rate, "from 1 to 100")?;
+        require(
+            is_percentage,
+            "failure_rate",
+            self.failure_rate,
+            "from 1 to 100",
+        )?;
         require_count("buckets", self.buckets)?;
         require_millis("window / buckets", self.bucket())
     }
@@ -51,13 +64,20 @@ pub(super) struct HystrixRule {
 
 impl HystrixRule {
     pub(super) fn new(settings: Hystrix) -> Self {
-        Self { settings, window: TimeWindow::new(settings.bucket(), settings.buckets) }
+        Self {
+            settings,
+            window: TimeWindow::new(settings.bucket(), settings.buckets),
+        }
     }
 }
 
 impl Rule for HystrixRule {
     fn needs(&self) -> Needs {
-        Needs { open_wait: Duration::from_secs(5), wait_is_inclusive: true, ..Needs::default() }
+        Needs {
+            open_wait: Duration::from_secs(5),
+            wait_is_inclusive: true,
+            ..Needs::default()
+        }
     }
 
     fn record(&mut self, call: Call) -> Verdict {
@@ -94,7 +114,9 @@ impl Rule for HystrixRule {
     }
 
     fn reconfigure(&mut self, settings: &RuleSettings, now: Time) -> bool {
-        let RuleSettings::Hystrix(settings) = settings else { return false };
+        let RuleSettings::Hystrix(settings) = settings else {
+            return false;
+        };
         self.window.resize(settings.bucket(), settings.buckets, now);
         self.settings = *settings;
         true

@@ -130,6 +130,10 @@ pub enum ProbeVerdict {
 impl ProbeVerdict {
     /// For a rule that one probe decides.
     pub fn of_one(is_bad: bool, criterion: &'static Criterion) -> Self {
-        if is_bad { Self::Reopen(Trip::of_counts(criterion, 1, 1)) } else { Self::Close }
+        if is_bad {
+            Self::Reopen(Trip::of_counts(criterion, 1, 1))
+        } else {
+            Self::Close
+        }
     }
 }

@@ -8,8 +8,14 @@ use crate::clock::Time;
 use crate::invalid_setting::{require, require_count};
 
 const SECOND: Duration = Duration::from_secs(1);
-const FAILURE_RATE: Criterion = Criterion { rule: "rate", measure: Measure::FailureRate };
-const SLOW_CALL_RATE: Criterion = Criterion { rule: "rate", measure: Measure::SlowCallRate };
+const FAILURE_RATE: Criterion = Criterion {
+    rule: "rate",
+    measure: Measure::FailureRate,
+};
+const SLOW_CALL_RATE: Criterion = Criterion {
+    rule: "rate",
+    measure: Measure::SlowCallRate,
+};
 
 /// Resilience4j's rule: open when the rate of failures, or of slow calls, in a sliding window
 /// reaches its limit. The probes are held to the same limits.
@@ -74,11 +80,21 @@ impl Rate {
 
     pub(super) fn validate(&self) -> Result<(), InvalidSetting> {
         let percentage = |setting, rate: f32| {
-            require(rate > 0.0 && rate <= 100.0, setting, rate, "above 0 and at most 100")
+            require(
+                rate > 0.0 && rate <= 100.0,
+                setting,
+                rate,
+                "above 0 and at most 100",
+            )
         };
         let (Window::Calls(size) | Window::Seconds(size)) = self.window;
         require_count("window", size)?;
-        require(self.minimum_calls > 0, "minimum_calls", self.minimum_calls, "at least 1")?;
+        require(
+            self.minimum_calls > 0,
+            "minimum_calls",
+            self.minimum_calls,
+            "at least 1",
+        )?;
         percentage("failure_rate", self.failure_rate)?;
         if let Some(SlowCalls { over, rate }) = self.slow_calls {
             require(!over.is_zero(), "slow_calls.over", over, "above zero")?;
@@ -90,7 +106,11 @@ impl Rate {
     #[inline]
     fn trip(&self, counts: Counts) -> Option<Trip> {
         let reached = |criterion, observed, limit| {
-            (observed >= limit).then_some(Trip { criterion, observed, limit })
+            (observed >= limit).then_some(Trip {
+                criterion,
+                observed,
+                limit,
+            })
         };
         reached(&FAILURE_RATE, counts.failure_rate(), self.failure_rate).or_else(|| {
             let limit = self.slow_calls?.rate;
@@ -142,7 +162,9 @@ impl Rule for RateRule {
         if counts.calls < self.rate.effective_minimum().into() {
             return Verdict::Healthy;
         }
-        self.rate.trip(counts).map_or(Verdict::HealthyUntil(stable_until), Verdict::Trip)
+        self.rate
+            .trip(counts)
+            .map_or(Verdict::HealthyUntil(stable_until), Verdict::Trip)
     }
 
     fn record_successes(&mut self, count: u64) {
@@ -156,7 +178,9 @@ impl Rule for RateRule {
         if so_far.calls < self.rate.deciding_probes().into() {
             return ProbeVerdict::Undecided;
         }
-        self.rate.trip(so_far).map_or(ProbeVerdict::Close, ProbeVerdict::Reopen)
+        self.rate
+            .trip(so_far)
+            .map_or(ProbeVerdict::Close, ProbeVerdict::Reopen)
     }
 
     fn window(&self, now: Time) -> Counts {
@@ -171,7 +195,9 @@ impl Rule for RateRule {
     }
 
     fn reconfigure(&mut self, settings: &RuleSettings, now: Time) -> bool {
-        let RuleSettings::Rate(rate) = settings else { return false };
+        let RuleSettings::Rate(rate) = settings else {
+            return false;
+        };
         match (&mut self.calls, rate.window) {
             (Calls::Latest(window), Window::Calls(size)) => window.resize(size),
             (Calls::Timed(window), Window::Seconds(size)) => window.resize(SECOND, size, now),

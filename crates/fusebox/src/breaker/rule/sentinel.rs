@@ -8,9 +8,18 @@ use crate::clock::Time;
 use crate::invalid_setting::{require, require_millis};
 
 const RULE: &str = "sentinel";
-const SLOW_RATIO: Criterion = Criterion { rule: RULE, measure: Measure::SlowCallRate };
-const ERROR_RATIO: Criterion = Criterion { rule: RULE, measure: Measure::FailureRate };
-const ERROR_COUNT: Criterion = Criterion { rule: RULE, measure: Measure::Other("failures") };
+const SLOW_RATIO: Criterion = Criterion {
+    rule: RULE,
+    measure: Measure::SlowCallRate,
+};
+const ERROR_RATIO: Criterion = Criterion {
+    rule: RULE,
+    measure: Measure::FailureRate,
+};
+const ERROR_COUNT: Criterion = Criterion {
+    rule: RULE,
+    measure: Measure::Other("failures"),
+};
 
 /// One of Sentinel's degrade rules: open when a measure goes above its limit within one fixed
 /// interval, and let one probe decide.
@@ -47,19 +56,33 @@ pub enum Grade {
 impl Sentinel {
     /// A rule with the default minimum and interval.
     pub const fn new(grade: Grade, open_wait: Duration) -> Self {
-        Self { grade, open_wait, minimum_calls: 5, interval: Duration::from_secs(1) }
+        Self {
+            grade,
+            open_wait,
+            minimum_calls: 5,
+            interval: Duration::from_secs(1),
+        }
     }
 
     pub(super) fn validate(&self) -> Result<(), InvalidSetting> {
         if let Grade::SlowRatio { ratio, .. } | Grade::ErrorRatio(ratio) = self.grade {
-            require((0.0..=1.0).contains(&ratio), "grade", self.grade, "a ratio from 0 to 1")?;
+            require(
+                (0.0..=1.0).contains(&ratio),
+                "grade",
+                self.grade,
+                "a ratio from 0 to 1",
+            )?;
         }
         require_millis("open_wait", self.open_wait)?;
         require_millis("interval", self.interval)
     }
 
     fn slow_after(&self) -> Option<Duration> {
-        if let Grade::SlowRatio { over, .. } = self.grade { Some(over) } else { None }
+        if let Grade::SlowRatio { over, .. } = self.grade {
+            Some(over)
+        } else {
+            None
+        }
     }
 
     fn is_slow(&self, call: Call) -> bool {
@@ -94,15 +117,24 @@ pub(super) struct SentinelRules {
 
 impl SentinelRules {
     pub(super) fn new(rules: &[Sentinel]) -> Self {
-        let rules = rules.iter().map(|rule| (*rule, TimeWindow::new(rule.interval, 1)));
-        Self { rules: rules.collect(), last_tripped: 0 }
+        let rules = rules
+            .iter()
+            .map(|rule| (*rule, TimeWindow::new(rule.interval, 1)));
+        Self {
+            rules: rules.collect(),
+            last_tripped: 0,
+        }
     }
 }
 
 impl Rule for SentinelRules {
     fn needs(&self) -> Needs {
         Needs {
-            slow_after: self.rules.iter().filter_map(|(rule, _)| rule.slow_after()).min(),
+            slow_after: self
+                .rules
+                .iter()
+                .filter_map(|(rule, _)| rule.slow_after())
+                .min(),
             open_wait: self.rules[self.last_tripped].0.open_wait,
             ..Needs::default()
         }
@@ -112,7 +144,10 @@ impl Rule for SentinelRules {
         let mut stable_until = Time::NEVER;
         let mut first_trip = None;
         for (index, (rule, window)) in self.rules.iter_mut().enumerate() {
-            let counts = window.record(Call { slow: rule.is_slow(call), ..call });
+            let counts = window.record(Call {
+                slow: rule.is_slow(call),
+                ..call
+            });
             if counts.calls < rule.minimum_calls.into() {
                 stable_until = Time::ZERO;
             } else {
@@ -120,18 +155,26 @@ impl Rule for SentinelRules {
                 first_trip = first_trip.or(rule.trip(counts).map(|trip| (index, trip)));
             }
         }
-        let Some((index, trip)) = first_trip else { return Verdict::HealthyUntil(stable_until) };
+        let Some((index, trip)) = first_trip else {
+            return Verdict::HealthyUntil(stable_until);
+        };
         self.last_tripped = index;
         Verdict::Trip(trip)
     }
 
     fn record_successes(&mut self, count: u64) {
-        self.rules.iter_mut().for_each(|(_, window)| window.record_successes(count));
+        self.rules
+            .iter_mut()
+            .for_each(|(_, window)| window.record_successes(count));
     }
 
     fn record_probe(&mut self, call: Call, _: Counts) -> ProbeVerdict {
         let rule = self.rules[self.last_tripped].0;
-        let is_bad = if rule.slow_after().is_some() { rule.is_slow(call) } else { call.failed };
+        let is_bad = if rule.slow_after().is_some() {
+            rule.is_slow(call)
+        } else {
+            call.failed
+        };
         ProbeVerdict::of_one(is_bad, &const { Criterion::bad_probes(RULE) })
     }
 
@@ -146,7 +189,9 @@ impl Rule for SentinelRules {
     }
 
     fn reconfigure(&mut self, settings: &RuleSettings, now: Time) -> bool {
-        let RuleSettings::Sentinel(rules) = settings else { return false };
+        let RuleSettings::Sentinel(rules) = settings else {
+            return false;
+        };
         if rules.len() != self.rules.len() {
             return false;
         }

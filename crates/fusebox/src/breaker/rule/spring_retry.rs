@@ -7,7 +7,10 @@ use crate::clock::Time;
 use crate::invalid_setting::{require_count, require_millis};
 
 const RULE: &str = "spring-retry";
-const FAILURES: Criterion = Criterion { rule: RULE, measure: Measure::Other("failures") };
+const FAILURES: Criterion = Criterion {
+    rule: RULE,
+    measure: Measure::Other("failures"),
+};
 
 /// The rule of Spring Retry's `@CircuitBreaker`: open after a number of failures in a fixed window,
 /// and close with no probe. It stays open for 20 s, the `resetTimeout`, unless told otherwise.
@@ -21,7 +24,10 @@ pub struct SpringRetry {
 
 impl Default for SpringRetry {
     fn default() -> Self {
-        Self { failures: 3, window: Duration::from_secs(5) }
+        Self {
+            failures: 3,
+            window: Duration::from_secs(5),
+        }
     }
 }
 
@@ -42,14 +48,23 @@ pub(super) struct SpringRetryRule {
 
 impl SpringRetryRule {
     pub(super) fn new(settings: SpringRetry) -> Self {
-        Self { settings, window_end: Time::ZERO, counts: Counts::default() }
+        Self {
+            settings,
+            window_end: Time::ZERO,
+            counts: Counts::default(),
+        }
     }
 }
 
 impl Rule for SpringRetryRule {
     fn needs(&self) -> Needs {
         let open_wait = Duration::from_secs(20);
-        Needs { probes: 0, open_wait, wait_is_inclusive: true, ..Needs::default() }
+        Needs {
+            probes: 0,
+            open_wait,
+            wait_is_inclusive: true,
+            ..Needs::default()
+        }
     }
 
     fn record(&mut self, call: Call) -> Verdict {
@@ -61,7 +76,11 @@ impl Rule for SpringRetryRule {
         if !call.failed || self.counts.failed < self.settings.failures.into() {
             return Verdict::HealthyUntil(self.window_end);
         }
-        Verdict::Trip(Trip::of_counts(&FAILURES, self.counts.failed, self.settings.failures))
+        Verdict::Trip(Trip::of_counts(
+            &FAILURES,
+            self.counts.failed,
+            self.settings.failures,
+        ))
     }
 
     fn record_successes(&mut self, count: u64) {
@@ -74,7 +93,11 @@ impl Rule for SpringRetryRule {
     }
 
     fn window(&self, now: Time) -> Counts {
-        if now < self.window_end { self.counts } else { Counts::default() }
+        if now < self.window_end {
+            self.counts
+        } else {
+            Counts::default()
+        }
     }
 
     fn clear(&mut self) {
@@ -82,7 +105,9 @@ impl Rule for SpringRetryRule {
     }
 
     fn reconfigure(&mut self, settings: &RuleSettings, _: Time) -> bool {
-        let RuleSettings::SpringRetry(settings) = settings else { return false };
+        let RuleSettings::SpringRetry(settings) = settings else {
+            return false;
+        };
         self.settings = *settings;
         true
     }

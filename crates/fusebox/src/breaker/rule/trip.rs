@@ -35,14 +35,21 @@ pub enum Measure {
 impl Trip {
     /// A trip on whole numbers.
     pub fn of_counts(criterion: &'static Criterion, observed: u64, limit: u32) -> Self {
-        Self { criterion, observed: observed as f32, limit: limit as f32 }
+        Self {
+            criterion,
+            observed: observed as f32,
+            limit: limit as f32,
+        }
     }
 }
 
 impl Criterion {
     /// The number of bad probes, for [`ProbeVerdict::of_one`](super::ProbeVerdict::of_one).
     pub const fn bad_probes(rule: &'static str) -> Self {
-        Self { rule, measure: Measure::Other("bad probes") }
+        Self {
+            rule,
+            measure: Measure::Other("bad probes"),
+        }
     }
 }
 
@@ -55,6 +62,9 @@ impl fmt::Display for Trip {
         };
         let [observed, limit] = [self.observed, self.limit].map(|it| (it * 100.0).round() / 100.0);
         let rule = self.criterion.rule;
-        write!(f, "{measure} {observed}{unit} against a limit of {limit}{unit} (rule `{rule}`)")
+        write!(
+            f,
+            "{measure} {observed}{unit} against a limit of {limit}{unit} (rule `{rule}`)"
+        )
     }
 }

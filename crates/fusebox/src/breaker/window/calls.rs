@@ -9,7 +9,7 @@ const WORD: u64 = u64::BITS as u64;
 #[derive(Debug)]
 pub(in crate::breaker) struct CallWindow {
     /// Inline for the usual sizes, which saves a failure one cache miss.
-    words: SmallVec<[Word; 2]>,
+    words: SmallVec<[StateWord; 2]>,
     size: u64,
     /// Where the next call goes, over the oldest.
     next: u64,
@@ -17,7 +17,7 @@ pub(in crate::breaker) struct CallWindow {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Word {
+struct StateWord {
     failed: u64,
     slow: u64,
 }
@@ -25,8 +25,13 @@ struct Word {
 impl CallWindow {
     pub(in crate::breaker) fn new(size: u32) -> Self {
         let size = u64::from(size);
-        let words = smallvec![Word::default(); size.div_ceil(WORD) as usize];
-        Self { words, size, next: 0, counts: Counts::default() }
+        let words = smallvec![StateWord::default(); size.div_ceil(WORD) as usize];
+        Self {
+            words,
+            size,
+            next: 0,
+            counts: Counts::default(),
+        }
     }
 
     pub(in crate::breaker) fn counts(&self) -> Counts {
@@ -36,12 +41,16 @@ impl CallWindow {
     #[inline]
     pub(in crate::breaker) fn record(&mut self, call: Call) -> Counts {
         let oldest = self.call_at(self.next);
-        let (word, bit) = (&mut self.words[(self.next / WORD) as usize], self.next % WORD);
+        let word = &mut self.words[(self.next / WORD) as usize];
+        let bit = self.next % WORD;
         word.failed ^= u64::from(oldest.failed != call.failed) << bit;
         word.slow ^= u64::from(oldest.slow != call.slow) << bit;
         self.counts += call.into();
         // Until the ring is full, its unused bits read as successes that were never counted.
-        self.counts -= Counts { calls: (self.counts.calls > self.size).into(), ..oldest.into() };
+        self.counts -= Counts {
+            calls: (self.counts.calls > self.size).into(),
+            ..oldest.into()
+        };
         self.step(1);
         self.counts
     }
@@ -79,7 +88,8 @@ impl CallWindow {
 
     #[inline]
     fn call_at(&self, position: u64) -> Call {
-        let (word, bit) = (self.words[(position / WORD) as usize], position % WORD);
+        let word = self.words[(position / WORD) as usize];
+        let bit = position % WORD;
         Call {
             at: Time::ZERO,
             nanos: 0,
@@ -90,6 +100,10 @@ impl CallWindow {
 
     #[inline]
     fn step(&mut self, span: u64) {
-        self.next = if self.next + span == self.size { 0 } else { self.next + span };
+        self.next = if self.next + span == self.size {
+            0
+        } else {
+            self.next + span
+        };
     }
 }

@@ -26,7 +26,11 @@ pub struct Counts {
 impl Counts {
     /// For a rule that remembers only failures.
     pub fn failures(failed: u64) -> Self {
-        Self { calls: failed, failed, ..Self::default() }
+        Self {
+            calls: failed,
+            failed,
+            ..Self::default()
+        }
     }
 
     /// The percentage of calls that failed; 0 if there are none.
@@ -52,7 +56,12 @@ impl From<Call> for Counts {
     #[inline]
     fn from(Call { failed, slow, .. }: Call) -> Self {
         let slow_failed = (failed && slow).into();
-        Self { calls: 1, failed: failed.into(), slow: slow.into(), slow_failed }
+        Self {
+            calls: 1,
+            failed: failed.into(),
+            slow: slow.into(),
+            slow_failed,
+        }
     }
 }
 

@@ -22,12 +22,21 @@ struct Bucket {
 
 impl TimeWindow {
     pub(in crate::breaker) fn new(width: Duration, size: u32) -> Self {
-        Self { buckets: VecDeque::new(), width: nanos(width), size, counts: Counts::default() }
+        Self {
+            buckets: VecDeque::new(),
+            width: nanos(width),
+            size,
+            counts: Counts::default(),
+        }
     }
 
     pub(in crate::breaker) fn counts(&self, now: Time) -> Counts {
         let mut counts = self.counts;
-        for bucket in self.buckets.iter().take_while(|bucket| self.has_expired(bucket, now)) {
+        for bucket in self
+            .buckets
+            .iter()
+            .take_while(|bucket| self.has_expired(bucket, now))
+        {
             counts -= bucket.counts;
         }
         counts
@@ -43,20 +52,27 @@ impl TimeWindow {
         if call.at >= self.bucket_end() {
             let start = call.at.as_nanos() / self.width * self.width;
             let end = Time::from_nanos(start.saturating_add(self.width));
-            self.buckets.push_back(Bucket { end, counts: Counts::default() });
+            self.buckets.push_back(Bucket {
+                end,
+                counts: Counts::default(),
+            });
         }
         self.add_to_latest(call.into());
         self.counts
     }
 
     pub(in crate::breaker) fn record_successes(&mut self, count: u64) {
-        self.add_to_latest(Counts { calls: count, ..Counts::default() });
+        self.add_to_latest(Counts {
+            calls: count,
+            ..Counts::default()
+        });
     }
 
     /// Keeps the latest buckets that fit.
     pub(in crate::breaker) fn resize(&mut self, width: Duration, size: u32, now: Time) {
         self.expire(now);
-        (self.width, self.size) = (nanos(width), size);
+        self.width = nanos(width);
+        self.size = size;
     }
 
     fn expire(&mut self, now: Time) {

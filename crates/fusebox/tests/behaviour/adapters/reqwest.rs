@@ -25,15 +25,21 @@ async fn server() -> (String, Bodies) {
     };
     let bodies = Bodies::default();
     (
-        super::serve(Router::new().route("/{status}", any(answer)).with_state(bodies.clone()))
-            .await,
+        super::serve(
+            Router::new()
+                .route("/{status}", any(answer))
+                .with_state(bodies.clone()),
+        )
+        .await,
         bodies,
     )
 }
 
 fn client(pipeline: impl Into<Pipeline>) -> ClientWithMiddleware {
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
-    ClientBuilder::new(client).with(PipelineMiddleware::new(pipeline)).build()
+    ClientBuilder::new(client)
+        .with(PipelineMiddleware::new(pipeline))
+        .build()
 }
 
 fn at_once() -> Retry {
@@ -43,9 +49,22 @@ fn at_once() -> Retry {
 #[tokio::test]
 async fn server_errors_trip_it_although_they_are_ok_and_404s_do_not() {
     let (url, bodies) = server().await;
-    let client = client(Breaker::builder("api").rule(Consecutive { failures: 3 }).build().unwrap());
+    let client = client(
+        Breaker::builder("api")
+            .rule(Consecutive { failures: 3 })
+            .build()
+            .unwrap(),
+    );
     for status in [404, 404, 404, 404, 500, 500, 500] {
-        assert_eq!(client.get(format!("{url}{status}")).send().await.unwrap().status(), status);
+        assert_eq!(
+            client
+                .get(format!("{url}{status}"))
+                .send()
+                .await
+                .unwrap()
+                .status(),
+            status
+        );
     }
     let refused = client.get(format!("{url}200")).send().await.unwrap_err();
     assert!(matches!(rejection(&refused), Some(Error::BreakerOpen(_))));
@@ -54,18 +73,28 @@ async fn server_errors_trip_it_although_they_are_ok_and_404s_do_not() {
 
 #[tokio::test]
 async fn only_what_is_safe_is_replayed_and_with_the_same_body() {
-    let ((url, bodies), client) = (server().await, client(at_once()));
+    let (url, bodies) = server().await;
+    let client = client(at_once());
     for (method, header, is_streamed, sends) in [
         (Method::PUT, "x-other", false, 3),
         (Method::POST, "x-other", false, 1),
         (Method::POST, "idempotency-key", false, 3),
         (Method::PUT, "x-other", true, 1),
     ] {
-        let body =
-            if is_streamed { reqwest::Body::wrap(String::from("order")) } else { "order".into() };
-        let request = client.request(method, format!("{url}503")).header(header, "1").body(body);
+        let body = if is_streamed {
+            reqwest::Body::wrap(String::from("order"))
+        } else {
+            "order".into()
+        };
+        let request = client
+            .request(method, format!("{url}503"))
+            .header(header, "1")
+            .body(body);
         assert_eq!(request.send().await.unwrap().status(), 503);
-        assert_eq!(std::mem::take(&mut *bodies.lock().unwrap()), vec!["order"; sends]);
+        assert_eq!(
+            std::mem::take(&mut *bodies.lock().unwrap()),
+            vec!["order"; sends]
+        );
     }
 }
 
@@ -73,18 +102,37 @@ async fn only_what_is_safe_is_replayed_and_with_the_same_body() {
 async fn a_post_is_not_sent_again_after_a_redirect_to_nowhere_or_a_timeout() {
     let not_listening = tokio::net::TcpSocket::new_v4().unwrap();
     not_listening.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let (retry, limiter) =
-        (at_once(), TimeLimiter::builder("api").limit(millis(300)).build().unwrap());
-    let client = client(Pipeline::builder().retry(retry.clone()).time_limiter(limiter).build());
+    let retry = at_once();
+    let limiter = TimeLimiter::builder("api")
+        .limit(millis(300))
+        .build()
+        .unwrap();
+    let client = client(
+        Pipeline::builder()
+            .retry(retry.clone())
+            .time_limiter(limiter)
+            .build(),
+    );
 
     let nowhere =
         axum::response::Redirect::to(&format!("http://{}", not_listening.local_addr().unwrap()));
     let url = super::serve(Router::new().fallback(any(nowhere))).await;
     for (method, retries) in [(Method::POST, 0), (Method::GET, 2)] {
-        assert!(client.request(method, &url).send().await.unwrap_err().is_connect());
+        assert!(
+            client
+                .request(method, &url)
+                .send()
+                .await
+                .unwrap_err()
+                .is_connect()
+        );
         assert_eq!(retry.metrics().retries, retries);
     }
-    let hung = client.post(format!("{}0", server().await.0)).send().await.unwrap_err();
+    let hung = client
+        .post(format!("{}0", server().await.0))
+        .send()
+        .await
+        .unwrap_err();
     assert!(matches!(rejection(&hung), Some(Error::TimedOut(_))));
     assert_eq!(retry.metrics().retries, 2);
 }
@@ -95,11 +143,22 @@ fn retry_after_is_read_as_seconds_or_as_a_date() {
         let headers = HeaderMap::from_iter([(http::header::RETRY_AFTER, value.parse().unwrap())]);
         let outcome: Outcome = fusebox::http::judge_head(StatusCode::TOO_MANY_REQUESTS, &headers);
         let clock = fusebox::ManualClock::skipping_waits();
-        let retry =
-            Retry::builder("api").max_attempts(2).backoff(secs(1)).clock(&clock).build().unwrap();
-        retry.call_with(|_| outcome.clone(), || Ok::<_, ()>(())).unwrap();
+        let retry = Retry::builder("api")
+            .max_attempts(2)
+            .backoff(secs(1))
+            .clock(&clock)
+            .build()
+            .unwrap();
+        retry
+            .call_with(|_| outcome.clone(), || Ok::<_, ()>(()))
+            .unwrap();
         clock.now().as_nanos().div_ceil(1_000_000_000)
     };
-    assert_eq!(["7", "99999999999999999999999", "soon", "-5", ""].map(wait_for), [7, 30, 1, 1, 1]);
-    assert!((18..=20).contains(&wait_for(&httpdate::fmt_http_date(SystemTime::now() + secs(20)))));
+    assert_eq!(
+        ["7", "99999999999999999999999", "soon", "-5", ""].map(wait_for),
+        [7, 30, 1, 1, 1]
+    );
+    assert!((18..=20).contains(&wait_for(&httpdate::fmt_http_date(
+        SystemTime::now() + secs(20)
+    ))));
 }

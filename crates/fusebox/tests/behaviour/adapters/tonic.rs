@@ -18,7 +18,11 @@ async fn connect() -> Channel {
     let service = InterceptedService::new(tonic_health::server::health_reporter().1, fail_as_asked);
     let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}", incoming.local_addr().unwrap());
-    tokio::spawn(Server::builder().add_service(service).serve_with_incoming(incoming));
+    tokio::spawn(
+        Server::builder()
+            .add_service(service)
+            .serve_with_incoming(incoming),
+    );
     Channel::from_shared(url).unwrap().connect().await.unwrap()
 }
 
@@ -29,32 +33,50 @@ fn failing_with(code: Code) -> Request<HealthCheckRequest> {
 }
 
 fn breaker() -> Breaker {
-    Breaker::builder("health").rule(Consecutive { failures: 2 }).build().unwrap()
+    Breaker::builder("health")
+        .rule(Consecutive { failures: 2 })
+        .build()
+        .unwrap()
 }
 
 #[tokio::test]
 async fn a_tonic_client_trips_on_the_servers_faults_and_is_refused_in_grpcs_terms() {
     let breaker = breaker();
     let channel = ServiceBuilder::new()
-        .layer(RefusalLayer::new(fusebox::http::grpc_refusal::<tonic::body::Body>))
+        .layer(RefusalLayer::new(
+            fusebox::http::grpc_refusal::<tonic::body::Body>,
+        ))
         .layer(PipelineLayer::new(breaker.clone()).judge(fusebox::http::judge))
         .service(connect().await);
     let mut client = HealthClient::new(channel);
     client.check(HealthCheckRequest::default()).await.unwrap();
-    for (code, state) in [(Code::NotFound, State::Closed), (Code::Internal, State::Open)] {
+    for (code, state) in [
+        (Code::NotFound, State::Closed),
+        (Code::Internal, State::Open),
+    ] {
         for _ in 0..2 {
-            assert_eq!(client.check(failing_with(code)).await.unwrap_err().code(), code);
+            assert_eq!(
+                client.check(failing_with(code)).await.unwrap_err().code(),
+                code
+            );
         }
         assert_eq!(breaker.state(), state);
     }
-    let refused = client.check(HealthCheckRequest::default()).await.unwrap_err();
+    let refused = client
+        .check(HealthCheckRequest::default())
+        .await
+        .unwrap_err();
     assert_eq!(refused.code(), Code::Unavailable);
-    assert!(refused.message().starts_with(r#"breaker "health" is OPEN"#), "{refused}");
+    assert!(
+        refused.message().starts_with(r#"breaker "health" is OPEN"#),
+        "{refused}"
+    );
 }
 
 #[tokio::test]
 async fn a_status_names_its_type() {
-    let (breaker, mut client) = (breaker(), HealthClient::new(connect().await));
+    let breaker = breaker();
+    let mut client = HealthClient::new(connect().await);
     for code in [Code::Unavailable, Code::InvalidArgument] {
         breaker
             .call_async_with(Outcome::by_type, client.check(failing_with(code)))

@@ -32,11 +32,16 @@ impl Service<()> for NeverReady {
 
 #[test]
 fn of_a_hundred_calls_through_clones_exactly_three_probe() {
-    let builder = Breaker::builder("a").rule(Rate { probes: 3, ..Rate::default() });
+    let builder = Breaker::builder("a").rule(Rate {
+        probes: 3,
+        ..Rate::default()
+    });
     let breaker = builder.initial_state(State::HalfOpen).build().unwrap();
     let service = PipelineLayer::new(breaker).layer(service_fn(|()| hang()));
     let admitted = || {
-        let mut calls: Vec<_> = (0..100).map(|_| Task::new(service.clone().oneshot(()))).collect();
+        let mut calls: Vec<_> = (0..100)
+            .map(|_| Task::new(service.clone().oneshot(())))
+            .collect();
         calls.retain_mut(|call| call.run().is_none());
         calls
     };
@@ -50,9 +55,15 @@ fn of_a_hundred_calls_through_clones_exactly_three_probe() {
 fn a_service_that_is_never_ready_times_out_and_is_then_refused_at_once() {
     let kit = Kit::new();
     let service = PipelineLayer::new(kit.all().build()).layer(NeverReady);
-    assert!(matches!(kit.finish(service.clone().oneshot(())), (Err(Error::TimedOut(_)), 2000)));
+    assert!(matches!(
+        kit.finish(service.clone().oneshot(())),
+        (Err(Error::TimedOut(_)), 2000)
+    ));
     kit.breaker.transition_to(State::Open);
-    assert!(matches!(kit.finish(service.oneshot(())), (Err(Error::BreakerOpen(_)), 0)));
+    assert!(matches!(
+        kit.finish(service.oneshot(())),
+        (Err(Error::BreakerOpen(_)), 0)
+    ));
 }
 
 #[test]
@@ -63,7 +74,12 @@ fn only_a_request_that_can_be_copied_is_retried() {
         let copy = |request: &&'static str| (*request != "once").then_some(*request);
         let layer = PipelineLayer::new(kit.all().build()).retry_with(copy);
         assert_eq!(
-            kit.finish(layer.layer(service_fn(|_| ready(backend.call()))).oneshot(request)).0,
+            kit.finish(
+                layer
+                    .layer(service_fn(|_| ready(backend.call())))
+                    .oneshot(request)
+            )
+            .0,
             expected
         );
     }
@@ -74,7 +90,9 @@ fn over_a_service_with_boxed_errors_flattening_keeps_that_type() {
     let kit = Kit::new();
     kit.breaker.transition_to(State::Open);
     let inner = service_fn(|()| ready(Ok::<_, tower::BoxError>(())));
-    let service = PipelineLayer::new(kit.all().build()).layer(inner).map_err(Error::flatten);
+    let service = PipelineLayer::new(kit.all().build())
+        .layer(inner)
+        .map_err(Error::flatten);
     let error: tower::BoxError = kit.finish(service.oneshot(())).0.unwrap_err();
     assert!(error.is::<fusebox::Rejection>());
 }
@@ -93,10 +111,12 @@ fn a_call_allocates_nothing() {
 async fn an_axum_server_answers_refusals_as_problems() {
     let builder = Breaker::builder("reports").rule(Consecutive { failures: 2 });
     let breaker = builder.clock(&ManualClock::new()).build().unwrap();
-    let app = Router::new().route("/", get(StatusCode::INTERNAL_SERVER_ERROR)).layer((
-        RefusalLayer::new(fusebox::http::refusal::<axum::body::Body>),
-        PipelineLayer::new(breaker).judge(fusebox::http::judge),
-    ));
+    let app = Router::new()
+        .route("/", get(StatusCode::INTERNAL_SERVER_ERROR))
+        .layer((
+            RefusalLayer::new(fusebox::http::refusal::<axum::body::Body>),
+            PipelineLayer::new(breaker).judge(fusebox::http::judge),
+        ));
     let url = super::serve(app).await;
     let fetch = async || {
         let mut stream =

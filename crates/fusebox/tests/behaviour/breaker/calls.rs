@@ -14,13 +14,24 @@ use crate::support::Task;
 fn results_come_back_untouched() {
     let (breaker, _) = breaker();
     assert_eq!(breaker.call(|| Ok::<_, ()>(7)), Ok(7));
-    assert_eq!(breaker.call(|| Err::<(), _>("down")), Err(Error::Inner("down")));
+    assert_eq!(
+        breaker.call(|| Err::<(), _>("down")),
+        Err(Error::Inner("down"))
+    );
     assert_eq!(block_on(breaker.call_async(ready(Ok::<_, ()>(7)))), Ok(7));
     assert_eq!(
         block_on(breaker.call_async(ready(Err::<(), _>("down")))),
         Err(Error::Inner("down"))
     );
-    assert_eq!(breaker.metrics().window, Counts { calls: 4, failed: 2, slow: 0, slow_failed: 0 });
+    assert_eq!(
+        breaker.metrics().window,
+        Counts {
+            calls: 4,
+            failed: 2,
+            slow: 0,
+            slow_failed: 0
+        }
+    );
 }
 
 #[test]
@@ -31,13 +42,24 @@ fn a_refused_call_is_never_made_and_says_why() {
     clock.advance(millis(800));
     let never = || -> Result<(), String> { panic!("the call was made") };
 
-    assert!(matches!(block_on(breaker.call_async(async { never() })), Err(Error::BreakerOpen(_))));
+    assert!(matches!(
+        block_on(breaker.call_async(async { never() })),
+        Err(Error::BreakerOpen(_))
+    ));
     assert_eq!(
         breaker.call(never).unwrap_err().to_string(),
         "breaker \"backend\" is OPEN: failure rate 60% against a limit of 50% (rule `rate`); \
          it will probe in 4.2s"
     );
-    assert_eq!(breaker.try_acquire().unwrap_err().retry_after().unwrap().as_millis(), 4200);
+    assert_eq!(
+        breaker
+            .try_acquire()
+            .unwrap_err()
+            .retry_after()
+            .unwrap()
+            .as_millis(),
+        4200
+    );
     assert_eq!(breaker.metrics().window_refusals, 3);
 }
 
@@ -103,9 +125,23 @@ fn a_cancelled_call_counts_only_once_it_is_slow() {
     (0..5).for_each(|_| cancel_after(millis(1001)));
 
     let metrics = breaker.metrics();
-    assert_eq!(metrics.window, Counts { calls: 5, failed: 0, slow: 5, slow_failed: 0 });
+    assert_eq!(
+        metrics.window,
+        Counts {
+            calls: 5,
+            failed: 0,
+            slow: 5,
+            slow_failed: 0
+        }
+    );
     assert_eq!((metrics.totals.slow, metrics.totals.successes), (5, 0));
-    assert!(breaker.try_acquire().unwrap_err().to_string().contains("slow-call rate 100%"));
+    assert!(
+        breaker
+            .try_acquire()
+            .unwrap_err()
+            .to_string()
+            .contains("slow-call rate 100%")
+    );
 }
 
 #[test]
@@ -118,38 +154,67 @@ fn a_permits_timer_can_leave_out_waiting() {
     permit.stop_timer();
     clock.advance(secs(9));
     permit.record(Outcome::Success);
-    assert_eq!(breaker.metrics().window, Counts { calls: 1, ..Counts::default() });
+    assert_eq!(
+        breaker.metrics().window,
+        Counts {
+            calls: 1,
+            ..Counts::default()
+        }
+    );
 }
 
 #[test]
 fn an_owned_permit_outlives_the_handle_and_moves_between_threads() {
     let (breaker, _) = breaker();
     let permit = breaker.clone().try_acquire().unwrap().into_owned();
-    std::thread::spawn(|| permit.record(Outcome::Failure)).join().unwrap();
+    std::thread::spawn(|| permit.record(Outcome::Failure))
+        .join()
+        .unwrap();
     assert_eq!(breaker.metrics().window.failed, 1);
 }
 
 #[test]
 fn lists_of_error_types_decide_what_counts() {
-    let list = |names: &[&str]| names.iter().map(|it| it.parse().unwrap()).collect::<Vec<_>>();
+    let list = |names: &[&str]| {
+        names
+            .iter()
+            .map(|it| it.parse().unwrap())
+            .collect::<Vec<_>>()
+    };
     let typed = |name: &str| Outcome::from(name.parse::<ErrorType>().unwrap());
-    let (success, failure, ignored) = ((1, 0), (1, 1), (0, 0));
+    let success = (1, 0);
+    let failure = (1, 1);
+    let ignored = (0, 0);
     for (recorded, ignoring, outcome, expected) in [
         (&[][..], &[][..], Outcome::of_status(200), success),
         (&[], &[], Outcome::of_status(404), success),
         (&[], &[], Outcome::of_status(429), failure),
         (&[], &[], typed("FUSEBOX:BULKHEAD_FULL"), ignored),
         (&["ANY"], &[], typed("FUSEBOX:BULKHEAD_FULL"), ignored),
-        (&["FUSEBOX:BULKHEAD_FULL"], &[], typed("FUSEBOX:BULKHEAD_FULL"), failure),
+        (
+            &["FUSEBOX:BULKHEAD_FULL"],
+            &[],
+            typed("FUSEBOX:BULKHEAD_FULL"),
+            failure,
+        ),
         (&["HTTP:4XX"], &[], Outcome::of_status(404), failure),
         (&["HTTP:4XX"], &[], Outcome::of_status(500), success),
-        (&["HTTP:5XX"], &["HTTP:501"], Outcome::of_status(501), ignored),
+        (
+            &["HTTP:5XX"],
+            &["HTTP:501"],
+            Outcome::of_status(501),
+            ignored,
+        ),
         (&["HTTP:5XX"], &["ANY"], Outcome::Failure, failure),
     ] {
         let (breaker, _) = breaker_with(|it| it.record(list(recorded)).ignore(list(ignoring)));
         record(&breaker, &outcome, 1);
         let window = breaker.metrics().window;
-        assert_eq!((window.calls, window.failed), expected, "{recorded:?} {outcome:?}");
+        assert_eq!(
+            (window.calls, window.failed),
+            expected,
+            "{recorded:?} {outcome:?}"
+        );
     }
 }
 
@@ -157,9 +222,19 @@ fn lists_of_error_types_decide_what_counts() {
 fn an_error_is_judged_by_the_type_that_it_names() {
     let (breaker, _) = breaker_with(|it| it.record([ErrorType::from_static("IO:CONNECTIVITY")]));
     for kind in [io::ErrorKind::NotFound, io::ErrorKind::ConnectionReset] {
-        breaker.call_with(Outcome::by_type, || Err::<(), _>(io::Error::from(kind))).unwrap_err();
+        breaker
+            .call_with(Outcome::by_type, || Err::<(), _>(io::Error::from(kind)))
+            .unwrap_err();
     }
-    assert_eq!(breaker.metrics().window, Counts { calls: 2, failed: 1, slow: 0, slow_failed: 0 });
+    assert_eq!(
+        breaker.metrics().window,
+        Counts {
+            calls: 2,
+            failed: 1,
+            slow: 0,
+            slow_failed: 0
+        }
+    );
 }
 
 #[test]
@@ -173,8 +248,17 @@ fn latency_covers_batched_and_locked_calls_alike() {
         }
     }
     let latency = breaker.metrics().latency.unwrap();
-    assert_eq!((latency.successes.count(), latency.successes.sum()), (20, millis(200)));
-    assert_eq!(latency.successes.buckets().find(|it| it.1 > 0), Some((millis(10), 20)));
-    assert_eq!(latency.failures.buckets().find(|it| it.1 > 0), Some((millis(25), 2)));
+    assert_eq!(
+        (latency.successes.count(), latency.successes.sum()),
+        (20, millis(200))
+    );
+    assert_eq!(
+        latency.successes.buckets().find(|it| it.1 > 0),
+        Some((millis(10), 20))
+    );
+    assert_eq!(
+        latency.failures.buckets().find(|it| it.1 > 0),
+        Some((millis(25), 2))
+    );
     assert_eq!(latency.ignored.count(), 0);
 }

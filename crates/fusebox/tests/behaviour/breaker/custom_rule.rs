@@ -22,7 +22,12 @@ struct Witness {
 
 impl Witness {
     fn new(verdict: Verdict) -> Self {
-        Self { verdict, needs: Needs::default(), told: Arc::default(), latest: Arc::default() }
+        Self {
+            verdict,
+            needs: Needs::default(),
+            told: Arc::default(),
+            latest: Arc::default(),
+        }
     }
 
     fn breaker(&self) -> (Breaker, ManualClock) {
@@ -40,7 +45,10 @@ impl Rule for Witness {
     }
 
     fn record(&mut self, call: Call) -> Verdict {
-        self.told.lock().unwrap().push(if call.failed { "f" } else { "s" }.into());
+        self.told
+            .lock()
+            .unwrap()
+            .push(if call.failed { "f" } else { "s" }.into());
         *self.latest.lock().unwrap() = call.at;
         self.verdict
     }
@@ -66,10 +74,19 @@ fn successes_come_in_batches_for_as_long_as_the_rule_allows() {
         for (verdict, story) in [
             (Verdict::Healthy, "s s s f s s s f"),
             (Verdict::HealthyUntil(Time::NEVER), "s 2s f 3s f"),
-            (Verdict::HealthyUntil(Time::ZERO + secs(1)), "s 2s f 1s s s f"),
+            (
+                Verdict::HealthyUntil(Time::ZERO + secs(1)),
+                "s 2s f 1s s s f",
+            ),
         ] {
-            let needs = Needs { slow_after, ..Needs::default() };
-            let witness = Witness { needs, ..Witness::new(verdict) };
+            let needs = Needs {
+                slow_after,
+                ..Needs::default()
+            };
+            let witness = Witness {
+                needs,
+                ..Witness::new(verdict)
+            };
             let (breaker, clock) = witness.breaker();
             succeed(&breaker, 3);
             fail(&breaker, 1);
@@ -87,34 +104,66 @@ fn routine_events_end_the_batches() {
     let witness = Witness::new(Verdict::HealthyUntil(Time::NEVER));
     let (breaker, _) = witness.breaker();
     succeed(&breaker, 3);
-    let events = EventSettings { routine: true, ..EventSettings::default() };
-    breaker.reconfigure(Settings { events, ..breaker.settings() }).unwrap();
+    let events = EventSettings {
+        routine: true,
+        ..EventSettings::default()
+    };
+    breaker
+        .reconfigure(Settings {
+            events,
+            ..breaker.settings()
+        })
+        .unwrap();
     succeed(&breaker, 3);
-    assert_eq!((witness.story().as_str(), breaker.events().len()), ("s 2s s s s", 3));
+    assert_eq!(
+        (witness.story().as_str(), breaker.events().len()),
+        ("s 2s s s s", 3)
+    );
 }
 
 #[test]
 fn a_calls_time_is_exact_if_the_rule_needs_that_and_never_goes_back() {
     for exact_time in [true, false] {
-        let needs = Needs { exact_time, ..Needs::default() };
-        let witness = Witness { needs, ..Witness::new(Verdict::Healthy) };
+        let needs = Needs {
+            exact_time,
+            ..Needs::default()
+        };
+        let witness = Witness {
+            needs,
+            ..Witness::new(Verdict::Healthy)
+        };
         let before_building = Clock::system().now();
         let breaker = Breaker::builder("backend").rule(RuleSettings::custom(witness.clone()));
-        let (breaker, before_calling) = (breaker.build().unwrap(), Clock::system().now());
+        let breaker = breaker.build().unwrap();
+        let before_calling = Clock::system().now();
         fail(&breaker, 1);
-        let earliest = if exact_time { before_calling } else { before_building };
+        let earliest = if exact_time {
+            before_calling
+        } else {
+            before_building
+        };
         assert!(*witness.latest.lock().unwrap() >= earliest);
     }
 }
 
 #[test]
 fn with_no_probes_the_call_that_ends_the_wait_is_none() {
-    let needs = Needs { probes: 0, ..Needs::default() };
-    let (breaker, clock) = Witness { needs, ..Witness::new(Verdict::Healthy) }.breaker();
+    let needs = Needs {
+        probes: 0,
+        ..Needs::default()
+    };
+    let (breaker, clock) = Witness {
+        needs,
+        ..Witness::new(Verdict::Healthy)
+    }
+    .breaker();
     breaker.transition_to(State::Open);
     clock.advance(WAIT);
     let permit = breaker.try_acquire().unwrap();
-    assert_eq!((permit.is_probe(), breaker.metrics().probes_out), (false, 0));
+    assert_eq!(
+        (permit.is_probe(), breaker.metrics().probes_out),
+        (false, 0)
+    );
 }
 
 #[test]
@@ -123,7 +172,12 @@ fn a_reload_replaces_it_only_with_another() {
     let (breaker, _) = first.breaker();
     assert_eq!(breaker.settings(), breaker.settings());
     let rule = RuleSettings::custom(second.clone());
-    breaker.reconfigure(Settings { rule, ..breaker.settings() }).unwrap();
+    breaker
+        .reconfigure(Settings {
+            rule,
+            ..breaker.settings()
+        })
+        .unwrap();
     fail(&breaker, 1);
     assert_eq!([first.story(), second.story()], ["", "f"]);
 }

@@ -31,7 +31,9 @@ fn by_default_failures_and_changes_are_kept_in_order() {
     fail(&breaker, 3);
     breaker.try_acquire().unwrap_err();
     breaker.reset();
-    let expected = ["ignored", "failure", "failure", "failure", "limit", "OPEN", "CLOSED", "reset"];
+    let expected = [
+        "ignored", "failure", "failure", "failure", "limit", "OPEN", "CLOSED", "reset",
+    ];
     assert_eq!(labels(&breaker), expected);
 }
 
@@ -41,29 +43,44 @@ fn a_failure_reports_its_type_and_duration() {
     let permit = breaker.try_acquire().unwrap();
     clock.advance(millis(40));
     permit.record(Outcome::of_status(503));
-    let report = CallReport { elapsed: Some(millis(40)), error: Some(ErrorType::http(503)) };
+    let report = CallReport {
+        elapsed: Some(millis(40)),
+        error: Some(ErrorType::http(503)),
+    };
     assert_eq!(breaker.events()[0].kind, EventKind::Failure(report));
 }
 
 #[test]
 fn a_flood_of_calls_pushes_no_transition_out() {
-    let (breaker, _) = breaker_with(|it| it.events(EventSettings { buffer: 2, routine: true }));
+    let (breaker, _) = breaker_with(|it| {
+        it.events(EventSettings {
+            buffer: 2,
+            routine: true,
+        })
+    });
     succeed(&breaker, 100);
     assert_eq!(labels(&breaker), ["success", "success"]);
     trip(&breaker);
     (0..100).for_each(|_| drop(breaker.try_acquire()));
-    assert_eq!(labels(&breaker), ["failure", "failure", "limit", "OPEN", "refused", "refused"]);
+    assert_eq!(
+        labels(&breaker),
+        ["failure", "failure", "limit", "OPEN", "refused", "refused"]
+    );
 }
 
 #[test]
 fn timed_transitions_are_reported_on_time_with_no_traffic() {
-    let (breaker, clock) =
-        breaker_with(|it| it.automatic_half_open(true).half_open_limit(secs(2), State::Open));
+    let (breaker, clock) = breaker_with(|it| {
+        it.automatic_half_open(true)
+            .half_open_limit(secs(2), State::Open)
+    });
     trip(&breaker);
     let events = breaker.subscribe(Interest::Changes);
     let drain = || {
         let events = std::iter::from_fn(|| events.try_next());
-        events.map(|event| (label(&event), (event.at - Time::ZERO).as_secs())).collect::<Vec<_>>()
+        events
+            .map(|event| (label(&event), (event.at - Time::ZERO).as_secs()))
+            .collect::<Vec<_>>()
     };
     clock.advance(millis(4999));
     assert_eq!(drain(), []);
@@ -75,19 +92,26 @@ fn timed_transitions_are_reported_on_time_with_no_traffic() {
 
 #[test]
 fn the_system_clock_reports_half_open_with_no_runtime() {
-    let builder = Breaker::builder("backend").open_wait(millis(5)).automatic_half_open(true);
+    let builder = Breaker::builder("backend")
+        .open_wait(millis(5))
+        .automatic_half_open(true);
     let breaker = builder.build().unwrap();
     let events = breaker.subscribe(Interest::Changes);
     breaker.transition_to(State::Open);
     let [opened, half_opened] = [(); 2].map(|()| events.next_blocking().unwrap());
-    assert_eq!((label(&half_opened), half_opened.at - opened.at), ("HALF_OPEN", millis(5)));
+    assert_eq!(
+        (label(&half_opened), half_opened.at - opened.at),
+        ("HALF_OPEN", millis(5))
+    );
 }
 
 #[cfg(feature = "tokio")]
 #[tokio::test(start_paused = true)]
 async fn the_tokio_clock_reports_half_open_in_paused_time() {
     let clock = fusebox::Clock::tokio(tokio::runtime::Handle::current());
-    let breaker = Breaker::builder("backend").automatic_half_open(true).clock(&clock);
+    let breaker = Breaker::builder("backend")
+        .automatic_half_open(true)
+        .clock(&clock);
     let breaker = breaker.initial_state(State::Open).build().unwrap();
     assert_eq!(breaker.watch().changed().await.state, State::HalfOpen);
     assert_eq!(clock.now() - Time::ZERO, secs(60));
@@ -122,7 +146,13 @@ fn metrics_only_reports_a_limit_once_for_each_stay() {
         breaker.transition_to(State::MetricsOnly);
         fail(&breaker, 30);
         assert_eq!(breaker.state(), State::MetricsOnly);
-        assert_eq!(labels(&breaker).iter().filter(|label| **label == "limit").count(), stay);
+        assert_eq!(
+            labels(&breaker)
+                .iter()
+                .filter(|label| **label == "limit")
+                .count(),
+            stay
+        );
     }
 }
 
@@ -134,7 +164,10 @@ fn a_watch_wakes_on_a_change_and_skips_to_the_latest() {
     trip(&breaker);
     breaker.transition_to(State::Disabled);
     let status = changed.run().unwrap();
-    assert_eq!((status.state, status.cause), (State::Disabled, Cause::Manual));
+    assert_eq!(
+        (status.state, status.cause),
+        (State::Disabled, Cause::Manual)
+    );
     drop(changed);
     Task::waiting(watch.changed());
 }

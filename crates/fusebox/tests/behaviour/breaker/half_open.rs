@@ -7,7 +7,9 @@ use crate::support::Task;
 const ONE_PROBE: Rate = Rate { probes: 1, ..RATE };
 
 fn take_all(breaker: &Breaker) -> Vec<Permit<&Breaker>> {
-    (0..100).filter_map(|_| breaker.try_acquire().ok()).collect()
+    (0..100)
+        .filter_map(|_| breaker.try_acquire().ok())
+        .collect()
 }
 
 #[test]
@@ -19,9 +21,16 @@ fn only_the_permitted_probes_pass_and_a_dropped_one_admits_one_more() {
     assert!(probes.iter().all(Permit::is_probe));
 
     let refusal = breaker.try_acquire().unwrap_err();
-    assert_eq!((refusal.state(), refusal.retry_after()), (State::HalfOpen, None));
+    assert_eq!(
+        (refusal.state(), refusal.retry_after()),
+        (State::HalfOpen, None)
+    );
     assert!(matches!(refusal.cause(), Cause::Tripped(_)) && refusal.name() == "backend");
-    assert!(refusal.to_string().ends_with("it is waiting for its probes"));
+    assert!(
+        refusal
+            .to_string()
+            .ends_with("it is waiting for its probes")
+    );
     probes.pop();
     assert_eq!(take_all(&breaker).len(), 1);
 }
@@ -41,13 +50,24 @@ fn late_results_are_no_probes_and_mint_no_permits() {
     let early: Vec<_> = (0..51).map(|_| breaker.try_acquire().unwrap()).collect();
     trip_and_wait(&breaker, &clock);
     let _probes = take_all(&breaker);
-    let outcomes = [Outcome::Success, Outcome::Failure, Outcome::Ignored].into_iter().cycle();
-    early.into_iter().zip(outcomes).for_each(|(permit, outcome)| permit.record(outcome));
+    let outcomes = [Outcome::Success, Outcome::Failure, Outcome::Ignored]
+        .into_iter()
+        .cycle();
+    early
+        .into_iter()
+        .zip(outcomes)
+        .for_each(|(permit, outcome)| permit.record(outcome));
 
     let metrics = breaker.metrics();
-    assert_eq!((metrics.status.state, metrics.window.calls), (State::HalfOpen, 0));
+    assert_eq!(
+        (metrics.status.state, metrics.window.calls),
+        (State::HalfOpen, 0)
+    );
     let totals = metrics.totals;
-    assert_eq!((totals.successes, totals.failures, totals.ignored), (17, 5 + 17, 17));
+    assert_eq!(
+        (totals.successes, totals.failures, totals.ignored),
+        (17, 5 + 17, 17)
+    );
     assert!(take_all(&breaker).is_empty());
 }
 
@@ -82,7 +102,10 @@ fn an_overdue_probe_frees_its_slot_once_and_its_result_still_counts() {
 
 #[test]
 fn the_half_open_limit_ends_it_whatever_the_results() {
-    for (then, so_far) in [(State::Open, Outcome::Success), (State::Closed, Outcome::Failure)] {
+    for (then, so_far) in [
+        (State::Open, Outcome::Success),
+        (State::Closed, Outcome::Failure),
+    ] {
         let (breaker, clock) = breaker_with(|it| it.half_open_limit(secs(2), then));
         trip_and_wait(&breaker, &clock);
         record(&breaker, &so_far, 2);
@@ -100,7 +123,11 @@ fn waits_grow_with_each_opening_in_a_row_and_start_over_once_closed() {
     let (breaker, clock) = breaker_with(|it| it.rule(ONE_PROBE).open_wait(backoff));
     let wait = || breaker.status().probe_at.unwrap() - clock.now();
     trip(&breaker);
-    for (expected, probe) in [(2, Outcome::Failure), (4, Outcome::Failure), (7, Outcome::Success)] {
+    for (expected, probe) in [
+        (2, Outcome::Failure),
+        (4, Outcome::Failure),
+        (7, Outcome::Success),
+    ] {
         assert_eq!(wait(), secs(expected));
         clock.advance(wait() + millis(1));
         record(&breaker, &probe, 1);

@@ -6,7 +6,10 @@ fn it_counts_the_probes_that_are_out_and_not_overdue() {
     trip_and_wait(&breaker, &clock);
     let _first = breaker.try_acquire().unwrap();
     clock.advance(secs(1));
-    let _others = [breaker.try_acquire().unwrap(), breaker.try_acquire().unwrap()];
+    let _others = [
+        breaker.try_acquire().unwrap(),
+        breaker.try_acquire().unwrap(),
+    ];
     let out = [0, 999, 1, 1000].map(|wait| {
         clock.advance(millis(wait));
         breaker.metrics().probes_out
@@ -17,7 +20,11 @@ fn it_counts_the_probes_that_are_out_and_not_overdue() {
 #[test]
 fn it_gives_a_reason_for_opening_only_while_it_may_refuse() {
     let reasons = State::ALL.map(|state| {
-        breaker_with(|it| it.initial_state(state)).0.metrics().opened_because.map(|_| state)
+        breaker_with(|it| it.initial_state(state))
+            .0
+            .metrics()
+            .opened_because
+            .map(|_| state)
     });
     let states = Vec::from_iter(reasons.into_iter().flatten());
     assert_eq!(states, [State::Open, State::HalfOpen, State::ForcedOpen]);

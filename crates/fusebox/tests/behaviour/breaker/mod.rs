@@ -27,14 +27,23 @@ const RATE: Rate = Rate {
     probes: 3,
 };
 
-const TIMED: Rate = Rate { slow_calls: Some(SlowCalls { over: secs(1), rate: 50.0 }), ..RATE };
+const TIMED: Rate = Rate {
+    slow_calls: Some(SlowCalls {
+        over: secs(1),
+        rate: 50.0,
+    }),
+    ..RATE
+};
 
 /// A breaker with [`RATE`] and [`WAIT`], as changed by `customise`.
 fn breaker_with(
     customise: impl FnOnce(Builder<Breaker>) -> Builder<Breaker>,
 ) -> (Breaker, ManualClock) {
     let clock = ManualClock::new();
-    let builder = Breaker::builder("backend").rule(RATE).open_wait(WAIT).clock(&clock);
+    let builder = Breaker::builder("backend")
+        .rule(RATE)
+        .open_wait(WAIT)
+        .clock(&clock);
     (customise(builder).build().unwrap(), clock)
 }
 

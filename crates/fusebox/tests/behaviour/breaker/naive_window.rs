@@ -10,7 +10,11 @@ use crate::support::seeded;
 
 #[derive(Clone, Debug)]
 enum Step {
-    Calls { failed: bool, slow: bool, times: usize },
+    Calls {
+        failed: bool,
+        slow: bool,
+        times: usize,
+    },
     Wait(u64),
     Resize(u32),
     Look,
@@ -26,16 +30,19 @@ impl Naive {
     fn window(&self, second: u64) -> &[(u64, bool, bool)] {
         let start = match self.rate.window {
             Window::Calls(size) => self.calls.len().saturating_sub(size as usize),
-            Window::Seconds(size) => {
-                self.calls.partition_point(|c| c.0 + u64::from(size) <= second)
-            }
+            Window::Seconds(size) => self
+                .calls
+                .partition_point(|c| c.0 + u64::from(size) <= second),
         };
         &self.calls[start..]
     }
 
     fn counts(&self, second: u64) -> Counts {
         let count = |keep: fn(bool, bool) -> bool| {
-            self.window(second).iter().filter(|call| keep(call.1, call.2)).count() as u64
+            self.window(second)
+                .iter()
+                .filter(|call| keep(call.1, call.2))
+                .count() as u64
         };
         Counts {
             calls: count(|_, _| true),
@@ -45,7 +52,15 @@ impl Naive {
         }
     }
 
-    fn trips(&self, Counts { calls, failed, slow, .. }: Counts) -> bool {
+    fn trips(
+        &self,
+        Counts {
+            calls,
+            failed,
+            slow,
+            ..
+        }: Counts,
+    ) -> bool {
         let minimum = match self.rate.window {
             Window::Calls(size) => self.rate.minimum_calls.min(size),
             Window::Seconds(_) => self.rate.minimum_calls,
@@ -66,12 +81,23 @@ impl Naive {
 }
 
 fn rates() -> impl Strategy<Value = Rate> {
-    let windows =
-        prop_oneof![(1..200_u32).prop_map(Window::Calls), (1..6_u32).prop_map(Window::Seconds)];
+    let windows = prop_oneof![
+        (1..200_u32).prop_map(Window::Calls),
+        (1..6_u32).prop_map(Window::Seconds)
+    ];
     (windows, 1..150_u32, 1.0..=100_f32, 1.0..=100_f32).prop_map(
         |(window, minimum, fails, slow)| {
-            let slow_calls = Some(SlowCalls { over: millis(10), rate: slow });
-            Rate { window, minimum_calls: minimum, failure_rate: fails, slow_calls, probes: 1 }
+            let slow_calls = Some(SlowCalls {
+                over: millis(10),
+                rate: slow,
+            });
+            Rate {
+                window,
+                minimum_calls: minimum,
+                failure_rate: fails,
+                slow_calls,
+                probes: 1,
+            }
         },
     )
 }

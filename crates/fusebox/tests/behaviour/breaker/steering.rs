@@ -8,7 +8,10 @@ use super::*;
 fn it_can_start_in_any_state() {
     for state in State::ALL {
         let (breaker, _) = breaker_with(|it| it.initial_state(state));
-        assert_eq!((breaker.state(), breaker.status().cause), (state, Cause::Initial));
+        assert_eq!(
+            (breaker.state(), breaker.status().cause),
+            (state, Cause::Initial)
+        );
         let refuses = matches!(state, State::Open | State::ForcedOpen);
         assert_eq!(breaker.try_acquire().is_err(), refuses);
     }
@@ -33,7 +36,10 @@ fn disabled_records_nothing() {
     fail(&breaker, 20);
     succeed(&breaker, 20);
     let metrics = breaker.metrics();
-    assert_eq!((metrics.window.calls, metrics.totals), (0, Totals::default()));
+    assert_eq!(
+        (metrics.window.calls, metrics.totals),
+        (0, Totals::default())
+    );
 }
 
 #[test]
@@ -60,7 +66,12 @@ fn an_adopted_trip_keeps_its_deadline_and_takes_no_step_of_the_backoff() {
 
 #[test]
 fn adopting_yields_to_overrides_to_own_evidence_and_to_the_past() {
-    for state in [State::Open, State::ForcedOpen, State::Disabled, State::MetricsOnly] {
+    for state in [
+        State::Open,
+        State::ForcedOpen,
+        State::Disabled,
+        State::MetricsOnly,
+    ] {
         let (breaker, clock) = breaker_with(|it| it.initial_state(state));
         assert!(!breaker.open_until(clock.now() + secs(30)), "{state}");
     }
@@ -72,14 +83,18 @@ fn adopting_yields_to_overrides_to_own_evidence_and_to_the_past() {
 fn anothers_recovery_closes_an_adopted_trip_and_lets_its_own_trip_probe() {
     let (adopter, clock) = breaker();
     adopter.open_until(clock.now() + WAIT);
-    let ((tripped, _), (forced, _)) = (breaker(), breaker());
+    let (tripped, _) = breaker();
+    let (forced, _) = breaker();
     trip(&tripped);
     forced.transition_to(State::ForcedOpen);
     let followed = [adopter, tripped, forced].map(|breaker| {
         breaker.follow_recovery();
         breaker.state()
     });
-    assert_eq!(followed, [State::Closed, State::HalfOpen, State::ForcedOpen]);
+    assert_eq!(
+        followed,
+        [State::Closed, State::HalfOpen, State::ForcedOpen]
+    );
 }
 
 #[test]
@@ -113,7 +128,9 @@ fn it_does_as_an_operator_says() {
 fn the_event_of_an_adopted_trip_has_the_others_deadline() {
     let (breaker, clock) = breaker();
     breaker.open_until(clock.now() + secs(30));
-    let EventKind::Transition(transition) = breaker.events().remove(0).kind else { panic!() };
+    let EventKind::Transition(transition) = breaker.events().remove(0).kind else {
+        panic!()
+    };
     assert_eq!(transition.probe_at, Some(clock.now() + secs(30)));
     assert!(transition.to_string().starts_with("CLOSED -> OPEN: "));
 }

@@ -14,13 +14,20 @@ fn on_threads<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {
     };
     thread::scope(|scope| {
         let handles: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
-        handles.into_iter().map(|handle| handle.join().unwrap()).collect()
+        handles
+            .into_iter()
+            .map(|handle| handle.join().unwrap())
+            .collect()
     })
 }
 
 #[test]
 fn no_count_is_lost_across_threads_that_come_and_go() {
-    let rule = Rate { window: Window::Calls(1_000_000), failure_rate: 100.0, ..RATE };
+    let rule = Rate {
+        window: Window::Calls(1_000_000),
+        failure_rate: 100.0,
+        ..RATE
+    };
     let (breaker, _) = breaker_with(|it| it.rule(rule));
     for _ in 0..3 {
         on_threads(64, || {
@@ -31,8 +38,14 @@ fn no_count_is_lost_across_threads_that_come_and_go() {
         });
     }
     let metrics = breaker.metrics();
-    assert_eq!((metrics.window.calls, metrics.window.failed), (192_000, 19_200));
-    assert_eq!((metrics.totals.successes, metrics.totals.failures), (172_800, 19_200));
+    assert_eq!(
+        (metrics.window.calls, metrics.window.failed),
+        (192_000, 19_200)
+    );
+    assert_eq!(
+        (metrics.totals.successes, metrics.totals.failures),
+        (172_800, 19_200)
+    );
 }
 
 #[test]
@@ -69,7 +82,10 @@ fn whoever_hears_of_a_trip_finds_it_open() {
         let changes = breaker.subscribe(Interest::Changes);
         thread::scope(|scope| {
             scope.spawn(|| fail(&breaker, 5));
-            while !matches!(changes.next_blocking().unwrap().kind, EventKind::Transition(_)) {}
+            while !matches!(
+                changes.next_blocking().unwrap().kind,
+                EventKind::Transition(_)
+            ) {}
             assert_eq!(breaker.state(), State::Open);
         });
     }

@@ -8,23 +8,27 @@ use crate::per_thread::PerThread;
 use crate::sync::{AtomicU64, fence};
 
 #[derive(Debug, Default)]
-pub(super) struct Spares {
+pub(super) struct SlotCache {
     /// Each is 0 or 1, and only its own thread raises it.
     threads: PerThread<AtomicU64>,
     /// 1 while none may be kept.
     is_barred: AtomicU64,
 }
 
-impl Spares {
+impl SlotCache {
     #[inline]
     pub(super) fn take(&self) -> bool {
-        self.threads.get().is_some_and(|it| it.load(Relaxed) == 1 && it.swap(0, AcqRel) == 1)
+        self.threads
+            .get()
+            .is_some_and(|it| it.load(Relaxed) == 1 && it.swap(0, AcqRel) == 1)
     }
 
     /// Returns false if the slot is still the caller's to free.
     #[inline]
     pub(super) fn keep(&self) -> bool {
-        let Some(spare) = self.threads.get() else { return self.enrol() };
+        let Some(spare) = self.threads.get() else {
+            return self.enrol();
+        };
         // Either a call-in finds the spare, or this finds the bar that went up before it.
         !self.is_barred()
             && spare.swap(1, AcqRel) == 0

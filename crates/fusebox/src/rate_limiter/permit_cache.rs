@@ -10,20 +10,23 @@ use crate::clock::Time;
 use crate::per_thread::PerThread;
 
 #[derive(Debug, Default)]
-pub(super) struct Loans {
+pub(super) struct PermitCache {
     /// Below zero a batch is empty, and the number means nothing.
     batches: PerThread<AtomicI64>,
     /// When the permits expire. Zero while none are lent.
     until: AtomicU64,
 }
 
-impl Loans {
+impl PermitCache {
     #[inline]
     pub(super) fn take_one(&self, clock: &Clock) -> bool {
         let until = Time::from_nanos(self.until.load(SeqCst));
         until != Time::ZERO
             && clock.before(until).is_some()
-            && self.batches.get().is_some_and(|batch| batch.fetch_sub(1, SeqCst) > 0)
+            && self
+                .batches
+                .get()
+                .is_some_and(|batch| batch.fetch_sub(1, SeqCst) > 0)
     }
 
     /// Lends to this thread, and returns what was left of its last batch. Needs the lock.
@@ -31,7 +34,12 @@ impl Loans {
         if self.until.load(Relaxed) != until.as_nanos() {
             self.until.store(until.as_nanos(), SeqCst);
         }
-        self.batches.get_or_insert(AtomicI64::default).0.value.swap(permits, SeqCst).max(0)
+        self.batches
+            .get_or_insert(AtomicI64::default)
+            .0
+            .value
+            .swap(permits, SeqCst)
+            .max(0)
     }
 
     /// Takes back what is left of every batch. Needs the lock.
@@ -40,6 +48,8 @@ impl Loans {
             return 0;
         }
         self.until.store(0, SeqCst);
-        self.batches.sum(&|batch| batch.swap(0, SeqCst).max(0) as u64).cast_signed()
+        self.batches
+            .sum(&|batch| batch.swap(0, SeqCst).max(0) as u64)
+            .cast_signed()
     }
 }

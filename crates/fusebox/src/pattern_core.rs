@@ -11,7 +11,7 @@ use crate::{Clock, PatternKind};
 
 /// A name, a clock, and a lock around the settings `S`, the journal and the pattern's state `T`.
 #[derive(Debug)]
-pub(crate) struct Base<S, T> {
+pub(crate) struct PatternCore<S, T> {
     pub(crate) name: SmolStr,
     pub(crate) clock: Clock,
     reports_routine: AtomicBool,
@@ -25,12 +25,22 @@ pub(crate) struct Locked<S, T> {
     pub(crate) state: T,
 }
 
-impl<S: Default, T> Base<S, T> {
+impl<S: Default, T> PatternCore<S, T> {
     /// With the default settings, until [`configure`](Self::configure) is called.
     pub(crate) fn new(kind: PatternKind, name: &str, clock: Clock, state: T) -> Self {
         let journal = Journal::new(kind, name.into(), EventSettings::default());
-        let locked = Mutex::new(Locked { settings: S::default(), journal, state }).into();
-        Self { name: name.into(), clock, reports_routine: false.into(), locked }
+        let locked = Mutex::new(Locked {
+            settings: S::default(),
+            journal,
+            state,
+        })
+        .into();
+        Self {
+            name: name.into(),
+            clock,
+            reports_routine: false.into(),
+            locked,
+        }
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Locked<S, T>> {
@@ -68,29 +78,29 @@ impl<S: Default, T> Base<S, T> {
     }
 }
 
-/// The methods of [`Pattern`](crate::Pattern) that only pass through to `self.0.base`.
-macro_rules! delegate_to_base {
+/// The methods of [`Pattern`](crate::Pattern) that only pass through to `self.0.core`.
+macro_rules! delegate_to_core {
     () => {
         fn name(&self) -> &str {
-            &self.0.base.name
+            &self.0.core.name
         }
 
         fn clock(&self) -> &$crate::Clock {
-            &self.0.base.clock
+            &self.0.core.clock
         }
 
         fn settings(&self) -> Self::Settings {
-            Clone::clone(&self.0.base.lock().settings)
+            Clone::clone(&self.0.core.lock().settings)
         }
 
         fn events(&self) -> Vec<$crate::events::Event> {
-            self.0.base.lock().journal.events()
+            self.0.core.lock().journal.events()
         }
 
         fn attach(&self, subscriber: $crate::events::Subscriber) {
-            self.0.base.lock().journal.attach(subscriber);
+            self.0.core.lock().journal.attach(subscriber);
         }
     };
 }
 
-pub(crate) use delegate_to_base;
+pub(crate) use delegate_to_core;

@@ -3,9 +3,9 @@ use super::State;
 /// All that a call needs to know of its breaker, in one atomic word: the generation, the state,
 /// and what extra work the settings ask of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Word(pub(super) u64);
+pub(super) struct StateWord(pub(super) u64);
 
-impl Word {
+impl StateWord {
     /// Calls need more than this word to be admitted: they may be refused, or be probes.
     pub(super) const GUARDED: u64 = 1 << 1;
     /// Calls are timed.

@@ -1,33 +1,36 @@
 use std::num::NonZeroU64;
 
 use super::State;
-use super::word::Word;
+use super::state_word::StateWord;
 use crate::Clock;
 
 /// The proof that a call was admitted. Whoever holds one must settle it exactly once.
 ///
 /// It is two words, even inside an `Option`, so that it stays in registers.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Ticket {
+pub(crate) struct RawPermit {
     /// The state word at admission.
     word: NonZeroU64,
-    /// Where [`Word::TIMED`] is set: the ticks at the start or, with [`STOPPED`], the time taken.
+    /// Where [`StateWord::TIMED`] is set: the ticks at the start or, with [`STOPPED`], the time taken.
     timer: u64,
 }
 
 const STOPPED: u64 = 1 << 63;
 
-impl Ticket {
+impl RawPermit {
     #[inline]
-    pub(super) fn new(word: Word, clock: &Clock) -> Self {
-        let mut ticket = Self { word: NonZeroU64::MIN | word.0, timer: 0 };
+    pub(super) fn new(word: StateWord, clock: &Clock) -> Self {
+        let mut ticket = Self {
+            word: NonZeroU64::MIN | word.0,
+            timer: 0,
+        };
         ticket.restart_timer(clock);
         ticket
     }
 
     #[inline]
-    pub(super) fn word(self) -> Word {
-        Word(self.word.get())
+    pub(super) fn word(self) -> StateWord {
+        StateWord(self.word.get())
     }
 
     #[inline]
@@ -37,12 +40,12 @@ impl Ticket {
 
     #[inline]
     pub(crate) fn heeds_refusals(self) -> bool {
-        self.word().has(Word::HEEDS_REFUSALS)
+        self.word().has(StateWord::HEEDS_REFUSALS)
     }
 
     #[inline]
     pub(crate) fn restart_timer(&mut self, clock: &Clock) {
-        if self.word().has(Word::TIMED) {
+        if self.word().has(StateWord::TIMED) {
             self.timer = clock.ticks() & !STOPPED;
         }
     }
@@ -56,9 +59,11 @@ impl Ticket {
     /// In nanoseconds, if the call is timed.
     #[inline]
     pub(super) fn elapsed(self, clock: &Clock) -> Option<u64> {
-        self.word().has(Word::TIMED).then(|| match self.timer & STOPPED {
-            0 => clock.nanos_since(self.timer),
-            _ => self.timer & !STOPPED,
-        })
+        self.word()
+            .has(StateWord::TIMED)
+            .then(|| match self.timer & STOPPED {
+                0 => clock.nanos_since(self.timer),
+                _ => self.timer & !STOPPED,
+            })
     }
 }
