@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use fusebox::pipeline::{Elapsed, Run};
 use fusebox::{Outcome, Pipeline};
-use fusebox_upstream::{PooledConnection, ResponseBody, ReusePolicy, Undelivered};
+use fusebox_upstream::{PooledConnection, ResponseBody, ReusePolicy, SendError};
 use http::Response;
 use tokio::runtime::Handle;
 
@@ -32,7 +32,7 @@ type Ended = (Result<Head, Elapsed>, Box<Journey>);
 enum Sent {
     /// Another connection would change nothing.
     Settled(Head),
-    Undelivered(Undelivered<Upload>),
+    SendError(SendError<Upload>),
 }
 
 impl From<Problem> for Sent {
@@ -41,9 +41,9 @@ impl From<Problem> for Sent {
     }
 }
 
-impl From<Result<Response<ResponseBody<Upload>>, Undelivered<Upload>>> for Sent {
-    fn from(sent: Result<Response<ResponseBody<Upload>>, Undelivered<Upload>>) -> Self {
-        sent.map_or_else(Self::Undelivered, |response| Self::Settled(Ok(response)))
+impl From<Result<Response<ResponseBody<Upload>>, SendError<Upload>>> for Sent {
+    fn from(sent: Result<Response<ResponseBody<Upload>>, SendError<Upload>>) -> Self {
+        sent.map_or_else(Self::SendError, |response| Self::Settled(Ok(response)))
     }
 }
 
@@ -74,21 +74,25 @@ impl Journey {
         };
         let mut is_first = true;
         loop {
-            let link = match self.run.attempt(pin!(target.client.link(wish))).await? {
+            let link = match self
+                .run
+                .attempt(pin!(target.client.connection(wish)))
+                .await?
+            {
                 Ok(link) => link,
                 Err(error) => return Ok(Err(error.into())),
             };
             let was_seen = std::mem::replace(&mut self.call.was_seen, true);
             let failed = match self.send(link, target).await? {
                 Sent::Settled(head) => return Ok(head),
-                Sent::Undelivered(failed) => failed,
+                Sent::SendError(failed) => failed,
             };
-            if self.call.body.is_dawdling() && !failed.is_unseen {
+            if self.call.body.is_dawdling() && !failed.is_unprocessed {
                 return Ok(Err(Problem::ClientStalled));
             }
-            self.call.was_seen = was_seen || !failed.is_unseen;
-            let is_worth_it =
-                std::mem::take(&mut is_first) && (failed.lost_old_connection || failed.is_unseen);
+            self.call.was_seen = was_seen || !failed.is_unprocessed;
+            let is_worth_it = std::mem::take(&mut is_first)
+                && (failed.is_stale_connection || failed.is_unprocessed);
             if !(is_worth_it && self.call.can_be_sent_again()) {
                 return Ok(Err(failed.error.into()));
             }

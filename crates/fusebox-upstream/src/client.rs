@@ -51,13 +51,13 @@ pub struct PooledConnection<B: RequestBody> {
 
 /// A request that got no answer.
 #[derive(Debug)]
-pub struct Undelivered<B> {
+pub struct SendError<B> {
     /// Why not.
     pub error: UpstreamError,
     /// Whether the upstream is known to have done nothing with it.
-    pub is_unseen: bool,
+    pub is_unprocessed: bool,
     /// Whether a connection that had worked before broke, so that a new one may well do.
-    pub lost_old_connection: bool,
+    pub is_stale_connection: bool,
     unsent: Option<Box<Request<B>>>,
 }
 
@@ -79,10 +79,10 @@ impl<B: RequestBody> Client<B> {
         mut request: Request<B>,
     ) -> Result<Response<ResponseBody<B>>, UpstreamError> {
         loop {
-            request = match self.link(ReusePolicy::Any).await?.send(request).await {
-                Err(Undelivered {
+            request = match self.connection(ReusePolicy::Any).await?.send(request).await {
+                Err(SendError {
                     unsent: Some(unsent),
-                    lost_old_connection: true,
+                    is_stale_connection: true,
                     ..
                 }) => *unsent,
                 sent => return sent.map_err(|undelivered| undelivered.error),
@@ -91,7 +91,10 @@ impl<B: RequestBody> Client<B> {
     }
 
     /// A connection from the pool, or else a new one.
-    pub async fn link(&self, wish: ReusePolicy) -> Result<PooledConnection<B>, UpstreamError> {
+    pub async fn connection(
+        &self,
+        wish: ReusePolicy,
+    ) -> Result<PooledConnection<B>, UpstreamError> {
         let taken = match self.0.take(wish) {
             Some(taken) => taken,
             // Boxed, so that the rare path does not make every request's future larger.
@@ -110,7 +113,7 @@ impl<B: RequestBody> PooledConnection<B> {
     pub async fn send(
         self,
         request: Request<B>,
-    ) -> Result<Response<ResponseBody<B>>, Undelivered<B>> {
+    ) -> Result<Response<ResponseBody<B>>, SendError<B>> {
         let pool = self.pool;
         let may_switch = self.may_switch;
         let started = Instant::now();
@@ -133,33 +136,33 @@ impl<B: RequestBody> PooledConnection<B> {
             }
             Ok(_) => {
                 let error = UpstreamError::UnwantedUpgrade;
-                return Err(Undelivered {
+                return Err(SendError {
                     error,
-                    is_unseen: false,
-                    lost_old_connection: false,
+                    is_unprocessed: false,
+                    is_stale_connection: false,
                     unsent: None,
                 });
             }
             Err(failed) => failed,
         };
         let unsent = failed.take_message().map(Box::new);
-        let is_unseen = unsent.is_some() || was_declined(failed.error());
+        let is_unprocessed = unsent.is_some() || was_declined(failed.error());
         let idle_since = connection.and_then(|it| it.idle_since);
         let is_old =
             idle_since.is_some() || stream.is_some_and(|it| it.has_answered() && !it.is_usable());
         let error = failed.into_error().into();
-        let lost_old_connection = is_old && matches!(error, UpstreamError::BrokenOff(_));
+        let is_stale_connection = is_old && matches!(error, UpstreamError::BrokenOff(_));
         let was_idle = idle_since.is_some_and(|since| started - since > IDLE_CLOSE)
             && started.elapsed() < IDLE_CLOSE;
-        let error = if lost_old_connection && was_idle {
+        let error = if is_stale_connection && was_idle {
             UpstreamError::ClosedWhileIdle
         } else {
             error
         };
-        Err(Undelivered {
+        Err(SendError {
             error,
-            is_unseen,
-            lost_old_connection,
+            is_unprocessed,
+            is_stale_connection,
             unsent,
         })
     }

@@ -14,6 +14,6 @@ pub mod tls;
 
 pub use addresses::Resolver;
 pub use body::ResponseBody;
-pub use client::{Client, PooledConnection, RequestBody, ReusePolicy, Undelivered};
+pub use client::{Client, PooledConnection, RequestBody, ReusePolicy, SendError};
 pub use error::UpstreamError;
 pub use origin::{Origin, Protocol};
