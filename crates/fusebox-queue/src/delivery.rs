@@ -61,6 +61,23 @@ pub struct History {
     pub reason: String,
 }
 
+impl History {
+    /// Returns the time of the first failure in RFC 3339, or `None` if its year is out of range.
+    pub fn first_failed_rfc3339(&self) -> Option<String> {
+        rfc3339(self.first_failed)
+    }
+
+    /// Returns the time of the latest failure in RFC 3339, or `None` if its year is out of range.
+    pub fn last_failed_rfc3339(&self) -> Option<String> {
+        rfc3339(self.last_failed)
+    }
+}
+
+fn rfc3339(time: SystemTime) -> Option<String> {
+    let timestamp = Timestamp::try_from(time).ok()?;
+    Some(format!("{timestamp:.3}"))
+}
+
 impl<R> Delivery<R> {
     /// The message with its subject and delivery count, as a handler gets it.
     pub(crate) fn for_handler(&self) -> Message {
@@ -88,11 +105,7 @@ impl<R> Delivery<R> {
         let condemned = self.condemned.get();
         let history = condemned.and_then(|condemned| condemned.1.as_ref());
         let has_key = self.message.header(IDEMPOTENCY_KEY).is_some();
-        let time = |time| {
-            Timestamp::try_from(time)
-                .ok()
-                .map(|time| format!("{time:.3}"))
-        };
+
         let headers = [
             (REASON, Some(reason.into())),
             (CONSUMER, condemned.map(|condemned| condemned.0.to_string())),
@@ -107,12 +120,9 @@ impl<R> Delivery<R> {
             (DELIVERY_COUNT, (*count > 0).then(|| count.to_string())),
             (
                 FIRST_FAILED,
-                history.and_then(|history| time(history.first_failed)),
+                history.and_then(History::first_failed_rfc3339),
             ),
-            (
-                LAST_FAILED,
-                history.and_then(|history| time(history.last_failed)),
-            ),
+            (LAST_FAILED, history.and_then(History::last_failed_rfc3339)),
         ];
         headers
             .into_iter()
