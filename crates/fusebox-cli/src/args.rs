@@ -5,8 +5,6 @@ use clap_complete::Shell;
 use fusebox_config::Loader;
 use reqwest::Url;
 
-use crate::dead_letters::wire::Action;
-
 /// Circuit breakers for any service: fail fast, keep answering, recover by itself.
 #[derive(Debug, Parser)]
 #[command(name = "fusebox", version)]
@@ -79,11 +77,13 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
+    /// Returns a loader with the profiles and the files.
     pub(crate) fn loader(&self) -> Loader {
-        self.profile.iter().fold(
-            self.files.iter().fold(Loader::new(), Loader::file),
-            Loader::profile,
-        )
+        self.files.iter().fold(self.profiles(), Loader::file)
+    }
+
+    fn profiles(&self) -> Loader {
+        self.profile.iter().fold(Loader::new(), Loader::profile)
     }
 }
 
@@ -107,16 +107,39 @@ pub(crate) struct RunArgs {
     pub(crate) sources: Sources,
     /// Guard this one upstream, with no file
     #[arg(long, value_name = "URL")]
-    pub(crate) upstream: Option<String>,
+    upstream: Option<String>,
     /// Where to serve the routes [default: 127.0.0.1:8090]
     #[arg(long, value_name = "ADDR")]
-    pub(crate) listen: Option<String>,
+    listen: Option<String>,
     /// Where to serve the admin API [default: 127.0.0.1:8099]
     #[arg(long, value_name = "ADDR")]
-    pub(crate) admin: Option<String>,
+    admin: Option<String>,
     /// The form of the log [default: text]
     #[arg(long, value_name = "FORMAT", value_parser = ["text", "json"])]
-    pub(crate) log_format: Option<String>,
+    log_format: Option<String>,
+}
+
+impl RunArgs {
+    /// Returns a loader with the profiles and the options, but without the files.
+    pub(crate) fn loader(&self) -> Loader {
+        let options = [
+            (
+                "--upstream",
+                "fusebox.routes.upstream.upstream",
+                &self.upstream,
+            ),
+            ("--listen", "fusebox.listen", &self.listen),
+            ("--admin", "fusebox.admin.listen", &self.admin),
+            ("--log-format", "fusebox.log.format", &self.log_format),
+        ];
+        let mut loader = self.sources.profiles();
+        for (option, key, value) in options {
+            if let Some(value) = value {
+                loader = loader.set(option, key, value);
+            }
+        }
+        loader
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -204,4 +227,16 @@ pub(crate) struct DeadLettersArgs {
     pub(crate) json: bool,
     #[command(flatten)]
     pub(crate) remote: Remote,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Action {
+    /// Show one line for each dead letter
+    List,
+    /// Show their headers and bodies
+    Show,
+    /// Deliver each to the endpoint, and remove those that it takes
+    Replay,
+    /// Remove them for good
+    Drop,
 }

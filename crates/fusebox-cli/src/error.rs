@@ -1,42 +1,13 @@
 use std::io;
-use std::net::SocketAddr;
-
-use fusebox::RegistryError;
-use fusebox_config::InvalidConfig;
 
 /// Why a command failed.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error(transparent)]
-    Config(#[from] InvalidConfig),
+    #[error("{0}{hint}", hint = option_hint(.0))]
+    Sidecar(#[from] fusebox_sidecar::Error),
     /// The report has said why.
     #[error("the configuration did not pass")]
     CheckFailed,
-    #[error(
-        "there is nothing to run: add `fusebox.routes` or `fusebox.consumers`, or use `--upstream URL`"
-    )]
-    NothingToRun,
-    #[error(
-        "cannot listen on {address}: {error}; stop what is using it, or choose another address with {setting}"
-    )]
-    Listen {
-        address: SocketAddr,
-        setting: &'static str,
-        error: io::Error,
-    },
-    #[error("{owner}: {error}")]
-    Tls {
-        owner: String,
-        error: fusebox_upstream::tls::InvalidTls,
-    },
-    #[error("consumer `{consumer}`: {error}")]
-    Source {
-        consumer: String,
-        error: fusebox_queue::SourceError,
-    },
-    #[cfg(not(feature = "kafka"))]
-    #[error("this build has no Kafka client; install it again with `--features kafka`")]
-    NoKafka,
     #[error("the demo's breaker did not open, probe and close again in time")]
     DemoIncomplete,
     #[error(
@@ -68,11 +39,17 @@ pub(crate) enum Error {
     #[error("{0}")]
     Declined(String),
     #[error(transparent)]
-    Fleet(#[from] fusebox_fleet::InvalidSettings),
-    #[error(transparent)]
-    Sink(#[from] fusebox_observe::push::InvalidSink),
-    #[error(transparent)]
-    Registry(#[from] RegistryError),
-    #[error(transparent)]
-    System(#[from] io::Error),
+    Io(#[from] io::Error),
+}
+
+/// Ends a sidecar's error, which names a configuration key, with the option that does the same.
+fn option_hint(error: &fusebox_sidecar::Error) -> &'static str {
+    use fusebox_sidecar::Error::{Listen, NothingToRun};
+
+    match error {
+        NothingToRun => ", or use `--upstream URL`",
+        Listen { key, .. } if *key == "fusebox.listen" => " or `--listen`",
+        Listen { key, .. } if *key == "fusebox.admin.listen" => " or `--admin`",
+        _ => "",
+    }
 }

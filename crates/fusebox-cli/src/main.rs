@@ -1,22 +1,13 @@
-//! The `fusebox` command. It wires the other crates together, and holds no policy of its own.
+//! The `fusebox` command. It parses arguments, catches signals and prints; libraries do the rest.
 
-mod admin_port;
 mod args;
-mod certificates;
 mod check;
-mod consumers;
-mod dead_letters;
 mod demo;
 mod error;
-mod fleet;
-mod ports;
-mod reload;
+mod log;
 mod remote;
-mod routes;
 mod run;
-mod sidecar;
 mod signals;
-mod telemetry;
 
 use std::process::ExitCode;
 
@@ -51,7 +42,9 @@ async fn main() -> ExitCode {
     match result {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Error::CheckFailed) => {}
-        Err(Error::Config(diagnostics)) => eprintln!("{diagnostics}"),
+        Err(Error::Sidecar(fusebox_sidecar::Error::Config(diagnostics))) => {
+            eprintln!("{diagnostics}")
+        }
         Err(error) => eprintln!("error: {error}"),
     }
     ExitCode::FAILURE

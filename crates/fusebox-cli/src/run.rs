@@ -1,94 +1,76 @@
 //! `fusebox run`.
 
 use fusebox::Registry;
-use fusebox_config::Level;
-use fusebox_fleet::Fleet;
-use tokio::sync::watch;
-use tokio::task::JoinSet;
+use fusebox_config::{Config, Level};
+use fusebox_sidecar::{Reloader, Sidecar};
 
 use crate::args::RunArgs;
 use crate::error::Error;
-use crate::reload::Reloader;
-use crate::sidecar::Sidecar;
-use crate::signals::{self, Hangups};
-use crate::{fleet, telemetry};
+use crate::log;
+use crate::signals::{ReloadSignal, StopSignal};
 
 pub(crate) async fn run(args: RunArgs) -> Result<(), Error> {
-    let mut loader = args.sources.loader();
-    for (option, key, value) in [
-        (
-            "--upstream",
-            "fusebox.routes.upstream.upstream",
-            args.upstream,
-        ),
-        ("--listen", "fusebox.listen", args.listen),
-        ("--admin", "fusebox.admin.listen", args.admin),
-        ("--log-format", "fusebox.log.format", args.log_format),
-    ] {
-        if let Some(value) = value {
-            loader = loader.set(option, key, value);
-        }
-    }
-    let reloader = Reloader::load(loader, args.sources.files)?;
-    let config = &reloader.config;
-    let _log = telemetry::start_log(&config.server);
-    for diagnostic in config
-        .diagnostics
-        .iter()
-        .filter(|it| it.level > Level::Note)
-    {
-        if config.server.logs_json {
-            telemetry::log_diagnostic(diagnostic)
-        } else {
-            eprintln!("{diagnostic}")
-        }
+    let (config, reloader) = Reloader::load(args.loader(), &args.sources.files)?;
+    let _log = log::start(&config.server);
+    print_warnings(&config);
+    // The usual soft limit of 1,024 descriptors is less than one route may need.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "could not raise the limit on open files");
     }
 
-    let sinks = telemetry::sinks(&config.server)?;
-    let stop = signals::stop()?;
-    let hangups = Hangups::catch()?;
-    let registry = Registry::new();
-    tokio::spawn(fusebox_observe::log_transitions(&registry));
-    let fleet = fleet::join(config, &registry).await?;
-    let (sidecar, ports) = Sidecar::start(config, registry)?;
+    let stop = StopSignal::catch()?;
+    let mut reload = ReloadSignal::catch()?;
+    let sidecar = Sidecar::start(&config, &Registry::new())
+        .await?
+        .sinks_from_env();
+    log_addresses(&config, &sidecar);
+    let handle = sidecar.handle();
+    tokio::select! {
+        served = stop.serve(sidecar) => Ok(served?),
+        never = reloader.run(handle, async || reload.next().await) => match never {},
+    }
+}
+
+fn print_warnings(config: &Config) {
+    for diagnostic in &config.diagnostics {
+        if diagnostic.level <= Level::Note {
+            continue;
+        }
+        if config.server.logs_json {
+            // Only the first line: the rest is an excerpt of the file.
+            let text = diagnostic.to_string();
+            tracing::warn!("{}", text.lines().next().unwrap_or_default());
+        } else {
+            eprintln!("{diagnostic}");
+        }
+    }
+}
+
+fn log_addresses(config: &Config, sidecar: &Sidecar) {
     for route in &config.routes {
         let path = if route.path.is_empty() {
             "/"
         } else {
             &route.path
         };
-        let upstreams = Vec::from_iter(route.upstreams.iter().map(|it| it.url.to_string()));
+        let urls = route
+            .upstreams
+            .iter()
+            .map(|upstream| upstream.url.to_string());
         tracing::info!(
             route = route.name,
             "{}{path} -> {}",
             route.hosts.join(","),
-            upstreams.join(", ")
+            Vec::from_iter(urls).join(", ")
         );
     }
-    tracing::info!(
-        "listening on {}://{}, admin on http://{}",
-        if config.tls.identity.is_some() {
-            "https"
-        } else {
-            "http"
-        },
-        sidecar.address,
-        sidecar.admin_address
-    );
-    let serving = watch::Sender::new(());
-    let mut farewells = JoinSet::new();
-    for sink in sinks {
-        let mut served = serving.subscribe();
-        farewells.spawn(sink.run(sidecar.registry.clone(), async move {
-            _ = served.changed().await
-        }));
-    }
-    let served = tokio::select! {
-        served = sidecar.serve(ports, stop) => served,
-        never = reloader.run(&sidecar, hangups) => match never {},
+    let scheme = match config.tls.identity {
+        Some(_) => "https",
+        None => "http",
     };
-    drop(serving);
-    farewells.extend(fleet.map(Fleet::leave));
-    farewells.join_all().await;
-    served
+    tracing::info!(
+        "listening on {scheme}://{}, admin on http://{}",
+        sidecar.address(),
+        sidecar.admin_address()
+    );
 }

@@ -1,34 +1,69 @@
+//! The signals that stop and reload the process. Each is caught from its `catch` on.
+
+use std::future::pending;
 use std::io;
 
-/// A future that completes on Ctrl-C or SIGTERM. Signals are caught from this call on.
+use fusebox_sidecar::Sidecar;
 #[cfg(unix)]
-pub(crate) fn stop() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    Ok(async move {
+/// Ctrl-C, and on Unix SIGTERM too.
+pub(crate) struct StopSignal {
+    #[cfg(unix)]
+    interrupt: Signal,
+    #[cfg(unix)]
+    terminate: Signal,
+    #[cfg(windows)]
+    interrupt: tokio::signal::windows::CtrlC,
+}
+
+impl StopSignal {
+    pub(crate) fn catch() -> io::Result<Self> {
+        Ok(Self {
+            #[cfg(unix)]
+            interrupt: signal(SignalKind::interrupt())?,
+            #[cfg(unix)]
+            terminate: signal(SignalKind::terminate())?,
+            #[cfg(windows)]
+            interrupt: tokio::signal::windows::ctrl_c()?,
+        })
+    }
+
+    pub(crate) async fn next(&mut self) {
+        #[cfg(unix)]
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
         }
-    })
+        #[cfg(windows)]
+        self.interrupt.recv().await;
+    }
+
+    /// Runs `sidecar`. The first signal shuts it down gracefully, and a second aborts it.
+    pub(crate) async fn serve(mut self, sidecar: Sidecar) -> Result<(), fusebox_sidecar::Error> {
+        let handle = sidecar.handle();
+        let forward_signals = async {
+            self.next().await;
+            handle.shut_down();
+            self.next().await;
+            handle.abort();
+            pending().await
+        };
+        tokio::select! {
+            served = sidecar.serve() => served,
+            never = forward_signals => never,
+        }
+    }
 }
 
-#[cfg(windows)]
-pub(crate) fn stop() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { interrupt.recv().await.unwrap_or_default() })
-}
+/// SIGHUP, which forces a reload. Other systems have no such signal.
+pub(crate) struct ReloadSignal(#[cfg(unix)] Signal);
 
-/// Requests to reload, which on Unix come as SIGHUP.
-pub(crate) struct Hangups(#[cfg(unix)] tokio::signal::unix::Signal);
-
-impl Hangups {
+impl ReloadSignal {
     pub(crate) fn catch() -> io::Result<Self> {
         Ok(Self(
             #[cfg(unix)]
-            tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?,
+            signal(SignalKind::hangup())?,
         ))
     }
 
@@ -37,6 +72,6 @@ impl Hangups {
         if self.0.recv().await.is_some() {
             return;
         }
-        std::future::pending().await
+        pending().await
     }
 }

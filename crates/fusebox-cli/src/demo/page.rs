@@ -11,6 +11,7 @@ use fusebox::breaker::State;
 use fusebox::events::{Interest, Subscription};
 use fusebox::{Breaker, Pattern, Registry};
 use fusebox_config::Loader;
+use fusebox_sidecar::Sidecar;
 use http::header::CONTENT_TYPE;
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -21,9 +22,7 @@ use super::narrator::{BAD, GOOD, Narrator, SO_SO, print};
 use super::service::Service;
 use super::visitor::Visitor;
 use crate::error::Error;
-use crate::ports::Ports;
-use crate::sidecar::Sidecar;
-use crate::signals;
+use crate::signals::StopSignal;
 
 const CONFIG: &str = include_str!("../../demo/home-page.yml");
 const TITLES: &str = include_str!("../../demo/recommendations.json");
@@ -43,25 +42,27 @@ fn app(buttons: Buttons) -> Router {
 }
 
 pub(super) async fn run(once: bool) -> Result<(), Error> {
-    let stop = signals::stop()?;
+    let stop = StopSignal::catch()?;
     let buttons = Buttons::default();
     let mut service = Service::on_a_free_port(app(buttons.clone())).await?;
-    let (sidecar, mut ports) = start_sidecar(&service, once)?;
-    ports.admin_api = buttons::add_to(ports.admin_api, &buttons);
+    let registry = Registry::new();
+    let sidecar = start_sidecar(&service, &registry, once)
+        .await?
+        .map_admin(|admin| buttons::add_to(admin, &buttons));
     print(format_args!(
         "A home page asks a recommendation service for titles, through Fusebox.\n\
          The service is about to fail. In another terminal, try:\n\n  \
          curl -i http://{}/api/home\n  \
          fusebox status --admin {admin}\n\n\
          Or watch it, and break the service yourself, on the dashboard: http://{admin}/\n",
-        sidecar.address,
-        admin = sidecar.admin_address
+        sidecar.address(),
+        admin = sidecar.admin_address()
     ));
 
-    let breaker: Breaker = sidecar.registry.get("recommendation")?;
+    let breaker: Breaker = registry.get("recommendation").map_err(io::Error::other)?;
     let mut story = Story {
         narrator: Narrator::new(),
-        visitor: Visitor::new(sidecar.address).map_err(io::Error::other)?,
+        visitor: Visitor::new(sidecar.address()).map_err(io::Error::other)?,
         events: breaker.subscribe(Interest::Changes),
         states: vec![breaker.state()],
         breaker,
@@ -83,12 +84,19 @@ pub(super) async fn run(once: bool) -> Result<(), Error> {
     };
     tokio::select! {
         told = told => told,
-        served = sidecar.serve(ports, stop) => served.and(if once { Err(Error::DemoIncomplete) } else { Ok(()) }),
+        served = stop.serve(sidecar) => {
+            served?;
+            if once { Err(Error::DemoIncomplete) } else { Ok(()) }
+        }
     }
 }
 
-/// On the usual ports if they are free and wanted, and otherwise on any.
-fn start_sidecar(service: &Service, any_ports: bool) -> Result<(Sidecar, Ports), Error> {
+/// Starts the sidecar on the usual ports if they are free and wanted, and otherwise on any.
+async fn start_sidecar(
+    service: &Service,
+    registry: &Registry,
+    any_ports: bool,
+) -> Result<Sidecar, fusebox_sidecar::Error> {
     let upstream = format!("http://{}{PATH}", service.address);
     let usual = Loader::new()
         .text("home-page.yml", CONFIG)
@@ -105,15 +113,16 @@ fn start_sidecar(service: &Service, any_ports: bool) -> Result<(Sidecar, Ports),
             "resilience4j.circuitbreaker.configs.default.slowCallRateThreshold",
             "50",
         );
-    if !any_ports && let Ok(sidecar) = Sidecar::start(&usual.load()?, Registry::new()) {
+    if !any_ports && let Ok(sidecar) = Sidecar::start(&usual.load()?, registry).await {
         return Ok(sidecar);
     }
     let any = usual.set("demo", "fusebox.listen", "127.0.0.1:0");
     Sidecar::start(
         &any.set("demo", "fusebox.admin.listen", "127.0.0.1:0")
             .load()?,
-        Registry::new(),
+        registry,
     )
+    .await
 }
 
 struct Story {

@@ -20,7 +20,7 @@ use super::in_time;
 use super::narrator::{BAD, GOOD, Narrator, SO_SO, print};
 use super::service::Service;
 use crate::error::Error;
-use crate::signals;
+use crate::signals::StopSignal;
 
 const BAD_ORDER: &str = "an order with no address";
 
@@ -36,7 +36,7 @@ fn app() -> Router {
 }
 
 pub(super) async fn run(once: bool) -> Result<(), Error> {
-    let stop = signals::stop()?;
+    let mut stop = StopSignal::catch()?;
     let mut service = Service::on_a_free_port(app()).await?;
     print(
         "Orders arrive on a queue, and Fusebox POSTs each to an endpoint that is about to fail.\n\
@@ -80,7 +80,7 @@ pub(super) async fn run(once: bool) -> Result<(), Error> {
     };
     tokio::select! {
         told = told => told,
-        () = subscriber.run(endpoint, stop) => if once { Err(Error::DemoIncomplete) } else { Ok(()) },
+        () = subscriber.run(endpoint, stop.next()) => if once { Err(Error::DemoIncomplete) } else { Ok(()) },
     }
 }
 

@@ -6,8 +6,6 @@ use tokio::net::TcpSocket;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crate::ports::bind;
-
 /// A service that can be stopped and started again on one port.
 pub(super) struct Service {
     pub(super) address: SocketAddr,
@@ -57,4 +55,13 @@ impl Service {
         }
         Ok(())
     }
+}
+
+/// Reserves an IPv4 `address` without listening on it.
+fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    // On Unix this only allows a quick restart. On Windows it would allow sharing.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    Ok(socket)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{Write, stdout};
 
+use fusebox_sidecar::dead_letters::wire::{self, FullLetter, Line, Request, Summary};
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -11,8 +12,7 @@ use tokio::signal::ctrl_c;
 use super::client::Client;
 use super::printable;
 use super::table::table;
-use crate::args::DeadLettersArgs;
-use crate::dead_letters::wire::{Action, Line, Request, Summary, Whole};
+use crate::args::{Action, DeadLettersArgs};
 use crate::error::Error;
 
 /// A longer listing is printed as several tables, so that its memory is bounded.
@@ -27,7 +27,12 @@ pub(crate) async fn run(args: &DeadLettersArgs) -> Result<(), Error> {
         return list_held(&client, args).await;
     }
     let request = Request {
-        action: args.action,
+        action: match args.action {
+            Action::List => wire::Action::List,
+            Action::Show => wire::Action::Show,
+            Action::Replay => wire::Action::Replay,
+            Action::Drop => wire::Action::Drop,
+        },
         ids: args.ids.iter().cloned().collect(),
         all: args.all,
     };
@@ -277,7 +282,7 @@ fn summary_table(rows: Vec<Summary>) -> String {
     table(header, rows.into_iter().map(row))
 }
 
-fn shown(letter: &Whole) -> String {
+fn shown(letter: &FullLetter) -> String {
     let mut lines = vec![format!("Dead letter {}", letter.id)];
     // Some brokers give headers in a new order each time.
     let mut headers = Vec::from_iter(&letter.headers);

@@ -11,7 +11,7 @@ use fusebox_queue::{
     MAX_ATTEMPT_TIME, Monitor, Settings, Source, SourceError, Subscriber, anypoint, nats, rabbitmq,
 };
 use http::uri::PathAndQuery;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
@@ -24,11 +24,34 @@ const KIND: &str = "consumer";
 /// How long a consumer waits for its endpoint at first, so that a deploy does not begin with a trip.
 const START_WAIT: Duration = Duration::from_secs(10);
 
-#[derive(Debug, Default)]
+/// The running consumers. Dropping it tells them to stop, and does not wait for them.
+#[derive(Debug)]
 pub(crate) struct Consumers {
     running: BTreeMap<String, Running>,
-    tasks: JoinSet<()>,
-    pub(crate) directory: Directory,
+    tasks: Tasks,
+    directory: Directory,
+}
+
+/// The consumers' tasks, including those that a reload has told to stop.
+#[derive(Debug)]
+struct Tasks {
+    watchers: JoinSet<()>,
+    panics: mpsc::Sender<String>,
+}
+
+impl Tasks {
+    /// Spawns a consumer's task, and reports the consumer's name if the task panics.
+    fn spawn(&mut self, consumer: String, run: impl Future<Output = ()> + Send + 'static) {
+        while self.watchers.try_join_next().is_some() {}
+        let task = tokio::spawn(run);
+        let panics = self.panics.clone();
+        self.watchers.spawn(async move {
+            if task.await.is_err_and(|error| error.is_panic()) {
+                // The first panic shuts the sidecar down, so a full channel loses nothing.
+                _ = panics.try_send(consumer);
+            }
+        });
+    }
 }
 
 /// Dropping it stops its task.
@@ -40,6 +63,23 @@ struct Running {
 }
 
 impl Consumers {
+    /// Starts with no consumers. The name of one that panics is sent to `panics`.
+    pub(crate) fn new(panics: mpsc::Sender<String>) -> Self {
+        Self {
+            running: BTreeMap::new(),
+            tasks: Tasks {
+                watchers: JoinSet::new(),
+                panics,
+            },
+            directory: Directory::default(),
+        }
+    }
+
+    /// Returns the admin port's routes for dead letters and held messages. They follow reloads.
+    pub(crate) fn admin_routes(&self) -> axum::Router {
+        self.directory.routes()
+    }
+
     /// One that keeps its source, endpoint and breaker keeps its messages too, since handing them
     /// back would cost each a delivery.
     pub(crate) fn set(
@@ -47,7 +87,6 @@ impl Consumers {
         launches: Vec<Launch<'_>>,
         registry: &Registry,
     ) -> Result<(), Error> {
-        while self.tasks.try_join_next().is_some() {}
         let mut old = std::mem::take(&mut self.running);
         let mut entries = BTreeMap::new();
         for Launch {
@@ -91,7 +130,7 @@ impl Consumers {
     /// Each finishes what is running, and hands back the rest.
     pub(crate) async fn stop(mut self) {
         self.running.clear();
-        while self.tasks.join_next().await.is_some() {}
+        while self.tasks.watchers.join_next().await.is_some() {}
     }
 }
 
@@ -121,7 +160,7 @@ pub(crate) struct Launch<'c> {
     start: Start<'c>,
 }
 
-type Start<'c> = Box<dyn FnOnce(Breaker, Pipeline, &mut JoinSet<()>) -> Running + 'c>;
+type Start<'c> = Box<dyn FnOnce(Breaker, Pipeline, &mut Tasks) -> Running + 'c>;
 
 impl<'c> Launch<'c> {
     pub(crate) fn new(
@@ -255,7 +294,7 @@ impl Running {
         config: &Consumer,
         endpoint: Endpoint,
         subscriber: Subscriber<impl Source + 'static>,
-        tasks: &mut JoinSet<()>,
+        tasks: &mut Tasks,
     ) -> Self {
         let url = &config.deliver_to;
         let (stop, mut stopped) = watch::channel(());
@@ -275,13 +314,7 @@ impl Running {
                 })
                 .await;
         };
-        let task = tokio::spawn(run.instrument(span));
-        // A process that looks healthy and consumes nothing is worse than one that is restarted.
-        tasks.spawn(async {
-            if task.await.is_err_and(|it| it.is_panic()) {
-                std::process::exit(1);
-            }
-        });
+        tasks.spawn(config.name.clone(), run.instrument(span));
         Self {
             config: config.clone(),
             monitor,

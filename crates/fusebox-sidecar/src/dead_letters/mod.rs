@@ -1,7 +1,7 @@
 //! The admin port's routes for dead letters and held messages.
 
 mod pass;
-pub(crate) mod wire;
+pub mod wire;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;

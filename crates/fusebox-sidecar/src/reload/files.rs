@@ -46,7 +46,7 @@ impl Stamp {
     }
 
     /// Whether it has become empty, or has become shorter and now stops in the middle of a line.
-    pub(super) fn looks_cut_off(&self, before: &Self) -> bool {
+    pub(super) fn looks_truncated(&self, before: &Self) -> bool {
         let lost_its_end =
             before.ends_a_line && !self.ends_a_line && self.length + 1 < before.length;
         lost_its_end || self.length == 0 && before.length > 0
@@ -54,6 +54,7 @@ impl Stamp {
 }
 
 /// The files that someone has written to and not closed. Only Linux tells.
+#[derive(Debug)]
 pub(super) struct Writers {
     last_write: Arc<Mutex<HashMap<PathBuf, Option<Instant>>>>,
     _watcher: Option<RecommendedWatcher>,

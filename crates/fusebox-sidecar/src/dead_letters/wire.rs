@@ -7,31 +7,27 @@ use fusebox_queue::dead_letters::{Letter, Selection};
 use fusebox_queue::headers::{CONSUMER, FIRST_FAILED, LAST_FAILED, REASON, SUBJECT};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Action {
-    /// Show one line for each dead letter
+pub enum Action {
     List,
-    /// Show their headers and bodies
     Show,
-    /// Deliver each to the endpoint, and remove those that it takes
     Replay,
-    /// Remove them for good
     Drop,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Request {
-    pub(crate) action: Action,
+pub struct Request {
+    pub action: Action,
     #[serde(default)]
-    pub(crate) ids: BTreeSet<String>,
+    pub ids: BTreeSet<String>,
     #[serde(default)]
-    pub(crate) all: bool,
+    pub all: bool,
 }
 
 impl Request {
-    pub(crate) fn selection(&self) -> Result<Selection, &'static str> {
+    pub fn selection(&self) -> Result<Selection, &'static str> {
         match (self.action, self.ids.is_empty(), self.all) {
             (_, false, false) => Ok(Selection::Ids(self.ids.clone())),
             (_, false, true) => Err("give either ids or `--all`, not both"),
@@ -49,12 +45,12 @@ impl Request {
     rename_all = "camelCase",
     rename_all_fields = "camelCase"
 )]
-pub(crate) enum Line {
+pub enum Line {
     Start {
         total: Option<u64>,
     },
     Listed(Summary),
-    Shown(Whole),
+    Shown(FullLetter),
     Removed {
         id: String,
     },
@@ -81,24 +77,24 @@ impl Line {
 /// A dead letter or a held message, without its content.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Summary {
-    pub(crate) id: String,
-    pub(crate) consumer: Option<String>,
-    pub(crate) subject: Option<String>,
-    pub(crate) reason: Option<String>,
-    pub(crate) first_failed: Option<String>,
-    pub(crate) last_failed: Option<String>,
-    pub(crate) bytes: usize,
+pub struct Summary {
+    pub id: String,
+    pub consumer: Option<String>,
+    pub subject: Option<String>,
+    pub reason: Option<String>,
+    pub first_failed: Option<String>,
+    pub last_failed: Option<String>,
+    pub bytes: usize,
 }
 
 /// A dead letter. It has `body` if that is UTF-8, and otherwise `body_base64`.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Whole {
-    pub(crate) id: String,
-    pub(crate) headers: Vec<(String, String)>,
-    pub(crate) body: Option<String>,
-    pub(crate) body_base64: Option<String>,
+pub struct FullLetter {
+    pub id: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Option<String>,
+    pub body_base64: Option<String>,
 }
 
 impl From<Letter> for Summary {
@@ -120,7 +116,7 @@ impl From<Letter> for Summary {
     }
 }
 
-impl From<Letter> for Whole {
+impl From<Letter> for FullLetter {
     fn from(Letter { id, message }: Letter) -> Self {
         let headers = message.headers.into_iter();
         let headers = headers.map(|(name, value)| (name, String::from_utf8_lossy(&value).into()));
