@@ -1,4 +1,4 @@
-//! A service that keeps answering while its dependency is down.
+//! A service that keeps responding while its dependency is down.
 
 use std::env;
 use std::net::SocketAddr;

@@ -9,15 +9,15 @@ class Prices(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if Prices.is_broken:
-            self.answer(500, b'{"error": "broken"}')
+            self.respond(500, b'{"error": "broken"}')
         else:
-            self.answer(200, b'{"tea": 3}')
+            self.respond(200, b'{"tea": 3}')
 
     def do_POST(self) -> None:
         Prices.is_broken = self.path == "/break"
-        self.answer(200, b"{}")
+        self.respond(200, b"{}")
 
-    def answer(self, status: int, body: bytes) -> None:
+    def respond(self, status: int, body: bytes) -> None:
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

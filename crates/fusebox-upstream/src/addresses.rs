@@ -1,4 +1,4 @@
-//! What an upstream's name stands for at present.
+//! Resolving an upstream's host name, with a short cache.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
@@ -9,8 +9,8 @@ use tokio::sync::Mutex;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::Instant;
 
-/// The system's resolver does not say how long an answer holds, so this is short.
-const GOOD_FOR: Duration = Duration::from_secs(1);
+/// How long a lookup is cached. The system's resolver gives no TTL, so this is short.
+const CACHE_TTL: Duration = Duration::from_secs(1);
 
 /// Turns a host and a port into addresses. It may block.
 pub type Resolver = Arc<dyn Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync>;
@@ -28,7 +28,7 @@ pub(crate) struct Addresses {
 #[derive(Default)]
 struct State {
     latest: Option<(Instant, Result<Vec<SocketAddr>, String>)>,
-    /// It outlives a caller that gives up.
+    /// The lookup in flight, which outlives a caller that gives up.
     lookup: Option<JoinHandle<io::Result<Vec<SocketAddr>>>>,
 }
 
@@ -40,14 +40,15 @@ impl Addresses {
         }
     }
 
-    /// Each call starts the list at the next address, which spreads connections over them.
-    pub(crate) async fn of(&self, (host, port): (&str, u16)) -> io::Result<Vec<SocketAddr>> {
+    /// Returns the host's addresses. Each call starts the list at the next address, which spreads
+    /// connections over them.
+    pub(crate) async fn resolve(&self, (host, port): (&str, u16)) -> io::Result<Vec<SocketAddr>> {
         if let Ok(address) = host.parse::<IpAddr>() {
             return Ok(vec![(address, port).into()]);
         }
         let State { latest, lookup } = &mut *self.state.lock().await;
         let (_, found) =
-            if let Some(latest) = latest.as_mut().filter(|(at, _)| at.elapsed() < GOOD_FOR) {
+            if let Some(latest) = latest.as_mut().filter(|(at, _)| at.elapsed() < CACHE_TTL) {
                 latest
             } else {
                 let resolver = self.resolver.clone();
@@ -60,9 +61,9 @@ impl Addresses {
             };
         let addresses = found
             .as_mut()
-            .map_err(|why| io::Error::other(why.clone()))?;
-        let turn = addresses.clone();
-        addresses.rotate_left(turn.len().min(1));
-        Ok(turn)
+            .map_err(|message| io::Error::other(message.clone()))?;
+        let ordered = addresses.clone();
+        addresses.rotate_left(ordered.len().min(1));
+        Ok(ordered)
     }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
-use crate::connection::{Connection, unwoken};
+use crate::connection::{Connection, noop_context};
 use crate::multiplexed::Multiplexed;
 use crate::pool::Pool;
 use crate::{RequestBody, UpstreamError};
@@ -17,7 +17,7 @@ use crate::{RequestBody, UpstreamError};
 pub struct ResponseBody<B: RequestBody> {
     pub(crate) incoming: Incoming,
     pub(crate) connection: Option<Box<Connection<B>>>,
-    /// Held so that its stream counts against the connection.
+    /// The HTTP/2 connection, held so that this stream counts against its limit.
     pub(crate) _stream: Option<Arc<Multiplexed<B>>>,
     pub(crate) pool: Arc<Pool<B>>,
 }
@@ -29,9 +29,9 @@ impl<B: RequestBody> fmt::Debug for ResponseBody<B> {
 }
 
 impl<B: RequestBody> ResponseBody<B> {
-    /// For an answer that came before the request's body was all sent: a future that sends the
-    /// rest, whether or not this body is read. Run it, or neither body gets any further. Over
-    /// HTTP/2 it has nothing to do.
+    /// Returns a future that sends the rest of the request body, for a response that arrived before
+    /// the upload finished. The caller must run the future, whether or not it reads this body, or
+    /// neither body makes progress. Over HTTP/2 the future has nothing to do.
     pub fn finish_upload(&mut self) -> impl Future<Output = ()> + Send + use<B> {
         let driver = self
             .connection
@@ -60,8 +60,8 @@ impl<B: RequestBody> Body for ResponseBody<B> {
         } = &mut *self;
         let mut poll = |cx: &mut Context<'_>| Pin::new(&mut *incoming).poll_frame(cx);
         let frame = match connection {
-            // A small body has usually come with its head.
-            Some(connection) => match poll(&mut unwoken()) {
+            // A small body has usually arrived with the response headers.
+            Some(connection) => match poll(&mut noop_context()) {
                 Poll::Pending => connection.drive(cx, poll),
                 ready @ Poll::Ready(_) => ready,
             },

@@ -8,10 +8,11 @@ use http::{Request, Response};
 use http_body::Body;
 
 use crate::multiplexed::was_declined;
-use crate::pool::{Pool, Taken};
+use crate::pool::{Checkout, Pool};
 use crate::{Origin, Resolver, ResponseBody, UpstreamError, addresses};
 
-/// No server closes a connection for being idle sooner than this, nor takes longer to say so.
+/// No server closes an idle connection sooner than this, and the close never takes longer than this
+/// to arrive.
 const IDLE_CLOSE: Duration = Duration::from_millis(900);
 
 /// What a [`Client`] can send.
@@ -33,47 +34,49 @@ pub struct Client<B: RequestBody>(Arc<Pool<B>>);
 /// What kind of connection a request needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReusePolicy {
-    /// Whichever is at hand.
+    /// Any connection, pooled or new.
     Any,
-    /// Not one that has been lying idle.
+    /// Any connection but an idle HTTP/1.1 one.
     New,
-    /// A new one of HTTP/1.1, which can switch protocols.
+    /// A new HTTP/1.1 connection, which can switch protocols.
     Upgrade,
 }
 
 /// A connection that is ready for one request.
 #[must_use]
 pub struct PooledConnection<B: RequestBody> {
-    taken: Taken<B>,
+    checkout: Checkout<B>,
     pool: Arc<Pool<B>>,
     may_switch: bool,
 }
 
-/// A request that got no answer.
+/// A request that got no response.
 #[derive(Debug)]
 pub struct SendError<B> {
-    /// Why not.
+    /// Why the request failed.
     pub error: UpstreamError,
-    /// Whether the upstream is known to have done nothing with it.
+    /// Whether the upstream is known not to have processed the request.
     pub is_unprocessed: bool,
-    /// Whether a connection that had worked before broke, so that a new one may well do.
+    /// Whether a connection that had worked before broke, so that a new connection may well
+    /// succeed.
     pub is_stale_connection: bool,
     unsent: Option<Box<Request<B>>>,
 }
 
 impl<B: RequestBody> Client<B> {
-    /// It connects on first use.
+    /// Creates a client, which connects on first use.
     pub fn new(origin: impl Into<Origin>) -> Self {
         Self::with_resolver(origin, addresses::system())
     }
 
-    /// With another resolver than the system's.
+    /// Creates a client that uses `resolver` in place of the system's.
     pub fn with_resolver(origin: impl Into<Origin>, resolver: Resolver) -> Self {
         Self(Pool::new(origin.into(), resolver))
     }
 
-    /// Sends `request`, which has a path and a `Host`, and waits for the head of the answer. If a
-    /// pooled connection turns out to be closed before any of it is sent, it takes another.
+    /// Sends `request`, which has a path and a `Host`, and waits for the response headers. If a
+    /// pooled connection turns out to be closed before any of the request is sent, the client takes
+    /// another.
     pub async fn send(
         &self,
         mut request: Request<B>,
@@ -85,31 +88,31 @@ impl<B: RequestBody> Client<B> {
                     is_stale_connection: true,
                     ..
                 }) => *unsent,
-                sent => return sent.map_err(|undelivered| undelivered.error),
+                sent => return sent.map_err(|failure| failure.error),
             };
         }
     }
 
-    /// A connection from the pool, or else a new one.
+    /// Takes a connection from the pool, or else opens a new one.
     pub async fn connection(
         &self,
-        wish: ReusePolicy,
+        policy: ReusePolicy,
     ) -> Result<PooledConnection<B>, UpstreamError> {
-        let taken = match self.0.take(wish) {
-            Some(taken) => taken,
+        let checkout = match self.0.take(policy) {
+            Some(checkout) => checkout,
             // Boxed, so that the rare path does not make every request's future larger.
-            None => Box::pin(self.0.open(wish)).await?,
+            None => Box::pin(self.0.open(policy)).await?,
         };
         Ok(PooledConnection {
-            taken,
+            checkout,
             pool: self.0.clone(),
-            may_switch: wish == ReusePolicy::Upgrade,
+            may_switch: policy == ReusePolicy::Upgrade,
         })
     }
 }
 
 impl<B: RequestBody> PooledConnection<B> {
-    /// Sends `request`, and waits for the head of the answer.
+    /// Sends `request`, and waits for the response headers.
     pub async fn send(
         self,
         request: Request<B>,
@@ -117,9 +120,9 @@ impl<B: RequestBody> PooledConnection<B> {
         let pool = self.pool;
         let may_switch = self.may_switch;
         let started = Instant::now();
-        let (sent, connection, stream) = match self.taken {
-            Taken::Own(mut own) => (own.send(request).await, Some(own), None),
-            Taken::Shared(shared) => (
+        let (sent, connection, stream) = match self.checkout {
+            Checkout::Http1(mut http1) => (http1.send(request).await, Some(http1), None),
+            Checkout::Http2(shared) => (
                 Box::pin(shared.send(request, &pool.origin)).await,
                 None,
                 Some(shared),
@@ -147,11 +150,12 @@ impl<B: RequestBody> PooledConnection<B> {
         };
         let unsent = failed.take_message().map(Box::new);
         let is_unprocessed = unsent.is_some() || was_declined(failed.error());
-        let idle_since = connection.and_then(|it| it.idle_since);
-        let is_old =
-            idle_since.is_some() || stream.is_some_and(|it| it.has_answered() && !it.is_usable());
+        let idle_since = connection.and_then(|connection| connection.idle_since);
+        let was_reused = idle_since.is_some()
+            || stream
+                .is_some_and(|connection| connection.has_responded() && !connection.is_usable());
         let error = failed.into_error().into();
-        let is_stale_connection = is_old && matches!(error, UpstreamError::BrokenOff(_));
+        let is_stale_connection = was_reused && matches!(error, UpstreamError::BrokenOff(_));
         let was_idle = idle_since.is_some_and(|since| started - since > IDLE_CLOSE)
             && started.elapsed() < IDLE_CLOSE;
         let error = if is_stale_connection && was_idle {

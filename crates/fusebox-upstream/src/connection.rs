@@ -13,7 +13,8 @@ use hyper_util::rt::TokioIo;
 use crate::dial::Dialled;
 use crate::{RequestBody, UpstreamError};
 
-/// The most that is read, or waits to be written, at a time. It also limits an answer's head.
+/// The most bytes that are read, or wait to be written, at a time. This also limits the size of the
+/// response headers.
 const BUFFER_BYTES: usize = 128 * 1024;
 
 type Driver = Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>;
@@ -22,15 +23,16 @@ type Driver = Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>;
 /// for each request that a task of its own would cost.
 pub(crate) struct Connection<B: RequestBody> {
     sender: http1::SendRequest<B>,
-    /// Dropped when it ends, which is what fails a request that it never took up.
+    /// The future that does the connection's I/O. It is dropped when it ends, which fails any
+    /// request that it never started.
     driver: Option<Driver>,
     pub(crate) peer: SocketAddr,
-    /// None until it has carried a request.
+    /// When the connection last became idle, or `None` until it has carried a request.
     pub(crate) idle_since: Option<Instant>,
 }
 
 impl<B: RequestBody> Connection<B> {
-    pub(crate) async fn over(
+    pub(crate) async fn handshake(
         Dialled { stream, peer, .. }: Dialled,
     ) -> Result<Box<Self>, UpstreamError> {
         let (sender, driver) = http1::Builder::new()
@@ -55,7 +57,7 @@ impl<B: RequestBody> Connection<B> {
         poll_fn(|cx| {
             let poll = |cx: &mut Context<'_>| response.as_mut().poll(cx);
             if mem::take(&mut is_first_poll) {
-                self.turn(cx, poll)
+                self.poll_io(cx, poll)
             } else {
                 self.drive(cx, poll)
             }
@@ -72,13 +74,13 @@ impl<B: RequestBody> Connection<B> {
         cx: &mut Context<'_>,
         mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
-        match self.turn(&mut unwoken(), &mut poll) {
-            Poll::Pending => self.turn(cx, poll),
+        match self.poll_io(&mut noop_context(), &mut poll) {
+            Poll::Pending => self.poll_io(cx, poll),
             ready @ Poll::Ready(_) => ready,
         }
     }
 
-    fn turn<T>(&mut self, cx: &mut Context<'_>, poll: impl FnOnce(&mut Context<'_>) -> T) -> T {
+    fn poll_io<T>(&mut self, cx: &mut Context<'_>, poll: impl FnOnce(&mut Context<'_>) -> T) -> T {
         // An error also reaches the request or the body that it concerns.
         if self
             .driver
@@ -87,10 +89,10 @@ impl<B: RequestBody> Connection<B> {
         {
             self.driver = None;
         }
-        poll(&mut unwoken())
+        poll(&mut noop_context())
     }
 
-    /// A future that drives it to its end, which comes once its exchange is over.
+    /// Returns a future that drives the connection until its request and response are complete.
     pub(crate) fn into_driver(self) -> impl Future<Output = ()> + Send {
         let driver = self.driver;
         async {
@@ -100,15 +102,15 @@ impl<B: RequestBody> Connection<B> {
         }
     }
 
-    /// Whether it is open and idle, once it has read what has arrived of the last body.
+    /// Whether the connection is open and idle, once it has read what has arrived of the last body.
     pub(crate) fn is_reusable(&mut self) -> bool {
         if !self.sender.is_ready() {
-            self.turn(&mut unwoken(), |_| ());
+            self.poll_io(&mut noop_context(), |_| ());
         }
         self.driver.is_some() && self.sender.is_ready()
     }
 }
 
-pub(crate) fn unwoken() -> Context<'static> {
+pub(crate) fn noop_context() -> Context<'static> {
     Context::from_waker(Waker::noop())
 }

@@ -13,8 +13,8 @@ use tokio_util::either::Either;
 use crate::socket::Socket;
 use crate::{Origin, Protocol, UpstreamError, tls};
 
-/// How long one address may keep the next from being tried. It allows for one lost packet.
-const PATIENCE: Duration = Duration::from_millis(1500);
+/// The connect timeout for every address but the last. It allows for one lost packet.
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub(crate) type Stream = Either<Socket, Box<TlsStream<Socket>>>;
 
@@ -54,14 +54,14 @@ pub(crate) async fn dial(
 }
 
 async fn connect(addresses: &[SocketAddr]) -> io::Result<(Socket, SocketAddr)> {
-    let mut failure = io::Error::new(ErrorKind::NotFound, "its name has no address");
+    let mut failure = io::Error::new(ErrorKind::NotFound, "the host name has no address");
     for (index, address) in addresses.iter().enumerate() {
-        let patience = if index + 1 < addresses.len() {
-            PATIENCE
+        let limit = if index + 1 < addresses.len() {
+            CONNECT_TIMEOUT
         } else {
             Duration::MAX
         };
-        match timeout(patience, TcpStream::connect(address)).await {
+        match timeout(limit, TcpStream::connect(address)).await {
             Ok(Ok(stream)) => return Ok((Socket::new(stream)?.ending_by_reading(), *address)),
             Ok(Err(error)) => failure = error,
             Err(elapsed) => failure = elapsed.into(),

@@ -3,11 +3,11 @@ use std::io;
 use fusebox::{ErrorType, HasErrorType};
 use rustix::io::Errno;
 
-/// Why an exchange with an upstream failed.
+/// Why a request to an upstream failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum UpstreamError {
-    /// Its name did not resolve.
+    /// The upstream's name did not resolve.
     #[error("the upstream's name did not resolve: {0}")]
     Resolve(io::Error),
     /// No connection could be made, so the request was never sent.
@@ -16,17 +16,17 @@ pub enum UpstreamError {
     /// The TLS handshake failed, so the request was never sent.
     #[error("the TLS handshake with the upstream failed: {0}")]
     Tls(io::Error),
-    /// It closed a connection that had been idle just as a request went out on it, which says
-    /// nothing about its health.
+    /// The upstream closed a connection that had been idle just as a request went out on it, which
+    /// says nothing about its health.
     #[error("the upstream closed an idle connection just as it was reused")]
     ClosedWhileIdle,
-    /// It answered with something other than HTTP.
-    #[error("the upstream's answer is not valid HTTP: {0}")]
+    /// The upstream's response was not valid HTTP.
+    #[error("the upstream's response is not valid HTTP: {0}")]
     Protocol(hyper::Error),
-    /// It switched protocols without being asked to.
+    /// The upstream switched protocols without being asked to.
     #[error("the upstream switched protocols without being asked to")]
     UnwantedUpgrade,
-    /// The connection ended before the answer did.
+    /// The connection ended before the response did.
     #[error("the upstream broke off: {}", with_cause(.0))]
     BrokenOff(hyper::Error),
     /// The request's own body failed, which is no fault of the upstream's.
@@ -34,7 +34,8 @@ pub enum UpstreamError {
     RequestBody(#[source] hyper::Error),
 }
 
-/// The client's own text may be just "connection error", as for a TLS alert after the handshake.
+/// Formats an error with its source. hyper's own text may be just "connection error", as for a TLS
+/// alert after the handshake.
 fn with_cause(error: &hyper::Error) -> String {
     let cause = std::error::Error::source(error);
     cause.map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))

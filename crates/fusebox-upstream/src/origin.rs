@@ -2,14 +2,14 @@ use http::uri::Authority;
 
 use crate::tls::ClientTls;
 
-/// An upstream, and how to talk to it. Equal ones can share their connections.
+/// An upstream, and how to talk to it. Equal origins can share their connections.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Origin {
-    /// Its host and port. The host is also the name that its certificate must have.
+    /// The upstream's host and port. The host is also the name that its certificate must have.
     pub authority: Authority,
-    /// With none, it is spoken to in cleartext.
+    /// The TLS settings, or `None` for cleartext.
     pub tls: Option<ClientTls>,
-    /// Its version of HTTP.
+    /// The version of HTTP to use.
     pub protocol: Protocol,
 }
 
@@ -26,16 +26,16 @@ pub enum Protocol {
 }
 
 impl Origin {
-    /// Its host, without an IPv6 address's brackets, and its port.
+    /// Returns the host, without an IPv6 address's brackets, and the port.
     pub fn host_and_port(&self) -> (&str, u16) {
-        let usual = if self.tls.is_some() { 443 } else { 80 };
+        let default_port = if self.tls.is_some() { 443 } else { 80 };
         (
             self.authority.host().trim_matches(['[', ']']),
-            self.authority.port_u16().unwrap_or(usual),
+            self.authority.port_u16().unwrap_or(default_port),
         )
     }
 
-    /// Whether it speaks HTTP/2, or might once it is asked.
+    /// Whether the upstream speaks HTTP/2, or might negotiate it.
     pub fn may_multiplex(&self) -> bool {
         self.protocol == Protocol::Http2 || self.protocol == Protocol::Auto && self.tls.is_some()
     }

@@ -19,9 +19,9 @@ const HTTP1: &[u8] = b"http/1.1";
 #[derive(Clone, Copy)]
 #[expect(missing_debug_implementations, reason = "it holds a private key")]
 pub struct Identity<'a> {
-    /// The chain.
+    /// The certificate chain.
     pub certificates: &'a [u8],
-    /// The key.
+    /// The private key.
     pub key: &'a [u8],
 }
 
@@ -37,7 +37,7 @@ pub enum InvalidTls {
         "the system's root certificates cannot be loaded ({0}); install them, or give a CA file"
     )]
     NoRoots(rustls::Error),
-    /// They are PEM, and of no use.
+    /// A certificate or key is valid PEM, but cannot be used.
     #[error("a certificate or key cannot be used, or the two do not belong together: {0}")]
     Unusable(#[from] rustls::Error),
 }
@@ -47,7 +47,7 @@ pub enum InvalidTls {
 pub struct ClientTls(Arc<[Arc<ClientConfig>; 3]>);
 
 impl ClientTls {
-    /// Trusts the certificates in `roots` alone or, with none, those that the system trusts.
+    /// Trusts only the certificates in `roots` or, with `None`, those that the system trusts.
     pub fn new(roots: Option<&[u8]>, identity: Option<Identity<'_>>) -> Result<Self, InvalidTls> {
         let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?;
@@ -64,15 +64,15 @@ impl ClientTls {
             }
         };
         let config = match identity {
-            Some(it) => builder.with_client_auth_cert(
-                certificates(it.certificates)?,
-                PrivateKeyDer::from_pem_slice(it.key)?,
+            Some(identity) => builder.with_client_auth_cert(
+                certificates(identity.certificates)?,
+                PrivateKeyDer::from_pem_slice(identity.key)?,
             )?,
             None => builder.with_no_client_auth(),
         };
         let offering = |protocols: &[&[u8]]| {
             let mut config = config.clone();
-            config.alpn_protocols = protocols.iter().map(|it| it.to_vec()).collect();
+            config.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
             Arc::new(config)
         };
         Ok(Self(Arc::new([
@@ -124,7 +124,7 @@ impl ServerTls {
         Ok(Self(Arc::new(config)))
     }
 
-    /// What shakes hands with a client.
+    /// Returns the acceptor that performs TLS handshakes with clients.
     pub fn acceptor(&self) -> TlsAcceptor {
         self.0.clone().into()
     }

@@ -22,7 +22,7 @@ async fn server(name: &'static str) -> SocketAddr {
     address
 }
 
-async fn who_answers(client: &Client<Empty<Bytes>>) -> Bytes {
+async fn responding_server(client: &Client<Empty<Bytes>>) -> Bytes {
     let request = Request::get("/")
         .header("host", "shop")
         .body(Empty::new())
@@ -37,7 +37,7 @@ async fn who_answers(client: &Client<Empty<Bytes>>) -> Bytes {
         .to_bytes()
 }
 
-async fn let_pass(seconds: u64) {
+async fn advance_seconds(seconds: u64) {
     time::pause();
     time::advance(Duration::from_secs(seconds)).await;
     time::resume();
@@ -53,28 +53,31 @@ async fn busy_connections_follow_the_name_and_outlast_a_failed_lookup() {
         .local_addr()
         .unwrap();
     let records = Arc::new(Mutex::new(Some(vec![closed, old])));
-    let answer = records.clone();
+    let current_records = records.clone();
     let (asked, mut lookups) = tokio::sync::mpsc::unbounded_channel();
     let resolver = Arc::new(move |_: &str, _| {
-        let found = answer.lock().clone().ok_or(io::ErrorKind::TimedOut.into());
+        let found = current_records
+            .lock()
+            .clone()
+            .ok_or(io::ErrorKind::TimedOut.into());
         _ = asked.send(());
         found
     });
     let client = Client::with_resolver(Authority::from_static("shop"), resolver);
-    assert_eq!(who_answers(&client).await, "old");
+    assert_eq!(responding_server(&client).await, "old");
     lookups.recv().await;
 
     *records.lock() = None;
-    let_pass(16).await;
+    advance_seconds(16).await;
     lookups.recv().await;
-    assert_eq!(who_answers(&client).await, "old");
+    assert_eq!(responding_server(&client).await, "old");
 
     *records.lock() = Some(vec![new]);
     for _ in 0..100 {
-        let_pass(1).await;
-        if who_answers(&client).await == "new" {
+        advance_seconds(1).await;
+        if responding_server(&client).await == "new" {
             return;
         }
     }
-    panic!("it stayed with the old address");
+    panic!("the client stayed with the old address");
 }

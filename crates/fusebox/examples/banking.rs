@@ -1,5 +1,5 @@
-//! A login service with eight workers calls an account service that starts to hang. How many of
-//! its other requests, which need no account, are still answered?
+//! A login service with eight workers calls an account service that starts to hang. How many of its
+//! other requests, which need no account, are still served?
 //!
 //! `cargo run --example banking`
 
@@ -14,10 +14,10 @@ use fusebox::breaker::{Rate, Window};
 use fusebox::{Breaker, Pipeline, ThreadPool, TimeLimiter};
 
 const WORKERS: usize = 8;
-/// Half are logins. One comes every 2 ms.
+/// The number of requests. Half are logins, and one arrives every 2 ms.
 const REQUESTS: usize = 1000;
 const LOGINS_BEFORE_THE_HANG: usize = 50;
-/// An answer that takes longer is no use to the customer.
+/// A response that takes longer is no use to the customer.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 type Failure = Box<dyn std::error::Error>;
@@ -25,14 +25,14 @@ type Failure = Box<dyn std::error::Error>;
 fn main() -> Result<(), Failure> {
     let (without, with) = compare()?;
     println!("The account service hangs. Of the requests that do not need it,");
-    println!("  without protection {without:5.1}% are answered in time,");
+    println!("  without protection {without:5.1}% are served in time,");
     println!("  with protection    {with:5.1}% are.");
     Ok(())
 }
 
 fn compare() -> Result<(f64, f64), Failure> {
     let account = start_account_service()?;
-    let without = share_answered(move || drop(fetch_account(account)));
+    let without = share_served(move || drop(fetch_account(account)));
 
     // The pool keeps hung calls off the workers, the time limiter frees the worker that waits for
     // one, and the breaker soon stops them waiting at all.
@@ -54,12 +54,12 @@ fn compare() -> Result<(f64, f64), Failure> {
         )
         .build();
     let account = start_account_service()?;
-    let with =
-        share_answered(move || drop(pipeline.call_on(&pool, move || fetch_account(account))));
+    let with = share_served(move || drop(pipeline.call_on(&pool, move || fetch_account(account))));
     Ok((without, with))
 }
 
-/// It answers at first. After that it takes connections, and never says a word.
+/// Starts the account service, which responds at first. After that it accepts connections, and
+/// never responds.
 fn start_account_service() -> io::Result<SocketAddr> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let address = listener.local_addr()?;
@@ -79,14 +79,14 @@ fn fetch_account(address: SocketAddr) -> io::Result<String> {
     Ok(account)
 }
 
-/// Runs the login service under load, and gives the percentage of other requests answered in time.
-fn share_answered(log_in: impl Fn() + Clone + Send + 'static) -> f64 {
+/// Runs the login service under load, and gives the percentage of other requests served in time.
+fn share_served(log_in: impl Fn() + Clone + Send + 'static) -> f64 {
     let (requests, queue) = mpsc::sync_channel::<(bool, Instant)>(REQUESTS);
     let queue = Arc::new(Mutex::new(queue));
-    let answered = Arc::new(AtomicUsize::new(0));
+    let served = Arc::new(AtomicUsize::new(0));
     for _ in 0..WORKERS {
         let queue = queue.clone();
-        let answered = answered.clone();
+        let served = served.clone();
         let log_in = log_in.clone();
         let next_request = move || queue.lock().ok()?.recv().ok();
         thread::spawn(move || {
@@ -94,7 +94,7 @@ fn share_answered(log_in: impl Fn() + Clone + Send + 'static) -> f64 {
                 if is_login {
                     log_in();
                 } else if sent.elapsed() < PATIENCE {
-                    answered.fetch_add(1, Relaxed);
+                    served.fetch_add(1, Relaxed);
                 }
             }
         });
@@ -104,11 +104,11 @@ fn share_answered(log_in: impl Fn() + Clone + Send + 'static) -> f64 {
         thread::sleep(Duration::from_millis(2));
     }
     thread::sleep(PATIENCE);
-    100.0 * answered.load(Relaxed) as f64 / (REQUESTS / 2) as f64
+    100.0 * served.load(Relaxed) as f64 / (REQUESTS / 2) as f64
 }
 
 #[test]
-fn protection_keeps_the_other_requests_answered() {
+fn protection_keeps_the_other_requests_served() {
     let (without, with) = compare().unwrap();
     assert!(without < 20.0 && with >= 99.0, "{without}% and {with}%");
 }

@@ -28,10 +28,11 @@ use crate::breaker::Override;
 /// Something that a [`Registry`](crate::Registry) [publishes](crate::Registry::publish): a route or
 /// a queue consumer, say.
 pub trait Component: Debug + Send + Sync + 'static {
-    /// How it is now. This is asked at each read of the metrics, so it must be quick.
+    /// Returns the component's current state. This is called at each read of the metrics, so it
+    /// must be quick.
     fn snapshot(&self) -> Snapshot;
 
-    /// An operator has just [steered](crate::Registry::steer) this breaker.
+    /// Called when an operator has just [steered](crate::Registry::steer) this breaker.
     fn steered(&self, breaker: &Breaker, order: Override) {
         let _ = (breaker, order);
     }
@@ -47,20 +48,20 @@ impl<C: Component> Component for Arc<C> {
     }
 }
 
-/// How a component is.
+/// A component's state at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Snapshot {
-    /// Its health, if it has a say in the health of the whole.
+    /// The component's health, if it affects the overall health.
     pub health: Option<Health>,
-    /// What it is doing, in a few words.
+    /// What the component is doing, in a few words.
     pub summary: String,
-    /// The breaker that guards it.
+    /// The breaker that guards the component.
     pub breaker: Option<String>,
-    /// Its counts.
+    /// The values of the component's metrics.
     pub figures: Vec<Figure>,
 }
 
-/// A snapshot, and whose it is.
+/// A snapshot, with the kind and name of its component.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Published {
@@ -68,47 +69,47 @@ pub struct Published {
     pub kind: &'static str,
     /// The component's name.
     pub name: String,
-    /// How it is.
+    /// The component's state.
     pub snapshot: Snapshot,
 }
 
 /// Whether a component is doing its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
-    /// It is.
+    /// The component is working.
     Up,
-    /// It is, but not as well as it should.
+    /// The component is working, but not as well as it should.
     Degraded,
-    /// It is not, and someone should look.
+    /// The component is not working, and needs attention.
     Down,
 }
 
-/// What a breaker or a rate limiter contributes to the health of the whole.
+/// What a breaker or a rate limiter contributes to the overall health.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum HealthIndicator {
-    /// Nothing.
+    /// The pattern is not shown.
     #[default]
     Off,
-    /// Its state is shown, and never makes the whole unhealthy.
+    /// The pattern's state is shown, and never affects the overall health.
     Shown,
-    /// The whole is down while it refuses calls.
+    /// The overall health is down while the pattern refuses calls.
     MayFail,
 }
 
-/// Something that is counted. It is exported as `fusebox_KIND_NAME`.
+/// A metric's definition. It is exported as `fusebox_KIND_NAME`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Metric {
-    /// Its name, in `snake_case`.
+    /// The metric's name, in `snake_case`.
     pub name: &'static str,
-    /// What it counts, in one line.
+    /// What the metric counts, in one line.
     pub help: &'static str,
-    /// Whether it only goes up.
+    /// Whether the metric only goes up.
     pub is_counter: bool,
 }
 
 impl Metric {
-    /// One that only goes up.
+    /// A metric that only goes up.
     pub const fn counter(name: &'static str, help: &'static str) -> Self {
         Self {
             name,
@@ -117,7 +118,7 @@ impl Metric {
         }
     }
 
-    /// One that goes up and down.
+    /// A metric that goes up and down.
     pub const fn gauge(name: &'static str, help: &'static str) -> Self {
         Self {
             name,
@@ -131,11 +132,11 @@ impl Metric {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Figure {
-    /// What is counted.
+    /// The metric that this is a value of.
     pub metric: &'static Metric,
-    /// Which part of it, as the label `kind`. It is static so that labels cannot grow with traffic.
+    /// The value of the label `kind`. It is static so that labels cannot grow with traffic.
     pub kind: Option<&'static str>,
-    /// The count.
+    /// The value.
     pub value: u64,
 }
 

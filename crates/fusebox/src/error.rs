@@ -33,18 +33,18 @@ pub enum Error<E> {
     NotConfigured(Box<RegistryError>),
 }
 
-/// An [`Error`] that is a pattern's doing. Give your error type a `From` for this, and
+/// An [`Error`] that a pattern caused. Give your error type a `From` for this, and
 /// [`Error::flatten`] and the attribute macro can convert to it.
 pub type Rejection = Error<Infallible>;
 
 impl<E> Error<E> {
-    /// The call's own error, or else what a pattern did.
+    /// Returns the call's own error, or else the pattern's rejection.
     #[inline]
     pub fn into_inner(self) -> Result<E, Rejection> {
         self.split()
     }
 
-    /// One error type for both: the call's own, which a rejection is converted to.
+    /// Returns the call's own error, or else converts the rejection to that type.
     #[inline]
     pub fn flatten(self) -> E
     where
@@ -68,7 +68,7 @@ impl<E> Error<E> {
 }
 
 impl Rejection {
-    /// The same, as the error of a call whose own errors are `E`.
+    /// Converts the rejection to the error type of a call whose own errors are `E`.
     pub fn widen<E>(self) -> Error<E> {
         let Err(error) = self.split();
         error
@@ -76,7 +76,7 @@ impl Rejection {
 }
 
 impl<E> Error<Error<E>> {
-    /// One level of error, from one pattern's call inside another's.
+    /// Flattens the nested error of one pattern's call inside another's.
     pub fn unnest(self) -> Error<E> {
         self.split().unwrap_or_else(|outer| outer)
     }
@@ -100,7 +100,10 @@ impl<E: HasErrorType> HasErrorType for Error<E> {
             Self::Inner(error) => error.retry_after(),
             Self::BreakerOpen(refusal) => refusal.retry_after(),
             Self::RateLimited(refusal) => Some(refusal.retry_after()),
-            _ => None,
+            Self::BulkheadFull(_)
+            | Self::TimedOut(_)
+            | Self::RetriesExhausted(_)
+            | Self::NotConfigured(_) => None,
         }
     }
 }

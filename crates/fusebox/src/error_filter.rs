@@ -7,19 +7,20 @@ use crate::{ErrorType, Outcome};
 /// Which error types count as failures: for a breaker to record, or for a retry to try again.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ErrorFilter {
-    /// The failures; any other type is a success. If empty, those that
-    /// [fail by default](ErrorType::fails_by_default).
+    /// The types that are failures; any other type is a success. If the list is empty, the failures
+    /// are the types that [fail by default](ErrorType::fails_by_default).
     pub record: Vec<ErrorType>,
     /// Types that are neither failure nor success. This list wins over `record`.
     pub ignore: Vec<ErrorType>,
     /// Ignore a type that would fail by default but that `record` leaves out, so that it cannot
     /// pass for a success.
     pub ignore_unlisted: bool,
-    /// Asked about each type that `ignore` leaves, before `record` is.
+    /// A function that classifies each type that `ignore` does not match, before `record` is
+    /// consulted.
     pub judge: Option<TypeJudge>,
 }
 
-/// A function that rules on an error type, or leaves it to the lists by returning `None`. It is
+/// A function that classifies an error type, or leaves it to the lists by returning `None`. It is
 /// called under a lock.
 #[derive(Clone)]
 pub struct TypeJudge(Arc<JudgeFn>);
@@ -47,7 +48,7 @@ impl fmt::Debug for TypeJudge {
     }
 }
 
-/// An [`Outcome`] once a filter has ruled on it.
+/// An [`Outcome`] once a filter has classified it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Judged {
     Success,
@@ -61,7 +62,7 @@ impl ErrorFilter {
         self.judge(outcome) == Judged::Failure
     }
 
-    /// Whether it could take one of Fusebox's own refusals for anything but ignored.
+    /// Whether the filter could classify one of Fusebox's own refusals as anything but ignored.
     pub(crate) fn heeds_refusals(&self) -> bool {
         self.judge.is_some() || self.record.iter().any(ErrorType::is_refusal)
     }
@@ -80,7 +81,7 @@ impl ErrorFilter {
         let Some(error_type) = fault
             .error_type
             .as_ref()
-            .filter(|it| **it != ErrorType::PANIC)
+            .filter(|error_type| **error_type != ErrorType::PANIC)
         else {
             return Judged::Failure;
         };
@@ -91,7 +92,7 @@ impl ErrorFilter {
         let fails_by_default = error_type.fails_by_default();
         if self.ignore.iter().any(matches) {
             Judged::Ignored
-        } else if let Some(outcome) = self.judge.as_ref().and_then(|it| it.0(error_type)) {
+        } else if let Some(outcome) = self.judge.as_ref().and_then(|judge| judge.0(error_type)) {
             Self::default().judge(&outcome)
         } else if self.record.is_empty() && fails_by_default || self.record.iter().any(matches) {
             Judged::Failure

@@ -95,15 +95,15 @@ const GRPC_FAILURES: [&str; 5] = [
 impl ErrorType {
     /// In a list, everything but Fusebox's own refusals.
     pub const ANY: Self = Self::from_static("ANY");
-    /// No HTTP exchange could be had, or it broke off.
+    /// No connection could be made, or it failed before the response was complete.
     pub const HTTP_CONNECTIVITY: Self = Self::from_static("HTTP:CONNECTIVITY");
-    /// An HTTP answer did not come in time.
+    /// An HTTP response did not arrive in time.
     pub const HTTP_TIMEOUT: Self = Self::from_static("HTTP:TIMEOUT");
     /// The call panicked.
     pub const PANIC: Self = Self::from_static("FUSEBOX:PANIC");
     /// A time limiter or a deadline ended the call.
     pub const TIMEOUT: Self = Self::from_static("FUSEBOX:TIMEOUT");
-    /// In a list, any error that a retry further in has given up on.
+    /// In a list, any error that an inner retry has given up on.
     pub const RETRY_EXHAUSTED: Self = Self::from_static("MULE:RETRY_EXHAUSTED");
     /// A breaker refused the call.
     pub const BREAKER_OPEN: Self = Self::from_static(BREAKER_OPEN);
@@ -112,14 +112,14 @@ impl ErrorType {
     /// A bulkhead refused the call.
     pub const BULKHEAD_FULL: Self = Self::from_static(BULKHEAD_FULL);
 
-    /// A type from a literal in the form `NAMESPACE:NAME`, in upper case. Use
+    /// Creates a type from a literal in the form `NAMESPACE:NAME`, in upper case. Use
     /// [`parse`](str::parse) for text from outside the program, and [`http`](Self::http) for a
     /// status.
     pub const fn from_static(name: &'static str) -> Self {
         Self(Repr::Name(SmolStr::new_static(name)))
     }
 
-    /// An HTTP answer with this status.
+    /// An HTTP response with this status.
     pub const fn http(status: u16) -> Self {
         Self(Repr::Status(status))
     }
@@ -152,8 +152,8 @@ impl ErrorType {
         }
     }
 
-    /// Whether it is a failure where no list says what counts. Most are. Of HTTP statuses only
-    /// 5xx and 429 are, and of gRPC codes only those that blame the server.
+    /// Whether this type is a failure when no list says what counts. Most types are. Of HTTP
+    /// statuses only 5xx and 429 are, and of gRPC codes only those that blame the server.
     pub fn fails_by_default(&self) -> bool {
         match (&self.0, self.parts()) {
             (Repr::Status(status), _) => *status >= 500 || *status == 429,
@@ -162,7 +162,7 @@ impl ErrorType {
         }
     }
 
-    /// Whether it is one of Fusebox's own refusals, which say nothing about the dependency.
+    /// Whether this type is one of Fusebox's own refusals, which say nothing about the dependency.
     #[inline]
     pub fn is_refusal(&self) -> bool {
         matches!(&self.0, Repr::Name(name) if matches!(&**name, BREAKER_OPEN | RATE_LIMITED | BULKHEAD_FULL))
@@ -186,13 +186,13 @@ impl FromStr for ErrorType {
             return Ok(Self::ANY);
         }
         let (namespace, name) = text.split_once(':').ok_or(InvalidErrorType)?;
-        let is_word = |word: &str| {
-            !word.is_empty()
-                && word
+        let is_identifier = |part: &str| {
+            !part.is_empty()
+                && part
                     .bytes()
-                    .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
         };
-        if !is_word(namespace) || !is_word(name) || text.len() > MAX_LENGTH {
+        if !is_identifier(namespace) || !is_identifier(name) || text.len() > MAX_LENGTH {
             return Err(InvalidErrorType);
         }
         let mule_status = MULE_STATUSES

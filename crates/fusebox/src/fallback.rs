@@ -1,4 +1,4 @@
-//! An answer for when a call gives none.
+//! A substitute value for a call that fails.
 
 use std::sync::Arc;
 
@@ -10,7 +10,8 @@ use crate::{Builder, Clock, InvalidSetting, Pattern, PatternKind};
 
 /// Replaces an error with a value, and counts how often. Clones share one count.
 ///
-/// It goes outside everything else, so that what it serves is never retried, recorded or cached.
+/// A fallback goes outside everything else, so that what it serves is never retried, recorded or
+/// cached.
 ///
 /// ```
 /// use fusebox::{Breaker, Error, Fallback};
@@ -40,7 +41,7 @@ struct Shared {
 /// A fallback's settings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
-    /// Which events it reports.
+    /// Which events the fallback reports.
     pub events: EventSettings,
 }
 
@@ -48,19 +49,19 @@ pub struct Settings {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Metrics {
-    /// Errors that it replaced with a value.
+    /// Errors that were replaced with a value.
     pub served: u64,
-    /// Errors for which it had none.
+    /// Errors for which the fallback had no value.
     pub failures: u64,
 }
 
 impl Fallback {
-    /// Starts from the [default settings](Settings).
+    /// Returns a builder with the [default settings](Settings).
     pub fn builder(name: impl Into<String>) -> Builder<Self> {
         Builder::new(name)
     }
 
-    /// The result's value, or else `value`.
+    /// Returns the result's value, or else `value`.
     pub fn or<T, E>(&self, result: Result<T, E>, value: T) -> T {
         result.unwrap_or_else(|_| {
             self.count(true);
@@ -68,7 +69,7 @@ impl Fallback {
         })
     }
 
-    /// The result's value, or else what `recover` makes of its error.
+    /// Returns the result's value, or else calls `recover` with its error.
     pub fn or_else<T, E, F>(
         &self,
         result: Result<T, E>,
@@ -77,7 +78,7 @@ impl Fallback {
         result.or_else(|error| self.counted(recover(error)))
     }
 
-    /// As [`or_else`](Self::or_else), where recovering is asynchronous.
+    /// Like [`or_else`](Self::or_else), but `recover` is asynchronous.
     pub async fn or_else_async<T, E, F, R: Future<Output = Result<T, F>>>(
         &self,
         result: Result<T, E>,
@@ -89,7 +90,7 @@ impl Fallback {
         }
     }
 
-    /// What it has done.
+    /// A snapshot of the fallback's totals.
     pub fn metrics(&self) -> Metrics {
         Metrics {
             served: self.0.served.get(),
@@ -109,8 +110,8 @@ impl Fallback {
         } else {
             self.0
                 .core
-                .report(EventKind::Failure(CallReport::default()), |it| {
-                    it.failures += 1
+                .report(EventKind::Failure(CallReport::default()), |metrics| {
+                    metrics.failures += 1
                 });
         }
     }
@@ -149,8 +150,10 @@ impl Pattern for Fallback {
 
 impl Component for Fallback {
     fn snapshot(&self) -> Snapshot {
-        const CALLS: Metric =
-            Metric::counter("calls", "Errors, by whether it had a value for them.");
+        const CALLS: Metric = Metric::counter(
+            "calls",
+            "Errors, by whether the fallback had a value for them.",
+        );
         let Metrics { served, failures } = self.metrics();
         Snapshot::default().with_kinds(&CALLS, [("served", served), ("failed", failures)])
     }

@@ -7,13 +7,13 @@ use std::time::Duration;
 pub struct InvalidSetting {
     /// The name of the field or builder method.
     pub setting: &'static str,
-    /// What it was set to.
+    /// The value that was given.
     pub value: String,
-    /// What it may be set to.
+    /// The values that are allowed.
     pub expected: &'static str,
 }
 
-/// `Ok` if `valid`, and otherwise an error that names the setting.
+/// Returns `Ok` if `valid`, and otherwise an error that names the setting.
 pub(crate) fn require(
     valid: bool,
     setting: &'static str,

@@ -27,8 +27,8 @@ pub enum Outcome {
     Failure,
     /// The result says nothing about the dependency, and is not retried.
     Ignored,
-    /// An error of which more is known. Make one from an [`ErrorType`], which leaves it to each
-    /// pattern's [`ErrorFilter`](crate::ErrorFilter) to say which of the above it is.
+    /// An error with a type or a retry hint. Make one from an [`ErrorType`]; each pattern's
+    /// [`ErrorFilter`](crate::ErrorFilter) then classifies it as a success, a failure or ignored.
     Error(Fault),
 }
 
@@ -58,7 +58,7 @@ impl Outcome {
         }
     }
 
-    /// `Ok` is a success, and an `Err` is judged by its type and by the wait that it asks for.
+    /// `Ok` is a success, and an `Err` is classified by its type and by the wait that it asks for.
     #[inline]
     pub fn by_type<T, E: HasErrorType>(result: &Result<T, E>) -> Self {
         result
@@ -66,7 +66,7 @@ impl Outcome {
             .map_or_else(Self::of_error, |_| Self::Success)
     }
 
-    /// An error, by its type and by the wait that it asks for.
+    /// Classifies an error by its type and by the wait that it asks for.
     pub fn of_error(error: &impl HasErrorType) -> Self {
         let outcome = error.error_type().map_or(Self::Failure, Self::from);
         match error.retry_after() {
@@ -75,7 +75,7 @@ impl Outcome {
         }
     }
 
-    /// A status below 400 is a success, and any other is judged by its type.
+    /// A status below 400 is a success, and any other is classified by its type.
     #[inline]
     pub fn of_status(status: u16) -> Self {
         if status < 400 {
@@ -85,18 +85,18 @@ impl Outcome {
         }
     }
 
-    /// The same, except that no retry comes sooner than `wait`, up to the retry's cap.
+    /// Delays any retry by at least `wait`, up to the retry's cap.
     pub fn retry_after(self, wait: Duration) -> Self {
         self.repeating(Repeat::NotBefore(wait))
     }
 
-    /// The same, except that it is never retried: the call is not safe to repeat.
+    /// Forbids a retry, for a call that is not safe to repeat.
     #[inline]
     pub fn no_retry(self) -> Self {
         self.repeating(Repeat::Never)
     }
 
-    /// The type of the error, if it is one and has one.
+    /// The error's type, if the outcome is an error that has one.
     pub fn error_type(&self) -> Option<&ErrorType> {
         if let Self::Error(fault) = self {
             fault.error_type.as_ref()

@@ -26,7 +26,7 @@ pub(crate) struct Locked<S, T> {
 }
 
 impl<S: Default, T> PatternCore<S, T> {
-    /// With the default settings, until [`configure`](Self::configure) is called.
+    /// Creates a core that has the default settings until [`configure`](Self::configure) is called.
     pub(crate) fn new(kind: PatternKind, name: &str, clock: Clock, state: T) -> Self {
         let journal = Journal::new(kind, name.into(), EventSettings::default());
         let locked = Mutex::new(Locked {

@@ -32,7 +32,9 @@ impl<T> PerThread<T> {
     pub(crate) fn sum(&self, figure: &impl Fn(&T) -> u64) -> u64 {
         let slots = self.0.iter().filter_map(OnceLock::get);
         slots
-            .map(|slot| figure(&slot.value) + slot.others.get().map_or(0, |it| it.sum(figure)))
+            .map(|slot| {
+                figure(&slot.value) + slot.others.get().map_or(0, |others| others.sum(figure))
+            })
             .sum()
     }
 
@@ -52,7 +54,7 @@ impl<T> PerThread<T> {
         }
     }
 
-    /// This thread's slot, and whether this call made it.
+    /// Returns this thread's slot, and whether this call created it.
     ///
     /// Threads that are exiting share one slot, so write to the result only under a lock.
     pub(crate) fn get_or_insert(&self, make: impl Fn() -> T) -> (&Arc<Slot<T>>, bool) {
@@ -84,7 +86,7 @@ mod id {
 
     use parking_lot::Mutex;
 
-    /// Owns no slot, so a thread without an id always takes the slow path.
+    /// This id owns no slot, so a thread without an id always takes the slow path.
     const UNCLAIMED: usize = usize::MAX;
     const EXITING: usize = usize::MAX - 1;
 
@@ -94,9 +96,9 @@ mod id {
     });
 
     thread_local! {
-        // Apart from the lease, so that reading it needs no check for a destructor.
+        // The id is separate from its guard, so that reading it needs no check for a destructor.
         static ID: Cell<usize> = const { Cell::new(UNCLAIMED) };
-        static LEASE: Lease = Lease::take();
+        static GUARD: IdGuard = IdGuard::take();
     }
 
     struct Pool {
@@ -104,9 +106,9 @@ mod id {
         returned: Vec<usize>,
     }
 
-    struct Lease(usize);
+    struct IdGuard(usize);
 
-    impl Lease {
+    impl IdGuard {
         fn take() -> Self {
             let mut pool = POOL.lock();
             let id = pool.returned.pop().unwrap_or(pool.issued);
@@ -116,7 +118,7 @@ mod id {
         }
     }
 
-    impl Drop for Lease {
+    impl Drop for IdGuard {
         fn drop(&mut self) {
             ID.set(UNCLAIMED);
             POOL.lock().returned.push(self.0);
@@ -131,7 +133,7 @@ mod id {
     #[inline]
     pub(crate) fn claim() -> usize {
         match peek() {
-            UNCLAIMED => LEASE.try_with(|lease| lease.0).unwrap_or(EXITING),
+            UNCLAIMED => GUARD.try_with(|guard| guard.0).unwrap_or(EXITING),
             id => id,
         }
     }

@@ -15,9 +15,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A count that one thread at a time adds to and any thread reads, so adding needs no bus lock.
 #[derive(Debug, Default)]
-pub(crate) struct Tally(AtomicU64);
+pub(crate) struct LocalCounter(AtomicU64);
 
-impl Tally {
+impl LocalCounter {
     #[inline]
     pub(crate) fn add(&self, amount: u64) {
         self.0.store(self.get().wrapping_add(amount), Relaxed);

@@ -174,7 +174,7 @@ impl Shop {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_method_with_mut_self_and_borrowed_arguments_is_retried_under_spawn() {
-    for (failures, answer, last_entry) in [(2, "ordered", "tea"), (3, "queued", "tea later: down")]
+    for (failures, result, last_entry) in [(2, "ordered", "tea"), (3, "queued", "tea later: down")]
     {
         let task = tokio::spawn(async move {
             let mut shop = Shop::failing(failures);
@@ -186,7 +186,7 @@ async fn a_method_with_mut_self_and_borrowed_arguments_is_retried_under_spawn() 
                 shop.log.pop().unwrap(),
             )
         });
-        assert_eq!(task.await.unwrap(), (Ok(answer), 3, last_entry.into()));
+        assert_eq!(task.await.unwrap(), (Ok(result), 3, last_entry.into()));
     }
 }
 

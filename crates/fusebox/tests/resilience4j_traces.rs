@@ -132,7 +132,8 @@ fn resilience4j_traces() {
         Some(path) => PathBuf::from(env::var_os("PWD").unwrap_or_default()).join(path),
         None => PathBuf::from("tests/fixtures/resilience4j-2.4.0.jsonl"),
     };
-    let text = fs::read_to_string(&path).unwrap_or_else(|e| panic!("{}: {e}", path.display()));
+    let text =
+        fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     let scenarios: Vec<Scenario> = serde_json::Deserializer::from_str(&text)
         .into_iter()
         .map(Result::unwrap)

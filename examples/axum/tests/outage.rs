@@ -10,7 +10,7 @@ use tokio::net::TcpListener;
 use tokio::process::Command;
 
 #[tokio::test]
-async fn it_keeps_answering_and_stops_calling() {
+async fn the_service_keeps_responding_and_stops_calling() {
     static CALLS: AtomicU32 = AtomicU32::new(0);
     let works_once = async || {
         if CALLS.fetch_add(1, SeqCst) == 0 {

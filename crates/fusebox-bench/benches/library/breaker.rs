@@ -20,19 +20,19 @@ use crate::harness::{Contender, MANY, Table, runtime};
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 const PATTERN: usize = 4096;
 
-pub(crate) type Answer = Result<u32, u32>;
+pub(crate) type CallResult = Result<u32, u32>;
 
 /// A backend that fails a share of its calls, at seeded random places.
 struct Backend(Box<[bool; PATTERN]>);
 
 impl Backend {
     fn failing(percent: usize) -> Self {
-        let mut fails = Box::new(std::array::from_fn(|i| i < PATTERN * percent / 100));
+        let mut fails = Box::new(std::array::from_fn(|index| index < PATTERN * percent / 100));
         fastrand::Rng::with_seed(7).shuffle(&mut fails[..]);
         Self(fails)
     }
 
-    fn answer(&self, index: usize) -> Answer {
+    fn call(&self, index: usize) -> CallResult {
         if black_box(self.0[index % PATTERN]) {
             Err(0)
         } else {
@@ -109,26 +109,26 @@ pub(crate) fn recloser(size: u32) -> Recloser {
         .build()
 }
 
-/// Its fastest policy, which keeps no window and reads no clock while closed.
+/// failsafe with its fastest policy, which keeps no window and reads no clock while closed.
 fn failsafe() -> impl failsafe::CircuitBreaker + failsafe::futures::CircuitBreaker + Sync {
     let policy = failsafe::failure_policy::consecutive_failures(100, repeat(HOUR));
     failsafe::Config::new().failure_policy(policy).build()
 }
 
-/// With its fast clock.
-fn seatbelt() -> impl layered::Service<Answer, Out = Answer> {
+/// seatbelt with its fast clock.
+fn seatbelt() -> impl layered::Service<CallResult, Out = CallResult> {
     let clock = tick::Clock::new_tokio().with_fast_instant(true);
     let breaker = seatbelt::breaker::Breaker::layer("backend", &ResilienceContext::new(&clock))
-        .recovery_with(|answer: &Answer, _| match answer {
+        .recovery_with(|result: &CallResult, _| match result {
             Ok(_) => RecoveryInfo::never(),
             Err(_) => RecoveryInfo::retry(),
         })
         .rejected_input_error(|_, _| u32::MAX)
         .break_duration(HOUR);
-    (breaker, Execute::new(ready::<Answer>)).into_service()
+    (breaker, Execute::new(ready::<CallResult>)).into_service()
 }
 
-fn tower_resilience(rate: Rate) -> impl Service<Answer, Response = u32> + Clone + Sync {
+fn tower_resilience(rate: Rate) -> impl Service<CallResult, Response = u32> + Clone + Sync {
     let mut builder = CircuitBreakerLayer::builder().wait_duration_in_open(HOUR);
     if let Some(slow) = rate.slow_calls {
         builder = builder.slow_call_duration_threshold(slow.over);
@@ -138,14 +138,17 @@ fn tower_resilience(rate: Rate) -> impl Service<Answer, Response = u32> + Clone 
             .sliding_window_type(SlidingWindowType::TimeBased)
             .sliding_window_duration(Duration::from_secs(seconds.into()));
     }
-    builder.build().unwrap().layer(service_fn(ready::<Answer>))
+    builder
+        .build()
+        .unwrap()
+        .layer(service_fn(ready::<CallResult>))
 }
 
-pub(crate) async fn through<S: Service<Answer>>(
+pub(crate) async fn through<S: Service<CallResult>>(
     service: &mut S,
-    answer: Answer,
+    result: CallResult,
 ) -> Option<S::Response> {
-    service.ready().await.ok()?.call(answer).await.ok()
+    service.ready().await.ok()?.call(result).await.ok()
 }
 
 fn closed(table: &Table, case: &str, percent: usize, size: u32, threads: &[usize]) {
@@ -158,13 +161,13 @@ fn closed(table: &Table, case: &str, percent: usize, size: u32, threads: &[usize
     let recloser = recloser(size);
     let failsafe = failsafe();
     let contenders = [
-        Contender::blocking("fusebox", |i| ours.call(|| backend.answer(i))),
-        Contender::blocking("recloser", |i| recloser.call(|| backend.answer(i))),
-        Contender::blocking("failsafe", |i| failsafe.call(|| backend.answer(i))),
+        Contender::blocking("fusebox", |index| ours.call(|| backend.call(index))),
+        Contender::blocking("recloser", |index| recloser.call(|| backend.call(index))),
+        Contender::blocking("failsafe", |index| failsafe.call(|| backend.call(index))),
     ];
     table.row_at(case, threads, &contenders);
     assert_eq!(ours.state(), State::Closed);
-    assert!(recloser.call(|| Answer::Ok(1)).is_ok() && failsafe.is_call_permitted());
+    assert!(recloser.call(|| CallResult::Ok(1)).is_ok() && failsafe.is_call_permitted());
 }
 
 fn closed_future(table: &Table) {
@@ -172,12 +175,16 @@ fn closed_future(table: &Table) {
     let ours = fusebox(Rate::default());
     let failsafe = failsafe();
     let recloser = recloser::AsyncRecloser::from(recloser(100));
-    let call = |i| ready(backend.answer(i));
+    let call = |index| ready(backend.call(index));
     let contenders = [
-        Contender::asynchronous("fusebox", || async |i| ours.call_async(call(i)).await),
-        Contender::asynchronous("recloser", || async |i| recloser.call(call(i)).await),
+        Contender::asynchronous("fusebox", || {
+            async |index| ours.call_async(call(index)).await
+        }),
+        Contender::asynchronous("recloser", || {
+            async |index| recloser.call(call(index)).await
+        }),
         Contender::asynchronous("failsafe", || {
-            async |i| failsafe::futures::CircuitBreaker::call(&failsafe, call(i)).await
+            async |index| failsafe::futures::CircuitBreaker::call(&failsafe, call(index)).await
         }),
     ];
     table.row("closed, 1% failures, around a future", &contenders);
@@ -191,17 +198,18 @@ fn timed(table: &Table, case: &str, rate: Rate) {
     let tower = tower_resilience(rate);
     let mut contenders = vec![
         Contender::asynchronous("fusebox", || {
-            async |i| ours.call_async(ready(backend.answer(i))).await
+            async |index| ours.call_async(ready(backend.call(index))).await
         }),
         Contender::asynchronous("seatbelt", || {
-            async |i| seatbelt.execute(backend.answer(i)).await
+            async |index| seatbelt.execute(backend.call(index)).await
         }),
     ];
-    // Its time window keeps every call and walks them all, so it slows down as the run goes on.
+    // tower-resilience's time window keeps every call and walks them all, so it slows down as the
+    // run goes on.
     if matches!(rate.window, Window::Calls(_)) {
         contenders.push(Contender::asynchronous("tower-resilience", || {
             let mut service = tower.clone();
-            async move |i| through(&mut service, backend.answer(i)).await
+            async move |index| through(&mut service, backend.call(index)).await
         }));
     }
     table.row(&format!("closed, {case}"), &contenders);
@@ -214,8 +222,8 @@ fn refusing(table: &Table) {
     let failsafe = failsafe();
     let seatbelt = seatbelt();
     let mut tower = tower_resilience(Rate::default());
-    let good = || black_box(Answer::Ok(1));
-    let bad = || Answer::Err(0);
+    let good = || black_box(CallResult::Ok(1));
+    let bad = || CallResult::Err(0);
     runtime().block_on(async {
         for _ in 0..1000 {
             let _ = (ours.call(bad), recloser.call(bad), failsafe.call(bad));

@@ -1,4 +1,5 @@
-//! Runs contenders in turns, so that the machine's noise falls on all of them alike.
+//! Runs contenders in alternating time slices, so that the machine's noise falls on all of them
+//! alike.
 
 use std::hint::black_box;
 use std::sync::Barrier;
@@ -10,7 +11,7 @@ use tokio::runtime::{Builder, Runtime};
 pub(crate) const MANY: &[usize] = &[1, 2, 64];
 
 const ROUNDS: usize = 15;
-const TURN: Duration = Duration::from_millis(20);
+const SLICE: Duration = Duration::from_millis(20);
 
 /// One way to make a case's calls.
 pub(crate) struct Contender<'a> {
@@ -121,11 +122,11 @@ impl Table {
 }
 
 fn medians(contenders: &[Contender<'_>], threads: usize) -> Vec<f64> {
-    let calls_in_a_turn = |contender: &Contender<'_>| {
-        let scale = |calls| (TURN.as_nanos() as f64 / contender.time(threads, calls)) as usize + 1;
+    let calls_in_a_slice = |contender: &Contender<'_>| {
+        let scale = |calls| (SLICE.as_nanos() as f64 / contender.time(threads, calls)) as usize + 1;
         scale(scale(scale(1000)))
     };
-    let calls: Vec<_> = contenders.iter().map(calls_in_a_turn).collect();
+    let calls: Vec<_> = contenders.iter().map(calls_in_a_slice).collect();
     let mut samples = vec![Vec::new(); contenders.len()];
     for _ in 0..ROUNDS {
         for (index, contender) in contenders.iter().enumerate() {

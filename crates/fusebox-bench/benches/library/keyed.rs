@@ -7,7 +7,7 @@ use fusebox::{Breaker, Keyed, RateLimiter};
 
 use crate::breaker::recloser;
 use crate::harness::{Contender, Table};
-use crate::patterns::{PLENTY, SECOND, answer, plenty};
+use crate::patterns::{PLENTY, SECOND, plenty, succeed};
 
 pub(crate) fn run(table: &Table) {
     for (count, label) in [(10, "10 keys"), (100_000, "100,000 keys")] {
@@ -31,9 +31,13 @@ fn rate_limiter(table: &Table, case: &str, keys: &[String]) {
         .build()
         .unwrap();
     let governor = governor::RateLimiter::keyed(plenty());
-    let ours = |i| ours.get(scattered(keys, i)).call(answer);
-    let governor = |i| governor.check_key(scattered(keys, i)).map(|()| answer());
-    assert!((0..keys.len()).all(|i| ours(i).is_ok() && governor(i).is_ok()));
+    let ours = |index| ours.get(scattered(keys, index)).call(succeed);
+    let governor = |index| {
+        governor
+            .check_key(scattered(keys, index))
+            .map(|()| succeed())
+    };
+    assert!((0..keys.len()).all(|index| ours(index).is_ok() && governor(index).is_ok()));
     let contenders = [
         Contender::blocking("fusebox", ours),
         Contender::blocking("governor", governor),
@@ -49,16 +53,16 @@ fn breaker(table: &Table, case: &str, keys: &[String]) {
         .unwrap();
     let map: DashMap<_, _> = keys
         .iter()
-        .map(|it| (it.clone(), Arc::new(recloser(100))))
+        .map(|key| (key.clone(), Arc::new(recloser(100))))
         .collect();
-    let ours = |i| ours.get(scattered(keys, i)).call(answer);
+    let ours = |index| ours.get(scattered(keys, index)).call(succeed);
     // A clone, since a call must not hold the map's lock.
-    let theirs = |i| {
-        map.get(scattered(keys, i))
-            .map(|it| it.clone())
-            .map(|it| it.call(answer))
+    let theirs = |index| {
+        map.get(scattered(keys, index))
+            .map(|entry| entry.clone())
+            .map(|breaker| breaker.call(succeed))
     };
-    assert!((0..keys.len()).all(|i| ours(i).is_ok() && theirs(i).is_some()));
+    assert!((0..keys.len()).all(|index| ours(index).is_ok() && theirs(index).is_some()));
     let contenders = [
         Contender::blocking("fusebox", ours),
         Contender::blocking("recloser in a DashMap", theirs),

@@ -14,21 +14,21 @@ use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use crate::breaker::{Answer, HOUR};
+use crate::breaker::{CallResult, HOUR};
 use crate::harness::{Contender, MANY, Table};
 
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
 /// More calls in a second than any contender can make.
 pub(crate) const PLENTY: u32 = 1_000_000_000;
 
-pub(crate) fn answer() -> Answer {
+pub(crate) fn succeed() -> CallResult {
     black_box(Ok(1))
 }
 
-/// Pending once, as a real call is.
-pub(crate) async fn later() -> Answer {
+/// A call that is pending once, as a real call is.
+pub(crate) async fn later() -> CallResult {
     yield_now().await;
-    answer()
+    succeed()
 }
 
 pub(crate) fn plenty() -> Quota {
@@ -68,8 +68,8 @@ fn rate_limiter(table: &Table) {
         let ours = builder.build().unwrap();
         let governor = governor::RateLimiter::direct(quota);
         let contenders = [
-            Contender::blocking("fusebox", |_| ours.call(answer)),
-            Contender::blocking("governor", |_| governor.check().map(|()| answer())),
+            Contender::blocking("fusebox", |_| ours.call(succeed)),
+            Contender::blocking("governor", |_| governor.check().map(|()| succeed())),
         ];
         table.row_at(case, MANY, &contenders);
     }
@@ -80,8 +80,10 @@ fn bulkhead(table: &Table) {
         let ours = Bulkhead::builder("a").max_calls(limit).build().unwrap();
         let semaphore = Semaphore::new(limit as usize);
         let contenders = [
-            Contender::blocking("fusebox", |_| ours.call(answer)),
-            Contender::blocking("tokio", |_| semaphore.try_acquire().map(|_permit| answer())),
+            Contender::blocking("fusebox", |_| ours.call(succeed)),
+            Contender::blocking("tokio", |_| {
+                semaphore.try_acquire().map(|_permit| succeed())
+            }),
         ];
         table.row_at(case, MANY, &contenders);
     }
@@ -90,8 +92,8 @@ fn bulkhead(table: &Table) {
 fn thread_pool(table: &Table) {
     let ours = ThreadPool::builder("a").threads(2, 2).build().unwrap();
     let contenders = [
-        Contender::asynchronous("fusebox", || async |_| ours.call_async(answer).await),
-        Contender::asynchronous("tokio", || async |_| spawn_blocking(answer).await),
+        Contender::asynchronous("fusebox", || async |_| ours.call_async(succeed).await),
+        Contender::asynchronous("tokio", || async |_| spawn_blocking(succeed).await),
     ];
     table.row_at("thread pool", &[1], &contenders);
 }
@@ -100,13 +102,13 @@ fn retry(table: &Table) {
     let ours = Retry::builder("a").build().unwrap();
     let backoff = ConstantBuilder::default();
     let contenders = [
-        Contender::blocking("fusebox", |_| ours.call(answer)),
+        Contender::blocking("fusebox", |_| ours.call(succeed)),
         Contender::blocking("backon", |_| {
-            BlockingRetryable::retry(answer, backoff).call()
+            BlockingRetryable::retry(succeed, backoff).call()
         }),
     ];
     table.row("retry, first try", &contenders);
-    let call = || ready(answer());
+    let call = || ready(succeed());
     let contenders = [
         Contender::asynchronous("fusebox", || async |_| ours.call_async(call).await),
         Contender::asynchronous("backon", || async |_| Retryable::retry(call, backoff).await),
@@ -118,9 +120,11 @@ fn time_limiter(table: &Table) {
     let ours = TimeLimiter::builder("a").limit(SECOND).build().unwrap();
     let contenders = [
         Contender::asynchronous("fusebox", || {
-            async |_| ours.call_async(ready(answer())).await
+            async |_| ours.call_async(ready(succeed())).await
         }),
-        Contender::asynchronous("tokio", || async |_| timeout(SECOND, ready(answer())).await),
+        Contender::asynchronous("tokio", || {
+            async |_| timeout(SECOND, ready(succeed())).await
+        }),
     ];
     table.row("time limiter", &contenders);
     let contenders = [
@@ -137,15 +141,17 @@ fn cache(table: &Table) {
         .time_to_live(HOUR)
         .build();
     let contenders = [
-        Contender::blocking("fusebox", |i| ours.get_or_load(&(i % 1000), answer)),
-        Contender::blocking("moka", |i| moka.try_get_with(i % 1000, answer)),
+        Contender::blocking("fusebox", |index| {
+            ours.get_or_load(&(index % 1000), succeed)
+        }),
+        Contender::blocking("moka", |index| moka.try_get_with(index % 1000, succeed)),
     ];
     table.row_at("cache hit", MANY, &contenders);
     let contenders = [
         Contender::blocking("fusebox", |_| {
-            ours.get_or_load(&fastrand::usize(..), answer)
+            ours.get_or_load(&fastrand::usize(..), succeed)
         }),
-        Contender::blocking("moka", |_| moka.try_get_with(fastrand::usize(..), answer)),
+        Contender::blocking("moka", |_| moka.try_get_with(fastrand::usize(..), succeed)),
     ];
     table.row("cache miss", &contenders);
 }

@@ -21,9 +21,9 @@ use tokio::time::timeout;
 use tower::{Layer, Service, ServiceBuilder, service_fn};
 use tower_resilience_circuitbreaker::{CircuitBreakerError, CircuitBreakerLayer};
 
-use crate::breaker::{Answer, HOUR, recloser, through};
+use crate::breaker::{CallResult, HOUR, recloser, through};
 use crate::harness::{Contender, MANY, Table, runtime};
-use crate::patterns::{PLENTY, SECOND, answer, later, plenty};
+use crate::patterns::{PLENTY, SECOND, later, plenty, succeed};
 
 /// Whether the dependency is well, or down with every breaker open.
 #[derive(Clone, Copy, PartialEq)]
@@ -78,7 +78,7 @@ pub(crate) fn run(table: &Table) {
         let ours = registry.pipeline(name).unwrap();
 
         by_hand(table, health, "five patterns", MANY, &ours, || {
-            ready(answer())
+            ready(succeed())
         });
         as_tower_stack(table, health, &ours);
         other_ways(table, health, &ours);
@@ -104,14 +104,14 @@ pub(crate) fn run(table: &Table) {
     over_http(table, "reqwest middleware, 1 MB each way", &ours, 1_000_000);
 }
 
-async fn large() -> Answer {
+async fn large() -> CallResult {
     let buffer = black_box([0_u8; 4096]);
     ready(()).await;
     black_box(&buffer);
-    answer()
+    succeed()
 }
 
-fn by_hand<F: Future<Output = Answer>>(
+fn by_hand<F: Future<Output = CallResult>>(
     table: &Table,
     health: Health,
     case: &str,
@@ -120,7 +120,8 @@ fn by_hand<F: Future<Output = Answer>>(
     call: impl Fn() -> F + Sync,
 ) {
     let breaker = recloser(100);
-    while health == Health::Down && !is_refusal(&breaker.call(|| Answer::Err(0)).unwrap_err()) {}
+    while health == Health::Down && !is_refusal(&breaker.call(|| CallResult::Err(0)).unwrap_err()) {
+    }
     let breaker = AsyncRecloser::from(breaker);
     let limiter = governor::RateLimiter::direct(plenty());
     let semaphore = Semaphore::new(SLOTS as usize);
@@ -140,7 +141,7 @@ fn by_hand<F: Future<Output = Answer>>(
             async |_| {
                 attempt
                     .retry(ConstantBuilder::default())
-                    .when(|it| !is_refusal(it))
+                    .when(|error| !is_refusal(error))
                     .await
             }
         }),
@@ -154,11 +155,11 @@ fn is_refusal(error: &recloser::Error<u32>) -> bool {
 
 fn as_tower_stack(table: &Table, health: Health, ours: &Pipeline) {
     let ours = PipelineLayer::new(ours)
-        .retry_with(|request: &Answer| Some(*request))
+        .retry_with(|request: &CallResult| Some(*request))
         .layer(service_fn(ready));
     let limiter =
         tower_resilience_ratelimiter::RateLimiterLayer::builder().limit_for_period(PLENTY as usize);
-    let retry = tower_resilience_retry::RetryLayer::<Answer, u32, bool>::builder();
+    let retry = tower_resilience_retry::RetryLayer::<CallResult, u32, bool>::builder();
     let breaker = CircuitBreakerLayer::builder().wait_duration_in_open(HOUR);
     let mut theirs = ServiceBuilder::new()
         .layer(
@@ -167,7 +168,7 @@ fn as_tower_stack(table: &Table, health: Health, ours: &Pipeline) {
                 .fixed_backoff(Duration::ZERO)
                 .build(),
         )
-        // Its retry needs errors that can be cloned.
+        // tower-resilience's retry needs errors that can be cloned.
         .map_err(|error: CircuitBreakerError<_>| error.is_circuit_open())
         .layer(breaker.build().unwrap())
         .layer(limiter.refresh_period(SECOND).build().unwrap())
@@ -182,7 +183,7 @@ fn as_tower_stack(table: &Table, health: Health, ours: &Pipeline) {
                 .build()
                 .unwrap(),
         )
-        .service(service_fn(ready::<Answer>));
+        .service(service_fn(ready::<CallResult>));
     if health == Health::Down {
         runtime().block_on(async {
             while through(&mut theirs, Ok(1)).await.is_some() {
@@ -202,13 +203,13 @@ fn as_tower_stack(table: &Table, health: Health, ours: &Pipeline) {
 fn service<'a>(
     name: &'static str,
     health: Health,
-    service: &'a (impl Service<Answer> + Clone + Sync),
+    service: &'a (impl Service<CallResult> + Clone + Sync),
 ) -> Contender<'a> {
     Contender::asynchronous(name, move || {
         let mut service = service.clone();
         async move |_| {
             assert_eq!(
-                through(&mut service, answer()).await.is_some(),
+                through(&mut service, succeed()).await.is_some(),
                 health == Health::Well
             )
         }
@@ -226,31 +227,37 @@ impl From<Rejection> for Failed {
 
 #[guard(name = "well")]
 async fn guarded() -> Result<u32, Failed> {
-    answer().map_err(|_| Failed)
+    succeed().map_err(|_| Failed)
 }
 
 #[guard(name = "down")]
 async fn refused() -> Result<u32, Failed> {
-    answer().map_err(|_| Failed)
+    succeed().map_err(|_| Failed)
 }
 
 fn other_ways(table: &Table, health: Health, ours: &Pipeline) {
     let against_direct = |case, contender| {
         let direct = Contender::asynchronous("called directly", || {
-            async |_| ours.call_async(|| ready(answer())).await
+            async |_| ours.call_async(|| ready(succeed())).await
         });
         table.row_at(&health.case(case), &[1], &[contender, direct]);
     };
     against_direct(
         "closure",
-        Contender::blocking("fusebox", |_| ours.call(answer)),
+        Contender::blocking("fusebox", |_| ours.call(succeed)),
     );
     if health == Health::Down {
         against_direct(
             "macro",
             Contender::asynchronous("fusebox", || async |_| refused().await),
         );
-        let subscribe = || async |_| pin!(stream::repeat_with(answer).guarded(ours)).next().await;
+        let subscribe = || {
+            async |_| {
+                pin!(stream::repeat_with(succeed).guarded(ours))
+                    .next()
+                    .await
+            }
+        };
         return against_direct("stream", Contender::asynchronous("fusebox", subscribe));
     }
     against_direct(
@@ -258,7 +265,7 @@ fn other_ways(table: &Table, health: Health, ours: &Pipeline) {
         Contender::asynchronous("fusebox", || async |_| guarded().await),
     );
     let items = Contender::asynchronous("fusebox", || {
-        let mut items = Box::pin(stream::repeat_with(answer).guarded(ours));
+        let mut items = Box::pin(stream::repeat_with(succeed).guarded(ours));
         async move |_| items.next().await
     });
     against_direct("stream, for each item", items);
@@ -285,15 +292,15 @@ fn over_http(table: &Table, case: &str, ours: &Pipeline, size: usize) {
             let client = reqwest_middleware::ClientBuilder::new(new_client());
             let client = client.with(PipelineMiddleware::new(ours)).build();
             async move |_| {
-                let answer = client.put(url.clone()).body(body.clone()).send().await;
-                answer.unwrap().bytes().await.unwrap()
+                let response = client.put(url.clone()).body(body.clone()).send().await;
+                response.unwrap().bytes().await.unwrap()
             }
         }),
         Contender::asynchronous("bare reqwest", || {
             let client = new_client();
             async move |_| {
-                let answer = client.put(url.clone()).body(body.clone()).send().await;
-                answer.unwrap().bytes().await.unwrap()
+                let response = client.put(url.clone()).body(body.clone()).send().await;
+                response.unwrap().bytes().await.unwrap()
             }
         }),
     ];

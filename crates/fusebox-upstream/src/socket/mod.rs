@@ -26,7 +26,8 @@ pub struct Socket {
 }
 
 impl Socket {
-    /// Has small writes sent without delay, and a peer noticed that vanishes from a quiet stream.
+    /// Wraps a stream. Small writes are sent without delay, and keepalives detect a peer that
+    /// vanishes from a quiet stream.
     pub fn new(stream: TcpStream) -> io::Result<Self> {
         let keepalive = TcpKeepalive::new()
             .with_time(Duration::from_secs(60))
@@ -41,8 +42,9 @@ impl Socket {
         })
     }
 
-    /// Has its end noticed by reading, never by writing. An upstream may refuse an upload and close
-    /// while it is still being written; its answer must then win over the failed write.
+    /// Makes reads, and never writes, report that the peer has closed. An upstream may refuse an
+    /// upload and close while it is still being written; its response must then win over the failed
+    /// write.
     pub(crate) fn ending_by_reading(self) -> Self {
         Self {
             ends_by_reading: true,
@@ -50,7 +52,7 @@ impl Socket {
         }
     }
 
-    /// For its options, and to peek.
+    /// The underlying stream, for setting options and for peeking.
     pub fn stream(&self) -> &TcpStream {
         self.reader.as_ref()
     }
@@ -100,7 +102,7 @@ impl AsyncWrite for Socket {
         true
     }
 
-    /// What is batched goes out with no further call, even once this is dropped.
+    /// Batched bytes are sent with no further call, even after the socket is dropped.
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }

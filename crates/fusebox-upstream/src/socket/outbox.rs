@@ -1,4 +1,4 @@
-//! Small writes, held until the tasks that are ready have had their turn.
+//! Small writes, held until the tasks that are ready have run.
 //!
 //! Each send is likely to have to wake its reader, which costs more than the rest of it. Sends that
 //! follow each other closely share one wake-up, and leave the processor's caches to one kind of work.
@@ -20,7 +20,7 @@ const SMALL_BYTES: usize = 4096;
 const ORPHAN_LIMIT: Duration = Duration::from_secs(5);
 
 thread_local! {
-    /// None on a thread that does not batch.
+    /// This thread's batch, or `None` on a thread that does not batch.
     static BATCH: RefCell<Option<Batch>> = const { RefCell::new(None) };
 }
 
@@ -53,11 +53,12 @@ pub async fn batch_writes() {
 
 #[derive(Debug)]
 pub(super) struct Outbox {
-    /// None only as it is dropped.
+    /// The socket's write half, which is `None` only during the drop.
     writer: Option<OwnedWriteHalf>,
-    /// They stay if sending fails, so that the next write meets the error.
+    /// The bytes that wait to be sent. They stay if sending fails, so that the next write meets the
+    /// error.
     unsent: Mutex<Vec<u8>>,
-    /// Whether it is in the batch, or has a task waiting for room.
+    /// Whether this outbox is in the batch, or has a task waiting for room.
     is_queued: AtomicBool,
 }
 
@@ -139,7 +140,7 @@ impl Outbox {
         Ok(())
     }
 
-    /// Sends what it can, and says whether the rest has to wait for room.
+    /// Sends as much as the socket takes, and returns whether the rest has to wait for room.
     fn is_stuck(&self) -> bool {
         let sent = self.send(&mut self.unsent.lock());
         let is_stuck = sent.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
@@ -165,7 +166,8 @@ impl Outbox {
     }
 }
 
-/// The half would shut the socket down, which would hide a reset and cost a system call.
+/// Dropping the write half would shut the socket down, which would hide a reset and cost a system
+/// call.
 impl Drop for Outbox {
     fn drop(&mut self) {
         if let Some(writer) = self.writer.take() {

@@ -14,15 +14,15 @@ pin_project! {
         future: F,
         breaker: &'a Breaker,
         judge: J,
-        ticket: Option<RawPermit>,
+        raw_permit: Option<RawPermit>,
     }
 
     impl<F, J> PinnedDrop for Guarded<'_, F, J> {
         #[inline]
         fn drop(this: Pin<&mut Self>) {
-            // Never a failure: a panic that drops a waiting call is someone else's.
-            if let Some(ticket) = this.ticket {
-                this.breaker.0.cancel(ticket);
+            // A drop is never a failure: a panic that drops a waiting call came from other code.
+            if let Some(raw_permit) = this.raw_permit {
+                this.breaker.0.cancel(raw_permit);
             }
         }
     }
@@ -34,7 +34,7 @@ impl<'a, F, J> Guarded<'a, F, J> {
             future,
             breaker,
             judge,
-            ticket: None,
+            raw_permit: None,
         }
     }
 }
@@ -49,13 +49,14 @@ where
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        // On the stack while the call runs, so that a panic in the call unwinds through it.
-        let permit = match this.ticket.take() {
-            Some(ticket) => Permit::new(*this.breaker, ticket),
+        // The permit is on the stack while the call runs, so that a panic in the call unwinds
+        // through it.
+        let permit = match this.raw_permit.take() {
+            Some(raw_permit) => Permit::new(*this.breaker, raw_permit),
             None => this.breaker.try_acquire()?,
         };
         let Poll::Ready(result) = this.future.poll(cx) else {
-            *this.ticket = permit.into_ticket();
+            *this.raw_permit = permit.into_raw();
             return Poll::Pending;
         };
         permit.record((this.judge)(&result));

@@ -44,7 +44,7 @@ fn spawn<T: 'static>(
 }
 
 fn transitions_to(breaker: &Breaker, state: State) -> usize {
-    let is_match = |kind: &EventKind| matches!(kind, EventKind::Transition(it) if it.to == state);
+    let is_match = |kind: &EventKind| matches!(kind, EventKind::Transition(transition) if transition.to == state);
     breaker
         .events()
         .iter()

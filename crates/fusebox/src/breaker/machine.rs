@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::probes::Probes;
-use super::refusal::Notice;
+use super::refusal::RefusalState;
 use super::{
     Call, Cause, Counts, Needs, ProbeVerdict, Rule, Settings, State, Status, Transition, Trip,
     Verdict,
@@ -11,13 +11,13 @@ use super::{
 use crate::Backoff;
 use crate::clock::Time;
 
-/// A transition that is called for. The shell picks the time and [enters](Machine::enter) it.
+/// A transition that is due. The lock's holder picks the time and [enters](Machine::enter) it.
 pub(super) type Change = (State, Cause);
 
 #[derive(Debug)]
 pub(super) struct Machine {
     pub(super) status: Status,
-    /// Goes up at each transition, so that a result from before one can be told apart.
+    /// The generation goes up at each transition, so that results from before it can be told apart.
     pub(super) generation: u64,
     /// The highest generation so far. Each probe gets one of its own, which serves as its id.
     issued: u64,
@@ -27,15 +27,16 @@ pub(super) struct Machine {
     pub(super) needs: Needs,
     pub(super) settings: Settings,
     pub(super) probe_gate_is_open: bool,
-    /// The time of the latest result. Threads read the clock before they get their turn.
+    /// The time of the latest result. Threads read the clock before they get the lock.
     latest: Time,
-    /// A deadline that new settings put in the past falls due at this time instead.
+    /// When the settings last changed. A deadline that they put in the past falls due at this time
+    /// instead.
     configured_at: Time,
     pub(super) probes: Probes,
-    /// Openings in a row, which pick the step of the wait.
+    /// The number of consecutive openings, which picks the step of the wait's backoff.
     openings: u32,
     pub(super) opened_because: Cause,
-    /// The window as it was at the opening.
+    /// The window as it was when the breaker opened.
     tripped_on: Counts,
     random: fastrand::Rng,
 }
@@ -70,7 +71,8 @@ impl Machine {
         machine
     }
 
-    /// Keeps the state and its timer, and as much of the window as the new rule can.
+    /// Applies new settings. Keeps the state and its timer, and as much of the window as the new
+    /// rule can use.
     pub(super) fn reconfigure(&mut self, settings: Settings, now: Time) {
         if settings.rule != self.settings.rule && !self.rule.reconfigure(&settings.rule, now) {
             self.rule = settings.rule.build();
@@ -118,8 +120,8 @@ impl Machine {
         }
     }
 
-    /// Opens until `deadline` in place of the usual wait, and takes no step of the backoff. One that
-    /// has yet to recover keeps the reason that it had.
+    /// Opens until `deadline` in place of the usual wait, and takes no step of the backoff. A
+    /// breaker that has not yet recovered keeps the reason that it opened.
     pub(super) fn adopt(&mut self, deadline: Time, at: Time) -> Transition {
         let openings = self.openings;
         let because = self.opened_because;
@@ -161,7 +163,11 @@ impl Machine {
                     self.status.since + limit.after,
                 )
             }),
-            _ => None,
+            State::Open
+            | State::Closed
+            | State::ForcedOpen
+            | State::Disabled
+            | State::MetricsOnly => None,
         }
         .filter(|(_, at)| *at != Time::NEVER)
         .map(|(change, at)| (change, at.max(self.configured_at)))
@@ -178,8 +184,8 @@ impl Machine {
         )
     }
 
-    /// What callers are told, if they are being refused. It holds until the time that it names.
-    pub(super) fn notice(&self) -> Option<Notice> {
+    /// Returns why and until when calls are refused, or `None` if they are admitted.
+    pub(super) fn refusal_state(&self) -> Option<RefusalState> {
         let Status {
             state,
             since,
@@ -195,7 +201,7 @@ impl Machine {
             State::HalfOpen => self.probes.next_overdue(),
         };
         let until = self.scheduled().map_or(until, |(_, at)| until.min(at));
-        Some(Notice {
+        Some(RefusalState {
             state,
             cause: self.opened_because,
             since,
@@ -205,15 +211,15 @@ impl Machine {
 
     /// The transition that a call arriving at `now` brings.
     pub(super) fn on_arrival(&self, now: Time) -> Option<Change> {
-        let wait_is_over = self.status.state == State::Open && self.notice()?.until <= now;
+        let wait_is_over = self.status.state == State::Open && self.refusal_state()?.until <= now;
         wait_is_over.then(|| self.after_wait())
     }
 
-    /// Admits a call, giving its generation.
-    pub(super) fn admit(&mut self, now: Time) -> Result<u64, Notice> {
+    /// Admits a call, and returns its generation.
+    pub(super) fn admit(&mut self, now: Time) -> Result<u64, RefusalState> {
         self.probes.expire(now);
-        match self.notice() {
-            Some(notice) => Err(notice),
+        match self.refusal_state() {
+            Some(refusal_state) => Err(refusal_state),
             None if self.status.state == State::HalfOpen => {
                 self.issued += 1;
                 self.probes.admit(

@@ -3,24 +3,24 @@ use std::time::Duration;
 
 use super::{Cause, Counts, Status};
 use crate::clock::Time;
-use crate::sync::{AtomicU64, Tally};
+use crate::sync::{AtomicU64, LocalCounter};
 
 /// A snapshot of a breaker.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Metrics {
-    /// Its state, and why.
+    /// The breaker's state, and the cause of it.
     pub status: Status,
-    /// Why it last opened, while it is open, forced open or half-open.
+    /// Why the breaker last opened, if it is open, forced open or half-open.
     pub opened_because: Option<Cause>,
-    /// The calls that its rule is judging by: the probes when half-open, and when open, the calls
-    /// that tripped it.
+    /// The calls that the rule decides by: the probes when half-open, and when open, the calls that
+    /// tripped the breaker.
     pub window: Counts,
-    /// The probes that are out, and not overdue.
+    /// The probes that are in flight, and not overdue.
     pub probes_out: usize,
-    /// The calls refused since that window began.
+    /// The calls refused since `window` began.
     pub window_refusals: u64,
-    /// Every call since it was made, late results included. A reset leaves these alone.
+    /// Every call since the breaker was created, late results included. A reset leaves these alone.
     pub totals: Totals,
     /// How long calls took, if [`Settings::latency`](super::Settings::latency) is on.
     pub latency: Option<Box<Latency>>,
@@ -69,17 +69,18 @@ pub struct Histogram {
 }
 
 impl Histogram {
-    /// How many durations it holds.
+    /// The number of durations recorded.
     pub fn count(&self) -> u64 {
         self.counts.iter().sum()
     }
 
-    /// Their sum, with each rounded to a microsecond.
+    /// The sum of the durations, each rounded to a microsecond.
     pub fn sum(&self) -> Duration {
         self.sum
     }
 
-    /// The longest of the last one to two minutes or, if that is longer, since the last snapshot.
+    /// The longest duration of the last one to two minutes, or since the last snapshot if that was
+    /// longer ago.
     pub fn max(&self) -> Duration {
         self.max
     }
@@ -93,18 +94,20 @@ impl Histogram {
 
 /// One thread's share of a [`Histogram`].
 #[derive(Debug, Default)]
-pub(super) struct HistogramTally {
-    counts: [Tally; BUCKETS],
-    /// Nanoseconds would overflow within months on a thread that has thousands of calls in flight.
-    micros: Tally,
-    /// The longest since the last snapshot, which takes it.
+pub(super) struct ThreadHistogram {
+    counts: [LocalCounter; BUCKETS],
+    /// The sum, in microseconds. Nanoseconds would overflow within months on a thread that has
+    /// thousands of calls in flight.
+    micros: LocalCounter,
+    /// The longest duration since the last snapshot, which resets it.
     longest: AtomicU64,
-    /// The longest that snapshots took in the minute before `minute`, and in that one.
+    /// The longest durations that snapshots saw in the minute before `minute`, and in `minute`
+    /// itself.
     peaks: [AtomicU64; 2],
     minute: AtomicU64,
 }
 
-impl HistogramTally {
+impl ThreadHistogram {
     pub(super) fn record(&self, nanos: u64) {
         let bucket = BOUNDS_IN_MICROS
             .iter()
@@ -117,7 +120,7 @@ impl HistogramTally {
         }
     }
 
-    /// Needs the breaker's lock.
+    /// Adds this thread's share to `histogram`. The caller must hold the breaker's lock.
     pub(super) fn add_to(&self, histogram: &mut Histogram, now: Time) {
         for (total, count) in histogram.counts.iter_mut().zip(&self.counts) {
             *total += count.get();

@@ -7,10 +7,10 @@ use crate::clock::Time;
 /// is released or overdue gives the slot back.
 #[derive(Debug, Default)]
 pub(super) struct Probes {
-    out: VecDeque<Probe>,
+    in_flight: VecDeque<Probe>,
     /// The slots that results have used up in this round.
     finished: u32,
-    was_any_out: bool,
+    was_any_in_flight: bool,
     pub(super) results: Counts,
 }
 
@@ -23,32 +23,38 @@ struct Probe {
 impl Probes {
     /// Whether a slot is free, as of the last call to [`expire`](Self::expire).
     pub(super) fn has_room(&self, permitted: u32) -> bool {
-        // With none out, all have answered and the rule wants more: that starts a new round.
-        self.out.is_empty() || self.finished as usize + self.out.len() < permitted as usize
+        // With no probe in flight, all have finished and the rule wants more, so a new round
+        // starts.
+        self.in_flight.is_empty()
+            || self.finished as usize + self.in_flight.len() < permitted as usize
     }
 
-    pub(super) fn out_at(&self, now: Time) -> usize {
-        self.out.len() - self.out.partition_point(|probe| probe.overdue_at <= now)
+    pub(super) fn in_flight_at(&self, now: Time) -> usize {
+        self.in_flight.len()
+            - self
+                .in_flight
+                .partition_point(|probe| probe.overdue_at <= now)
     }
 
-    pub(super) fn is_any_out(&self) -> bool {
-        !self.out.is_empty()
+    pub(super) fn is_any_in_flight(&self) -> bool {
+        !self.in_flight.is_empty()
     }
 
-    /// Whether the last probe that was out has come back, since this was last asked.
-    pub(super) fn take_all_back(&mut self) -> bool {
-        std::mem::replace(&mut self.was_any_out, !self.out.is_empty()) && self.out.is_empty()
+    /// Whether the last probe in flight has finished since the previous call of this method.
+    pub(super) fn take_all_finished(&mut self) -> bool {
+        std::mem::replace(&mut self.was_any_in_flight, !self.in_flight.is_empty())
+            && self.in_flight.is_empty()
     }
 
     pub(super) fn next_overdue(&self) -> Time {
-        self.out
+        self.in_flight
             .front()
             .map_or(Time::NEVER, |probe| probe.overdue_at)
     }
 
     pub(super) fn expire(&mut self, now: Time) {
         while self
-            .out
+            .in_flight
             .pop_front_if(|probe| probe.overdue_at <= now)
             .is_some()
         {}
@@ -58,12 +64,12 @@ impl Probes {
         if self.finished >= permitted {
             self.finished = 0;
         }
-        self.out.push_back(Probe { id, overdue_at });
+        self.in_flight.push_back(Probe { id, overdue_at });
     }
 
     pub(super) fn release(&mut self, id: u64) {
-        if let Ok(position) = self.out.binary_search_by_key(&id, |probe| probe.id) {
-            self.out.remove(position);
+        if let Ok(position) = self.in_flight.binary_search_by_key(&id, |probe| probe.id) {
+            self.in_flight.remove(position);
         }
     }
 

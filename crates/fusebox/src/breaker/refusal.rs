@@ -12,20 +12,22 @@ pub struct Refusal {
     breaker: SmolStr,
     state: State,
     cause: Cause,
-    /// Kept as a point in time after zero, which costs no division on the refusal path.
+    /// The time until the breaker probes. It is an offset from zero, since a `Duration` would cost
+    /// a division on the refusal path.
     remaining: Time,
 }
 
-/// What a breaker tells every caller until a given time, or until something changes.
+/// Why a breaker is refusing calls. It holds for every call before `until`, unless the breaker
+/// changes first.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Notice {
+pub(super) struct RefusalState {
     pub(super) state: State,
     pub(super) cause: Cause,
     pub(super) since: Time,
     pub(super) until: Time,
 }
 
-impl Notice {
+impl RefusalState {
     #[inline]
     pub(super) fn refusal(self, breaker: SmolStr, now: Time) -> Refusal {
         // A recent reading can be older than the opening itself.
@@ -46,7 +48,7 @@ impl Refusal {
         &self.breaker
     }
 
-    /// The breaker's state: open, forced open, or half-open with no probe to spare.
+    /// The breaker's state: open, forced open, or half-open with no free probe slot.
     pub fn state(&self) -> State {
         self.state
     }

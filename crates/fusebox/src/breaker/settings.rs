@@ -11,33 +11,33 @@ use crate::{Backoff, Builder, ErrorFilter, ErrorType, InvalidSetting};
 pub struct Settings {
     /// What opens the breaker, and what closes it again. Default: [`Rate`](super::Rate).
     pub rule: RuleSettings,
-    /// How long it stays open; each opening in a row takes the next step. Default: the rule's own
-    /// wait, which for `Rate` is 60 s.
+    /// How long the breaker stays open; each consecutive opening takes the backoff's next step.
+    /// Default: the rule's own wait, which for `Rate` is 60 s.
     pub open_wait: Option<Backoff>,
     /// Leave the open state on time, without waiting for a call. Default off.
     pub automatic_half_open: bool,
-    /// The longest that it stays half-open. Default: no limit.
+    /// The longest that the breaker stays half-open. Default: no limit.
     pub half_open_limit: Option<HalfOpenLimit>,
     /// How long a probe keeps its slot. A later result still counts. Default 60 s.
     pub probe_timeout: Duration,
-    /// The state that it starts in. Default closed.
+    /// The state that the breaker starts in. Default closed.
     pub initial_state: State,
     /// Which error types count.
     pub errors: ErrorFilter,
-    /// Which events it reports.
+    /// Which events the breaker reports.
     pub events: EventSettings,
     /// Time every call, for [`Metrics::latency`](super::Metrics::latency). Default off.
     pub latency: bool,
-    /// What it contributes to the health endpoint. Default: nothing.
+    /// What the breaker contributes to the health endpoint. Default: nothing.
     pub health: HealthIndicator,
 }
 
 /// A time limit on the half-open state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HalfOpenLimit {
-    /// How long after entering the state.
+    /// How long the breaker may stay half-open.
     pub after: Duration,
-    /// Where it goes then, whatever the results so far: open or closed.
+    /// The state that the breaker then enters, whatever the results so far: open or closed.
     pub then: State,
 }
 
@@ -69,8 +69,13 @@ impl Settings {
         }
         if let Some(HalfOpenLimit { after, then }) = self.half_open_limit {
             require_millis("half_open_limit.after", after)?;
-            let is_an_end = matches!(then, State::Open | State::Closed);
-            require(is_an_end, "half_open_limit.then", then, "Open or Closed")?;
+            let is_open_or_closed = matches!(then, State::Open | State::Closed);
+            require(
+                is_open_or_closed,
+                "half_open_limit.then",
+                then,
+                "Open or Closed",
+            )?;
         }
         require_millis("probe_timeout", self.probe_timeout)?;
         self.events.validate()

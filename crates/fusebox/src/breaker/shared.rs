@@ -1,8 +1,8 @@
 //! The paths that take no lock: admitting while closed, counting a quick success, and refusing.
 //!
-//! They read what the lock's holder last [published](super::locked). A reader may act on a word
-//! that has just been replaced. That is harmless: its call was then concurrent with the change, and
-//! its ticket and its thread's lease carry the old generation.
+//! These paths read what the lock's holder last [published](super::locked). A reader may act on a
+//! state word that has just been replaced. That is harmless: its call was then concurrent with the
+//! change, and both its permit and its thread's batching word carry the old generation.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, Weak};
@@ -14,9 +14,9 @@ use smol_str::SmolStr;
 
 use super::locked::{Core, Locked};
 use super::raw_permit::RawPermit;
-use super::refusal::Notice;
+use super::refusal::RefusalState;
 use super::state_word::StateWord;
-use super::tallies::Tallies;
+use super::thread_counters::ThreadCounters;
 use super::{Refusal, Settings, State};
 use crate::clock::Time;
 use crate::error_filter::Judged;
@@ -26,14 +26,14 @@ use crate::{Clock, Outcome};
 
 #[derive(Debug)]
 pub(crate) struct Shared {
-    pub(super) word: AtomicU64,
-    /// Meaningful with [`StateWord::BATCH_EXPIRES`].
+    pub(super) state_word: AtomicU64,
+    /// When batching ends, if [`StateWord::BATCH_EXPIRES`] is set.
     pub(super) batch_until: AtomicU64,
-    /// In nanoseconds.
+    /// The slow-call threshold, in nanoseconds.
     pub(super) slow_after: AtomicU64,
-    /// Set while calls can be refused without the lock.
-    pub(super) notice: AtomicCell<Option<Notice>>,
-    pub(super) threads: PerThread<Tallies>,
+    /// The reason for refusing, set while calls can be refused without the lock.
+    pub(super) refusal_state: AtomicCell<Option<RefusalState>>,
+    pub(super) threads: PerThread<ThreadCounters>,
     pub(crate) clock: Clock,
     pub(super) name: SmolStr,
     /// Notified when the state changes or a refused call might now be admitted.
@@ -48,10 +48,10 @@ impl Shared {
             let on_alarm = Waker::from(Arc::new(CatchUp(this.clone())));
             let core = Core::new(name.clone(), settings, clock.now(), on_alarm);
             Self {
-                word: AtomicU64::new(StateWord::NONE.0),
+                state_word: AtomicU64::new(StateWord::NONE.0),
                 batch_until: AtomicU64::new(0),
                 slow_after: AtomicU64::new(u64::MAX),
-                notice: AtomicCell::new(None),
+                refusal_state: AtomicCell::new(None),
                 threads: PerThread::default(),
                 clock,
                 name,
@@ -64,8 +64,8 @@ impl Shared {
     }
 
     #[inline]
-    pub(super) fn word(&self) -> StateWord {
-        StateWord(self.word.load(Acquire))
+    pub(super) fn state_word(&self) -> StateWord {
+        StateWord(self.state_word.load(Acquire))
     }
 
     /// Runs `change` under the lock, at the current time, once any due transitions are made.
@@ -86,18 +86,18 @@ impl Shared {
 
     #[inline]
     pub(super) fn admit_unguarded(&self) -> Option<RawPermit> {
-        let word = self.word();
-        (!word.has(StateWord::GUARDED)).then(|| RawPermit::new(word, &self.clock))
+        let state_word = self.state_word();
+        (!state_word.has(StateWord::GUARDED)).then(|| RawPermit::new(state_word, &self.clock))
     }
 
     #[inline(never)]
     fn admit_guarded(&self) -> Result<RawPermit, Refusal> {
-        if let Some(notice) = self.notice.load()
-            && let Some(now) = self.clock.before(notice.until)
-            && let Some(tallies) = self.threads.get()
+        if let Some(refusal_state) = self.refusal_state.load()
+            && let Some(now) = self.clock.before(refusal_state.until)
+            && let Some(counters) = self.threads.get()
         {
-            tallies.refusals.add(1);
-            return Err(notice.refusal(tallies.name.clone(), now));
+            counters.refusals.add(1);
+            return Err(refusal_state.refusal(counters.name.clone(), now));
         }
         self.admit_locked()
     }
@@ -107,25 +107,25 @@ impl Shared {
         self.update(|locked, now| {
             locked
                 .admit(now)
-                .map_err(|notice| locked.refuse(notice, now))
+                .map_err(|refusal_state| locked.refuse(refusal_state, now))
         })
     }
 
     pub(super) fn would_admit(&self) -> bool {
-        if !self.word().has(StateWord::GUARDED) {
+        if !self.state_word().has(StateWord::GUARDED) {
             return true;
         }
-        self.notice
+        self.refusal_state
             .load()
-            .is_none_or(|notice| self.clock.before(notice.until).is_none())
+            .is_none_or(|refusal_state| self.clock.before(refusal_state.until).is_none())
             && self.update(|locked, now| {
                 let machine = &mut locked.core.machine;
                 machine.probes.expire(now);
                 let may_probe =
                     machine.probe_gate_is_open || machine.after_wait().0 == State::Closed;
                 machine
-                    .notice()
-                    .is_none_or(|notice| notice.until <= now && may_probe)
+                    .refusal_state()
+                    .is_none_or(|refusal_state| refusal_state.until <= now && may_probe)
             })
     }
 
@@ -135,90 +135,101 @@ impl Shared {
     }
 
     #[inline(always)]
-    pub(crate) fn settle(&self, ticket: RawPermit, outcome: Outcome) {
+    pub(crate) fn settle(&self, raw_permit: RawPermit, outcome: Outcome) {
         match outcome {
-            Outcome::Success => self.succeed(ticket),
-            other => self.settle_other(ticket, &other),
+            Outcome::Success => self.succeed(raw_permit),
+            other => self.settle_other(raw_permit, &other),
         }
     }
 
     #[inline(never)]
-    fn settle_other(&self, ticket: RawPermit, outcome: &Outcome) {
-        self.settle_locked(ticket.word(), Some(outcome), ticket.elapsed(&self.clock));
+    fn settle_other(&self, raw_permit: RawPermit, outcome: &Outcome) {
+        self.settle_locked(
+            raw_permit.word(),
+            Some(outcome),
+            raw_permit.elapsed(&self.clock),
+        );
     }
 
     /// Settles a call that was dropped before it had a result.
     #[cold]
-    pub(crate) fn cancel(&self, ticket: RawPermit) {
-        let elapsed = ticket.elapsed(&self.clock);
+    pub(crate) fn cancel(&self, raw_permit: RawPermit) {
+        let elapsed = raw_permit.elapsed(&self.clock);
         if self.is_slow(elapsed) {
-            self.settle_locked(ticket.word(), None, elapsed);
+            self.settle_locked(raw_permit.word(), None, elapsed);
         } else {
-            self.release(ticket);
+            self.release(raw_permit);
         }
     }
 
     /// Settles a call that was never made.
     #[inline]
-    pub(crate) fn release(&self, ticket: RawPermit) {
-        if ticket.is_probe() {
-            self.update(|locked, _| locked.core.machine.release(ticket.word().generation()));
+    pub(crate) fn release(&self, raw_permit: RawPermit) {
+        if raw_permit.is_probe() {
+            self.update(|locked, _| locked.core.machine.release(raw_permit.word().generation()));
         }
     }
 
     #[inline(always)]
-    fn succeed(&self, ticket: RawPermit) {
-        let word = ticket.word();
-        match self.leased_tallies(word) {
-            Some(tallies) if !word.has(StateWord::TIMED | StateWord::BATCH_EXPIRES) => {
-                tallies.successes.add(1);
+    fn succeed(&self, raw_permit: RawPermit) {
+        let state_word = raw_permit.word();
+        match self.batching_counters(state_word) {
+            Some(counters) if !state_word.has(StateWord::TIMED | StateWord::BATCH_EXPIRES) => {
+                counters.successes.add(1);
             }
-            tallies => self.succeed_by_the_clock(ticket, tallies),
+            counters => self.succeed_timed(raw_permit, counters),
         }
     }
 
-    /// This thread's tallies, if it may batch a success that was admitted under `word`.
+    /// Returns this thread's counters, if it may batch a success that was admitted under
+    /// `state_word`.
     #[inline]
-    fn leased_tallies(&self, word: StateWord) -> Option<&Tallies> {
-        self.threads
-            .get()
-            .filter(|tallies| tallies.lease() == word && self.word() == word)
+    fn batching_counters(&self, state_word: StateWord) -> Option<&ThreadCounters> {
+        self.threads.get().filter(|counters| {
+            counters.batching_word() == state_word && self.state_word() == state_word
+        })
     }
 
     /// Batches a success only if it is quick, and the rule's promise has not run out.
     #[inline(never)]
-    fn succeed_by_the_clock(&self, ticket: RawPermit, tallies: Option<&Tallies>) {
-        let word = ticket.word();
-        let elapsed = ticket.elapsed(&self.clock);
+    fn succeed_timed(&self, raw_permit: RawPermit, counters: Option<&ThreadCounters>) {
+        let state_word = raw_permit.word();
+        let elapsed = raw_permit.elapsed(&self.clock);
         let in_time = || {
             self.clock
                 .before(Time::from_nanos(self.batch_until.load(Relaxed)))
         };
-        if let Some(tallies) = tallies
+        if let Some(counters) = counters
             && !self.is_slow(elapsed)
-            && (!word.has(StateWord::BATCH_EXPIRES) || in_time().is_some())
+            && (!state_word.has(StateWord::BATCH_EXPIRES) || in_time().is_some())
         {
-            if let Some(nanos) = elapsed.filter(|_| word.has(StateWord::LATENCY)) {
-                tallies.record_latency(Judged::Success, nanos);
+            if let Some(nanos) = elapsed.filter(|_| state_word.has(StateWord::LATENCY)) {
+                counters.record_latency(Judged::Success, nanos);
             }
-            return tallies.successes.add(1);
+            return counters.successes.add(1);
         }
-        self.settle_locked(word, Some(&Outcome::Success), elapsed);
+        self.settle_locked(state_word, Some(&Outcome::Success), elapsed);
     }
 
-    /// With no outcome, the call was cancelled after it had become slow.
+    /// Settles a call under the lock. With no outcome, the call was cancelled after it had become
+    /// slow.
     #[inline(never)]
-    fn settle_locked(&self, word: StateWord, outcome: Option<&Outcome>, elapsed: Option<u64>) {
-        if word.is(State::Disabled) {
+    fn settle_locked(
+        &self,
+        state_word: StateWord,
+        outcome: Option<&Outcome>,
+        elapsed: Option<u64>,
+    ) {
+        if state_word.is(State::Disabled) {
             return;
         }
-        let generation = word.generation();
-        if word.is(State::HalfOpen) {
+        let generation = state_word.generation();
+        if state_word.is(State::HalfOpen) {
             return self
                 .update(|locked, now| locked.settle_probe(generation, outcome, elapsed, now));
         }
-        // Read before the lock is taken, to hold it for less.
-        let now = if word.has(StateWord::EXACT_TIME) {
+        // The clock is read before the lock is taken, so that the lock is held for less time.
+        let now = if state_word.has(StateWord::EXACT_TIME) {
             self.clock.now()
         } else {
             self.clock.recent()

@@ -3,7 +3,8 @@ use std::fmt;
 use super::Trip;
 use crate::clock::Time;
 
-/// A breaker's state. It moves among the first three by itself, and into the others only by hand.
+/// A breaker's state. A breaker moves among the first three by itself, and into the others only by
+/// hand.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum State {
     /// Calls pass, and the rule watches their results.
@@ -32,7 +33,7 @@ impl State {
         Self::MetricsOnly,
     ];
 
-    /// Its name in Resilience4j, such as `HALF_OPEN`.
+    /// The state's name in Resilience4j, such as `HALF_OPEN`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Closed => "CLOSED",
@@ -44,12 +45,12 @@ impl State {
         }
     }
 
-    /// Whether calls may be refused in it: open, half-open or forced open.
+    /// Whether calls may be refused in this state: open, half-open or forced open.
     pub fn may_refuse(self) -> bool {
         matches!(self, Self::Open | Self::HalfOpen | Self::ForcedOpen)
     }
 
-    /// Whether it is one that only an operator leaves.
+    /// Whether only an operator can take a breaker out of this state.
     pub fn is_override(self) -> bool {
         matches!(self, Self::ForcedOpen | Self::Disabled | Self::MetricsOnly)
     }
@@ -70,7 +71,7 @@ pub enum Override {
     Disable,
     /// Close, with an empty window.
     Close,
-    /// The same, and report a reset.
+    /// Close, with an empty window, and report a reset.
     Reset,
 }
 
@@ -78,23 +79,23 @@ pub enum Override {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Cause {
-    /// It started in it.
+    /// The breaker was created in this state.
     Initial,
-    /// Its rule was met while it was closed.
+    /// The rule tripped while the breaker was closed.
     Tripped(Trip),
-    /// Its wait in the open state ended.
+    /// The wait in the open state ended.
     WaitOver,
-    /// Its probes met the rule.
+    /// The probes failed the rule.
     ProbesFailed(Trip),
-    /// Its probes were good.
+    /// The probes succeeded.
     ProbesSucceeded,
-    /// It reached its time limit in the half-open state.
+    /// The half-open state reached its time limit.
     HalfOpenTooLong,
-    /// Someone set it.
+    /// Someone set the state by hand.
     Manual,
-    /// It took another replica's word, through [`Breaker::open_until`](super::Breaker::open_until).
+    /// Other replicas in the fleet tripped.
     Adopted,
-    /// Another replica's probes were good.
+    /// Another replica's probes succeeded.
     OthersRecovered,
 }
 
@@ -120,11 +121,11 @@ impl fmt::Display for Cause {
 pub struct Status {
     /// The state.
     pub state: State,
-    /// Why it is in that state.
+    /// Why the breaker is in that state.
     pub cause: Cause,
-    /// When it entered that state.
+    /// When the breaker entered that state.
     pub since: Time,
-    /// If it is open, when its wait ends.
+    /// When the wait ends, if the breaker is open.
     pub probe_at: Option<Time>,
 }
 
@@ -132,13 +133,13 @@ pub struct Status {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Transition {
-    /// The state that it left.
+    /// The state that the breaker left.
     pub from: State,
-    /// The state that it entered.
+    /// The state that the breaker entered.
     pub to: State,
-    /// Why.
+    /// The cause of the change.
     pub cause: Cause,
-    /// If it opened, when its wait ends.
+    /// When the wait ends, if the breaker opened.
     pub probe_at: Option<Time>,
 }
 

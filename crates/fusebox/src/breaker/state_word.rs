@@ -10,11 +10,11 @@ impl StateWord {
     pub(super) const GUARDED: u64 = 1 << 1;
     /// Calls are timed.
     pub(super) const TIMED: u64 = 1 << 2;
-    /// Their times go into a histogram.
+    /// Call durations go into a histogram.
     pub(super) const LATENCY: u64 = 1 << 3;
     /// Quick successes may be batched.
     pub(super) const BATCHED: u64 = 1 << 4;
-    /// ... but only until a deadline.
+    /// Batching ends at a deadline.
     pub(super) const BATCH_EXPIRES: u64 = 1 << 5;
     /// Results need the exact time.
     pub(super) const EXACT_TIME: u64 = 1 << 6;
@@ -24,7 +24,7 @@ impl StateWord {
     const STATE_SHIFT: u32 = 8;
     const GENERATION_SHIFT: u32 = 11;
 
-    /// Equal to no real word, since those have their lowest bit set.
+    /// A placeholder that equals no real state word, since those have their lowest bit set.
     pub(super) const NONE: Self = Self(0);
 
     pub(super) fn new(generation: u64, state: State) -> Self {
@@ -35,7 +35,7 @@ impl StateWord {
         Self(if on { self.0 | flag } else { self.0 })
     }
 
-    /// A closed breaker's word, changed just enough to send callers to the lock.
+    /// Changes a closed breaker's state word just enough to send callers to the lock.
     pub(super) fn leaving_for(self, state: State) -> Self {
         Self(
             self.0 & !(0b111 << Self::STATE_SHIFT)

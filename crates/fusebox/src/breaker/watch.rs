@@ -14,7 +14,7 @@ impl Watch {
         Self { breaker, seen }
     }
 
-    /// The status, as soon as it is not the one last seen.
+    /// Waits until the status differs from the one last seen, and returns it.
     pub async fn changed(&mut self) -> Status {
         loop {
             let changed = self.breaker.0.changed.listen();

@@ -10,11 +10,11 @@ use crate::{Builder, InvalidSetting};
 pub struct Settings {
     /// How many calls may run at once. Default 25.
     pub max_calls: u32,
-    /// The longest that a call waits for its turn. Default: not at all.
+    /// The longest that a call waits for a slot. Default: not at all.
     pub max_wait: Duration,
     /// How many calls may wait; any more are refused at once. Default 10,000.
     pub max_waiting: u32,
-    /// Which events it reports.
+    /// Which events the bulkhead reports.
     pub events: EventSettings,
 }
 

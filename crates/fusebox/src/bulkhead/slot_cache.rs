@@ -1,6 +1,6 @@
-//! While a bulkhead has plenty of room, each thread keeps the slot of its last call for its next, so
-//! that threads do not contend for the count. The spares are called in before anyone is refused or
-//! has to wait, so every decision is the one that the count alone would give.
+//! While a bulkhead has plenty of room, each thread keeps the slot of its last call for its next,
+//! so that threads do not contend for the count. The cached slots are reclaimed before anyone is
+//! refused or has to wait, so every decision is the one that the count alone would give.
 
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 
@@ -9,10 +9,10 @@ use crate::sync::{AtomicU64, fence};
 
 #[derive(Debug, Default)]
 pub(super) struct SlotCache {
-    /// Each is 0 or 1, and only its own thread raises it.
+    /// Each thread's cached slots: 0 or 1. Only the thread itself raises its value.
     threads: PerThread<AtomicU64>,
-    /// 1 while none may be kept.
-    is_barred: AtomicU64,
+    /// 1 while no thread may cache a slot.
+    is_disabled: AtomicU64,
 }
 
 impl SlotCache {
@@ -20,42 +20,43 @@ impl SlotCache {
     pub(super) fn take(&self) -> bool {
         self.threads
             .get()
-            .is_some_and(|it| it.load(Relaxed) == 1 && it.swap(0, AcqRel) == 1)
+            .is_some_and(|cached| cached.load(Relaxed) == 1 && cached.swap(0, AcqRel) == 1)
     }
 
-    /// Returns false if the slot is still the caller's to free.
+    /// Caches a slot for this thread. Returns false if the caller must still free the slot.
     #[inline]
-    pub(super) fn keep(&self) -> bool {
-        let Some(spare) = self.threads.get() else {
-            return self.enrol();
+    pub(super) fn put(&self) -> bool {
+        let Some(cached) = self.threads.get() else {
+            return self.register();
         };
-        // Either a call-in finds the spare, or this finds the bar that went up before it.
-        !self.is_barred()
-            && spare.swap(1, AcqRel) == 0
-            && !(self.is_barred() && spare.swap(0, AcqRel) == 1)
+        // Either `reclaim` finds the cached slot, or this thread sees that caching was disabled
+        // first.
+        !self.is_disabled()
+            && cached.swap(1, AcqRel) == 0
+            && !(self.is_disabled() && cached.swap(0, AcqRel) == 1)
     }
 
-    /// Takes back every spare, and bars new ones. Needs the lock.
-    pub(super) fn call_in(&self) -> u64 {
-        self.is_barred.store(1, Relaxed);
+    /// Takes back every cached slot, and disables caching. The caller must hold the lock.
+    pub(super) fn reclaim(&self) -> u64 {
+        self.is_disabled.store(1, Relaxed);
         fence(SeqCst);
-        self.threads.sum(&|spare| spare.swap(0, AcqRel))
+        self.threads.sum(&|cached| cached.swap(0, AcqRel))
     }
 
-    /// Needs the lock.
-    pub(super) fn allow(&self) {
-        self.is_barred.store(0, Relaxed);
+    /// Enables caching. The caller must hold the lock.
+    pub(super) fn enable(&self) {
+        self.is_disabled.store(0, Relaxed);
     }
 
     #[inline]
-    fn is_barred(&self) -> bool {
-        self.is_barred.load(Relaxed) == 1
+    fn is_disabled(&self) -> bool {
+        self.is_disabled.load(Relaxed) == 1
     }
 
     #[cold]
-    fn enrol(&self) -> bool {
+    fn register(&self) -> bool {
         self.threads.get_or_insert(AtomicU64::default);
-        // Either a call-in finds this thread, or this thread finds the bar.
+        // Either `reclaim` finds this thread, or this thread sees that caching is disabled.
         fence(SeqCst);
         false
     }

@@ -9,98 +9,100 @@ use crate::sync::AtomicU64;
 #[derive(Debug, Default)]
 pub(super) struct Slots {
     /// The limit, the count and two flags. Everything but the count changes under the lock.
-    word: CachePadded<AtomicU64>,
-    spares: SlotCache,
+    packed: CachePadded<AtomicU64>,
+    cache: SlotCache,
 }
 
-/// No thread has a spare, so the count is that of the calls in flight.
+/// No thread has a cached slot, so the count is that of the calls in flight.
 const EXACT: u64 = 1 << 31;
 const LIMIT_SHIFT: u32 = 32;
 /// Calls are queueing. The count is then exact.
 const QUEUED: u64 = 1 << 63;
 
-fn taken(word: u64) -> u32 {
-    (word & !EXACT) as u32
+fn taken(packed: u64) -> u32 {
+    (packed & !EXACT) as u32
 }
 
-fn limit(word: u64) -> u32 {
-    ((word & !QUEUED) >> LIMIT_SHIFT) as u32
+fn limit(packed: u64) -> u32 {
+    ((packed & !QUEUED) >> LIMIT_SHIFT) as u32
 }
 
-fn has_room(word: u64) -> bool {
-    word & QUEUED == 0 && taken(word) < limit(word)
+fn has_room(packed: u64) -> bool {
+    packed & QUEUED == 0 && taken(packed) < limit(packed)
 }
 
-fn has_room_for_spares(word: u64) -> bool {
-    word & (EXACT | QUEUED) == EXACT && taken(word) < limit(word) / 2
+fn has_room_to_cache(packed: u64) -> bool {
+    packed & (EXACT | QUEUED) == EXACT && taken(packed) < limit(packed) / 2
 }
 
 impl Slots {
     /// Takes a slot, unless none seems free or others are queueing for one.
     #[inline]
     pub(super) fn take(&self) -> bool {
-        self.spares.take() || self.take_if(has_room)
+        self.cache.take() || self.take_if(has_room)
     }
 
-    /// Takes a slot on behalf of the head of the queue.
+    /// Takes a slot for the first waiter in the queue.
     pub(super) fn take_for_queue(&self) -> bool {
-        self.take_if(|word| has_room(word & !QUEUED))
+        self.take_if(|packed| has_room(packed & !QUEUED))
     }
 
     #[inline]
     fn take_if(&self, is_allowed: impl Fn(u64) -> bool) -> bool {
-        self.word
-            .fetch_update(AcqRel, Acquire, |word| is_allowed(word).then(|| word + 1))
+        self.packed
+            .fetch_update(AcqRel, Acquire, |packed| {
+                is_allowed(packed).then(|| packed + 1)
+            })
             .is_ok()
     }
 
-    /// The limit, if it is certain that no slot is to be had.
+    /// Returns the limit, if it is certain that no slot is free.
     #[inline]
     pub(super) fn full_at(&self) -> Option<u32> {
-        let word = self.word.load(Acquire);
-        (word & EXACT != 0 && !has_room(word)).then(|| limit(word))
+        let packed = self.packed.load(Acquire);
+        (packed & EXACT != 0 && !has_room(packed)).then(|| limit(packed))
     }
 
     /// Frees a slot, and returns whether the lock's holder has anything to do about it.
     #[inline]
     pub(super) fn free(&self) -> bool {
-        !self.spares.keep() && {
-            let word = self.word.fetch_sub(1, AcqRel) - 1;
-            word & QUEUED != 0 || has_room_for_spares(word)
+        !self.cache.put() && {
+            let packed = self.packed.fetch_sub(1, AcqRel) - 1;
+            packed & QUEUED != 0 || has_room_to_cache(packed)
         }
     }
 }
 
-/// These need the lock.
+/// The caller of these methods must hold the bulkhead's lock.
 impl Slots {
     /// Makes the count exact, until [`end_queue`](Self::end_queue).
     pub(super) fn call_in_spares(&self) {
-        if self.word.load(Acquire) & EXACT == 0 {
-            self.word.fetch_add(EXACT - self.spares.call_in(), AcqRel);
+        if self.packed.load(Acquire) & EXACT == 0 {
+            self.packed.fetch_add(EXACT - self.cache.reclaim(), AcqRel);
         }
     }
 
     pub(super) fn start_queue(&self) {
-        self.word.fetch_or(QUEUED, AcqRel);
+        self.packed.fetch_or(QUEUED, AcqRel);
     }
 
-    /// Nobody is queueing, so threads may keep spares again if there is plenty of room.
+    /// Marks the queue as empty, and lets threads cache slots again if there is plenty of room.
     pub(super) fn end_queue(&self) {
-        if has_room_for_spares(self.word.fetch_and(!QUEUED, AcqRel) & !QUEUED) {
-            self.word.fetch_and(!EXACT, AcqRel);
-            self.spares.allow();
+        if has_room_to_cache(self.packed.fetch_and(!QUEUED, AcqRel) & !QUEUED) {
+            self.packed.fetch_and(!EXACT, AcqRel);
+            self.cache.enable();
         }
     }
 
     pub(super) fn set_limit(&self, new: u32) {
         self.call_in_spares();
-        let change = u64::from(limit(self.word.load(Acquire)) ^ new);
-        self.word.fetch_xor(change << LIMIT_SHIFT, AcqRel);
+        let change = u64::from(limit(self.packed.load(Acquire)) ^ new);
+        self.packed.fetch_xor(change << LIMIT_SHIFT, AcqRel);
     }
 
     pub(super) fn in_flight(&self) -> u32 {
         self.call_in_spares();
-        taken(self.word.load(Acquire))
+        taken(self.packed.load(Acquire))
     }
 }
 
@@ -110,7 +112,7 @@ mod loom_tests {
 
     use super::Slots;
 
-    /// Two slots, one of which is taken, on a thread that may keep spares.
+    /// Two slots, one of which is taken, on a thread that may cache slots.
     fn with_one_call() -> Arc<Slots> {
         let slots = Arc::<Slots>::default();
         slots.set_limit(2);
@@ -139,7 +141,7 @@ mod loom_tests {
     }
 
     #[test]
-    fn a_spare_goes_to_its_thread_or_to_another_but_not_to_both() {
+    fn a_cached_slot_goes_to_its_thread_or_to_another_but_not_to_both() {
         loom::model(|| {
             let slots = with_one_call();
             assert!(slots.take() && !slots.free());

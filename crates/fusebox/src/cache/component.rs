@@ -3,7 +3,7 @@ use std::hash::Hash;
 use super::Cache;
 use crate::component::{Component, Metric, Snapshot};
 
-const SIZE: Metric = Metric::gauge("size", "Values that it holds.");
+const SIZE: Metric = Metric::gauge("size", "Values in the cache.");
 const LOOKUPS: Metric = Metric::counter("lookups", "Lookups, by whether a fresh value was there.");
 const FAILED_LOADS: Metric = Metric::counter("failed_loads", "Loads that failed.");
 const SERVED_STALE: Metric = Metric::counter("served_stale", "Lookups that got an expired value.");

@@ -1,7 +1,8 @@
-//! Remembering answers, and serving an old one when a new one cannot be had.
+//! Caching values, and serving a stale one when a load fails.
 
 mod component;
-mod flights;
+mod loads;
+mod miss;
 mod settings;
 
 use std::fmt;
@@ -12,12 +13,12 @@ use std::time::Duration;
 
 pub use settings::Settings;
 
-use self::flights::{Flights, Seat};
+use self::loads::Loads;
 use crate::blocking::block_on;
 use crate::clock::{Time, nanos};
 use crate::component::Component;
 use crate::counter::Counter;
-use crate::events::{CallReport, EventKind};
+use crate::events::EventKind;
 use crate::pattern_core::{PatternCore, delegate_to_core};
 use crate::{Builder, Clock, InvalidSetting, Pattern, PatternKind};
 
@@ -30,7 +31,8 @@ use crate::{Builder, Clock, InvalidSetting, Pattern, PatternKind};
 /// use std::time::Duration;
 /// use fusebox::{Cache, ManualClock};
 ///
-/// let (minute, clock) = (Duration::from_secs(60), ManualClock::new());
+/// let minute = Duration::from_secs(60);
+/// let clock = ManualClock::new();
 /// let prices = Cache::builder("prices").expiry(minute).stale_limit(10 * minute).clock(&clock).build()?;
 /// assert_eq!(prices.get_or_load(&"tea", || Ok::<_, &str>(3)).unwrap().value, 3);
 ///
@@ -42,12 +44,12 @@ use crate::{Builder, Clock, InvalidSetting, Pattern, PatternKind};
 pub struct Cache<K, V>(Arc<Shared<K, V>>);
 
 struct Shared<K, V> {
-    /// Its metrics are without the hits, the misses and the size.
+    /// The metrics kept here leave out the hits, the misses and the size.
     core: PatternCore<Settings, Metrics>,
     expiry_nanos: AtomicU64,
-    /// Each with the time that it was loaded.
+    /// Each value, with the time that it was loaded.
     values: quick_cache::sync::Cache<K, (V, Time)>,
-    flights: Flights<K, V>,
+    loads: Loads<K, V>,
     hits: Counter,
     misses: Counter,
 }
@@ -58,7 +60,7 @@ struct Shared<K, V> {
 pub struct Cached<V> {
     /// The value.
     pub value: V,
-    /// Whether it has expired, and stands in for a load that failed.
+    /// Whether the value has expired, and stands in for a load that failed.
     pub is_stale: bool,
 }
 
@@ -66,11 +68,11 @@ pub struct Cached<V> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Metrics {
-    /// The values that it holds, expired ones included.
+    /// The number of values cached, expired ones included.
     pub size: usize,
     /// Lookups that found a fresh value.
     pub hits: u64,
-    /// Lookups that did not.
+    /// Lookups that found no fresh value.
     pub misses: u64,
     /// Loads that failed.
     pub failed_loads: u64,
@@ -83,12 +85,12 @@ where
     K: Clone + Eq + Hash + Send + Sync + 'static,
     V: Clone + Send + Sync + 'static,
 {
-    /// Starts from the [default settings](Settings).
+    /// Returns a builder with the [default settings](Settings).
     pub fn builder(name: impl Into<String>) -> Builder<Self> {
         Builder::new(name)
     }
 
-    /// The fresh value of `key`, or else the result of `load`, or else the stale value.
+    /// Returns the fresh value of `key`, or else the result of `load`, or else the stale value.
     ///
     /// The error is shared, since one load serves every caller that was waiting for it. Any error
     /// brings the stale value, so report "no such thing" as a value, such as `Ok(None)`.
@@ -102,7 +104,7 @@ where
             .map_or_else(|| block_on(self.miss(key, || async { load() })), Ok)
     }
 
-    /// As [`get_or_load`](Self::get_or_load), on any executor.
+    /// Like [`get_or_load`](Self::get_or_load), but asynchronous, on any executor.
     pub async fn get_or_load_async<E: Send + Sync + 'static, F: Future<Output = Result<V, E>>>(
         &self,
         key: &K,
@@ -114,14 +116,12 @@ where
         }
     }
 
-    /// Forgets `key`. A load of it that is in progress is not stored.
+    /// Removes `key`. If a load of that key is in flight, its result is not stored.
     pub fn invalidate(&self, key: &K) {
-        self.0
-            .flights
-            .cancel(key, || drop(self.0.values.remove(key)));
+        self.0.loads.cancel(key, || drop(self.0.values.remove(key)));
     }
 
-    /// A snapshot of its size and its totals.
+    /// A snapshot of the cache's size and its totals.
     pub fn metrics(&self) -> Metrics {
         let Shared {
             core,
@@ -140,7 +140,7 @@ where
 
     #[inline]
     fn hit(&self, key: &K) -> Option<Cached<V>> {
-        let value = self.younger_than(Duration::ZERO, key)?;
+        let value = self.get_within_grace(Duration::ZERO, key)?;
         self.0.hits.increment();
         self.0.core.routine(|| EventKind::CacheHit);
         Some(Cached {
@@ -149,9 +149,9 @@ where
         })
     }
 
-    /// The value of `key`, unless it expired `grace` ago or more.
+    /// Returns the value of `key`, unless it expired `grace` ago or more.
     #[inline]
-    fn younger_than(&self, grace: Duration, key: &K) -> Option<V> {
+    fn get_within_grace(&self, grace: Duration, key: &K) -> Option<V> {
         let (value, loaded) = self.0.values.get(key)?;
         let expires = Time::from_nanos(
             loaded
@@ -159,80 +159,6 @@ where
                 .saturating_add(self.0.expiry_nanos.load(Relaxed)),
         );
         self.0.core.clock.before(expires + grace).map(|_| value)
-    }
-
-    async fn miss<E: Send + Sync + 'static, F: Future<Output = Result<V, E>>>(
-        &self,
-        key: &K,
-        load: impl FnOnce() -> F,
-    ) -> Result<Cached<V>, Arc<E>> {
-        self.0.misses.increment();
-        self.0.core.routine(|| EventKind::CacheMiss);
-        let mut load = Some(load);
-        let error = loop {
-            let seat = self.0.flights.join(key);
-            let as_leader = async {
-                let Some(load) = load.take() else {
-                    return std::future::pending().await;
-                };
-                self.lead(&seat, key, load)
-                    .await
-                    .map_err(|error| Arc::new(error) as _)
-            };
-            match seat
-                .landing
-                .get_or_init(|| as_leader)
-                .await
-                .clone()
-                .map_err(Arc::downcast)
-            {
-                Ok(value) => {
-                    return Ok(Cached {
-                        value,
-                        is_stale: false,
-                    });
-                }
-                Err(Ok(error)) => break error,
-                // Another caller's load failed with another type of error, which is no use here.
-                Err(Err(_)) => {}
-            }
-        };
-        let stale_limit = self.0.core.lock().settings.stale_limit;
-        let value = self.younger_than(stale_limit, key).ok_or(error)?;
-        self.0
-            .core
-            .report(EventKind::ServedStale, |metrics| metrics.served_stale += 1);
-        Ok(Cached {
-            value,
-            is_stale: true,
-        })
-    }
-
-    async fn lead<E, F: Future<Output = Result<V, E>>>(
-        &self,
-        seat: &Seat<'_, K, V>,
-        key: &K,
-        load: impl FnOnce() -> F,
-    ) -> Result<V, E> {
-        // The flight before this one may have landed just after this caller's miss.
-        if let Some(value) = self.younger_than(Duration::ZERO, key) {
-            seat.land(|| ());
-            return Ok(value);
-        }
-        let loaded = load().await;
-        seat.land(|| match &loaded {
-            Ok(value) => self
-                .0
-                .values
-                .insert(key.clone(), (value.clone(), self.0.core.clock.now())),
-            Err(_) => self
-                .0
-                .core
-                .report(EventKind::Failure(CallReport::default()), |it| {
-                    it.failed_loads += 1
-                }),
-        });
-        loaded
     }
 }
 
@@ -255,7 +181,7 @@ where
             core: PatternCore::new(Self::KIND, name, clock, Metrics::default()),
             expiry_nanos: 0.into(),
             values: quick_cache::sync::Cache::new(settings.capacity as usize),
-            flights: Flights::new(),
+            loads: Loads::new(),
             hits: Counter::default(),
             misses: Counter::default(),
         }));

@@ -9,13 +9,13 @@ use crate::{Builder, InvalidSetting};
 /// A cache's settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
-    /// The most values that it holds. Default 10,000.
+    /// The most values that the cache holds. Default 10,000.
     pub capacity: u32,
     /// How long a value is fresh. Default 60 s.
     pub expiry: Duration,
-    /// For how long after that it may stand in for a load that fails. Default: not at all.
+    /// How long an expired value may stand in for a load that fails. Default: not at all.
     pub stale_limit: Duration,
-    /// Which events it reports.
+    /// Which events the cache reports.
     pub events: EventSettings,
 }
 

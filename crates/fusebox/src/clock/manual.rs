@@ -16,7 +16,8 @@ pub struct ManualClock(Arc<Manual>);
 #[derive(Debug, Default)]
 struct Manual {
     now: AtomicU64,
-    /// Where the advances made so far end. Kept apart so that simultaneous ones add up.
+    /// Where the advances made so far end. It is separate from `now`, so that simultaneous advances
+    /// add up.
     target: Mutex<Time>,
     timers: Mutex<Timers>,
     skips_waits: bool,

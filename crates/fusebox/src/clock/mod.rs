@@ -42,7 +42,7 @@ trait Source: Debug + Send + Sync {
     /// Wakes `waker` at `at`, unless the result is dropped first.
     fn alarm(self: Arc<Self>, at: Time, waker: Waker) -> Box<dyn Debug + Send + Sync>;
 
-    /// A thread has nothing to do until `deadline`.
+    /// Tells the clock that a thread is about to block until `deadline`.
     fn about_to_block_until(&self, _deadline: Time) {}
 }
 
@@ -108,7 +108,7 @@ impl Clock {
             .map_or_else(system::recent, |source| source.now())
     }
 
-    /// A recent reading, if `deadline` is still ahead. Cheap unless the deadline is close.
+    /// Returns a recent reading, if `deadline` is still ahead. Cheap unless the deadline is close.
     #[inline]
     pub(crate) fn before(&self, deadline: Time) -> Option<Time> {
         let recent = self.recent();

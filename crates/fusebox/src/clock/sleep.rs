@@ -38,11 +38,12 @@ impl Future for Sleep {
 
 /// A task's alarm, set again only when the task or the deadline changes.
 #[derive(Debug, Default)]
-pub(crate) struct Wakeup(Option<(Purpose, Alarm)>);
+pub(crate) struct Wakeup(Option<(AlarmKey, Alarm)>);
 
-/// The alarm holds the waker, so its addresses stay its own, and comparing them saves a clone.
+/// The deadline and the waker that an alarm was set for. The alarm holds the waker, so no other
+/// waker can have these addresses, and comparing them saves a clone.
 #[derive(Debug, PartialEq)]
-struct Purpose {
+struct AlarmKey {
     deadline: Time,
     waker: [usize; 2],
 }
@@ -53,14 +54,15 @@ impl Wakeup {
             cx.waker().data().addr(),
             ptr::from_ref(cx.waker().vtable()).addr(),
         ];
-        let purpose = Purpose { deadline, waker };
-        let is_ahead = if self.0.as_ref().is_some_and(|(armed, _)| *armed == purpose) {
+        let key = AlarmKey { deadline, waker };
+        let is_ahead = if self.0.as_ref().is_some_and(|(armed, _)| *armed == key) {
             // The alarm may have gone off, and will not again, so only the exact time will do.
             clock.now() < deadline
         } else {
             let is_needed = deadline != Time::NEVER;
-            self.0 = is_needed.then(|| (purpose, clock.alarm(deadline, cx.waker().clone())));
-            // After arming, or a manual clock could pass the deadline in between, unnoticed.
+            self.0 = is_needed.then(|| (key, clock.alarm(deadline, cx.waker().clone())));
+            // The clock is read after arming, or a manual clock could pass the deadline in between,
+            // unnoticed.
             clock.before(deadline).is_some()
         };
         if is_ahead {

@@ -73,7 +73,8 @@ pub(super) fn nanos_since(start: u64) -> u64 {
     COUNTER.delta_as_nanos(start, COUNTER.raw())
 }
 
-/// Sharded by thread, because every call that has a time limit sets and cancels an alarm.
+/// The timers, sharded by thread, because every call that has a time limit sets and cancels an
+/// alarm.
 static SHARDS: LazyLock<[CachePadded<Mutex<Timers>>; 32]> = LazyLock::new(Default::default);
 
 /// When the timer thread next looks at the shards. Cancelling an alarm leaves this as it is, so
@@ -122,7 +123,7 @@ fn serve_timers() {
             thread::park_timeout(next_scan - now);
             continue;
         }
-        // Before the scan, so that an alarm which the scan misses lowers it again.
+        // Reset before the scan, so that an alarm which the scan misses lowers it again.
         NEXT_SCAN.store(u64::MAX, SeqCst);
         for shard in SHARDS.iter() {
             let pop_due = || shard.lock().pop_due(now);

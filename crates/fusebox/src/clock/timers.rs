@@ -20,7 +20,8 @@ impl Timers {
         key
     }
 
-    /// Drop the result outside the lock: it may own a task, and with it more alarms.
+    /// Removes a timer. Drop the returned waker outside the lock: it may own a task, and with it
+    /// more alarms.
     #[must_use]
     pub(super) fn remove(&mut self, key: Key) -> Option<Waker> {
         self.wakers.remove(&key)

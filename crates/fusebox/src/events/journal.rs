@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 
 use smol_str::SmolStr;
 
-use super::{Event, EventKind, EventSettings, Lane, Subscriber};
+use super::{Category, Event, EventKind, EventSettings, Subscriber};
 use crate::PatternKind;
 use crate::clock::Time;
 
@@ -11,7 +11,7 @@ use crate::clock::Time;
 #[repr(C)]
 pub(crate) struct Journal {
     written: u64,
-    lanes: [VecDeque<Entry>; 3],
+    buffers: [VecDeque<Entry>; 3],
     settings: EventSettings,
     subscribers: Vec<Subscriber>,
     pattern: PatternKind,
@@ -29,7 +29,7 @@ impl Journal {
     pub(crate) fn new(pattern: PatternKind, name: SmolStr, settings: EventSettings) -> Self {
         Self {
             written: 0,
-            lanes: Default::default(),
+            buffers: Default::default(),
             settings,
             subscribers: vec![],
             pattern,
@@ -39,8 +39,8 @@ impl Journal {
 
     pub(crate) fn reconfigure(&mut self, settings: EventSettings) {
         self.settings = settings;
-        for lane in &mut self.lanes {
-            lane.drain(..lane.len().saturating_sub(settings.buffer as usize));
+        for buffer in &mut self.buffers {
+            buffer.drain(..buffer.len().saturating_sub(settings.buffer as usize));
         }
     }
 
@@ -50,19 +50,19 @@ impl Journal {
 
     #[inline(always)]
     pub(crate) fn write(&mut self, at: Time, kind: EventKind) {
-        let lane = kind.lane();
-        if lane == Lane::Routine && !self.settings.routine {
+        let category = kind.category();
+        if category == Category::Routine && !self.settings.routine {
             return;
         }
         if !self.subscribers.is_empty() {
             self.send(at, &kind);
         }
-        let lane = &mut self.lanes[lane as usize];
-        if lane.len() >= self.settings.buffer as usize {
-            lane.pop_front();
+        let buffer = &mut self.buffers[category as usize];
+        if buffer.len() >= self.settings.buffer as usize {
+            buffer.pop_front();
         }
         self.written += 1;
-        lane.push_back(Entry {
+        buffer.push_back(Entry {
             sequence: self.written,
             at,
             kind,
@@ -70,7 +70,7 @@ impl Journal {
     }
 
     pub(crate) fn events(&self) -> Vec<Event> {
-        let mut entries: Vec<_> = self.lanes.iter().flatten().collect();
+        let mut entries: Vec<_> = self.buffers.iter().flatten().collect();
         entries.sort_by_key(|entry| entry.sequence);
         entries
             .into_iter()
@@ -80,7 +80,11 @@ impl Journal {
 
     #[cold]
     fn send(&self, at: Time, kind: &EventKind) {
-        for subscriber in self.subscribers.iter().filter(|it| it.wants(kind.lane())) {
+        for subscriber in self
+            .subscribers
+            .iter()
+            .filter(|subscriber| subscriber.wants(kind.category()))
+        {
             subscriber.send(self.event(at, kind));
         }
     }

@@ -25,16 +25,17 @@ use crate::{ErrorType, InvalidSetting, PatternKind};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     name: SmolStr,
-    /// The kind of pattern that it happened in.
+    /// The kind of pattern that reported the event.
     pub pattern: PatternKind,
-    /// When, on that instance's clock. For a call's result, it may be a few milliseconds early.
+    /// When the event happened, on that instance's clock. For a call's result, it may be a few
+    /// milliseconds early.
     pub at: Time,
     /// What happened.
     pub kind: EventKind,
 }
 
 impl Event {
-    /// The name of the instance that it happened in.
+    /// The name of the instance that reported the event.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -62,21 +63,21 @@ pub enum EventKind {
     Retrying {
         /// The attempts so far.
         attempts: u32,
-        /// The wait before the next.
+        /// The wait before the next attempt.
         wait: Duration,
         /// The type of the error, if it had one.
         error: Option<ErrorType>,
     },
     /// A call succeeded after being retried.
     Recovered {
-        /// The attempts that it took.
+        /// The attempts that the call took.
         attempts: u32,
     },
     /// An attempt failed, and a retry could not make another.
     GaveUp {
-        /// The attempts that it made.
+        /// The attempts that the retry made.
         attempts: u32,
-        /// What it ran out of.
+        /// What the retry ran out of.
         out_of: OutOf,
         /// The type of the last error, if it had one.
         error: Option<ErrorType>,
@@ -100,16 +101,17 @@ pub enum EventKind {
 /// What is known of a finished call.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CallReport {
-    /// How long it took, if the instance times its calls.
+    /// How long the call took, if the instance times its calls.
     pub elapsed: Option<Duration>,
-    /// The type of its error, if it had one.
+    /// The type of the call's error, if it had one.
     pub error: Option<ErrorType>,
 }
 
 /// Which events an instance reports, and how many it keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EventSettings {
-    /// How many to keep of each sort: changes of state, failures, and routine calls. Default 100.
+    /// How many events to keep of each category: changes of state, failures, and routine calls.
+    /// Default 100.
     pub buffer: u32,
     /// Also report successes, refusals and the like, which makes every call take a lock. Default off.
     pub routine: bool,
@@ -131,38 +133,38 @@ impl EventSettings {
     }
 }
 
-/// The sorts of event that are buffered apart.
+/// The categories of event, each of which has its own buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Lane {
+enum Category {
     Failures,
     Changes,
     Routine,
 }
 
 impl EventKind {
-    /// Whether it is a change of state: a transition, a limit reached or a reset.
+    /// Whether the event is a change of state: a transition, a limit reached or a reset.
     pub fn is_change(&self) -> bool {
-        self.lane() == Lane::Changes
+        self.category() == Category::Changes
     }
 
     #[inline]
-    fn lane(&self) -> Lane {
+    fn category(&self) -> Category {
         match self {
-            Self::LimitReached(_) | Self::Transition(_) | Self::Reset => Lane::Changes,
+            Self::LimitReached(_) | Self::Transition(_) | Self::Reset => Category::Changes,
             Self::Failure(_)
             | Self::Ignored(_)
             | Self::Retrying { .. }
             | Self::Recovered { .. }
             | Self::GaveUp { .. }
             | Self::TimedOut
-            | Self::ServedStale => Lane::Failures,
+            | Self::ServedStale => Category::Failures,
             Self::Success(_)
             | Self::Refused
             | Self::Admitted
             | Self::Finished
             | Self::CacheHit
             | Self::CacheMiss
-            | Self::FellBack => Lane::Routine,
+            | Self::FellBack => Category::Routine,
         }
     }
 }

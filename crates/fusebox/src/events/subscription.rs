@@ -4,7 +4,7 @@ use std::sync::Arc;
 use async_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
-use super::{Event, Lane};
+use super::{Category, Event};
 
 const BACKLOG: usize = 1024;
 
@@ -19,13 +19,13 @@ pub enum Interest {
 
 /// Events as they happen, in each instance's order.
 ///
-/// It holds the latest 1,024 unread events, and as many older changes of state. Past that the oldest
-/// are dropped and counted, so a slow reader never slows a call.
+/// A subscription holds the latest 1,024 unread events, and as many older changes of state. Past
+/// that the oldest are dropped and counted, so a slow reader never slows a call.
 #[derive(Debug)]
 pub struct Subscription {
     backlog: Arc<Mutex<Backlog>>,
-    /// Rung for each event, and closed once the senders are gone.
-    bell: Receiver<()>,
+    /// Signalled for each event, and closed once the senders are gone.
+    signal: Receiver<()>,
 }
 
 #[derive(Debug, Default)]
@@ -58,19 +58,19 @@ impl Backlog {
 }
 
 impl Subscription {
-    /// The next event, or `None` once everything that it listens to is gone.
+    /// Waits for the next event. Returns `None` once every instance that could send one is gone.
     pub async fn next(&self) -> Option<Event> {
         loop {
             if let event @ Some(_) = self.try_next() {
                 return event;
             }
-            if self.bell.recv().await.is_err() {
+            if self.signal.recv().await.is_err() {
                 return self.try_next();
             }
         }
     }
 
-    /// As [`next`](Self::next), blocking the thread.
+    /// Like [`next`](Self::next), but blocks the thread.
     pub fn next_blocking(&self) -> Option<Event> {
         crate::blocking::block_on(self.next())
     }
@@ -95,39 +95,41 @@ impl Subscription {
 pub struct Subscriber {
     interest: Interest,
     backlog: Arc<Mutex<Backlog>>,
-    bell: Sender<()>,
+    signal: Sender<()>,
 }
 
 impl Subscriber {
     pub(crate) fn new(interest: Interest) -> (Self, Subscription) {
-        let (bell, listener) = async_channel::bounded(1);
+        let (signal, listener) = async_channel::bounded(1);
         let backlog = Arc::default();
         let subscription = Subscription {
             backlog: Arc::clone(&backlog),
-            bell: listener,
+            signal: listener,
         };
         (
             Self {
                 interest,
                 backlog,
-                bell,
+                signal,
             },
             subscription,
         )
     }
 
-    /// Adds itself to `subscribers`, once, in place of any whose readers have gone.
+    /// Adds this subscriber to `subscribers`, once, and removes those whose readers have gone.
     pub(crate) fn join(self, subscribers: &mut Vec<Self>) {
-        subscribers.retain(|it| !it.bell.is_closed() && !it.bell.same_channel(&self.bell));
+        subscribers
+            .retain(|other| !other.signal.is_closed() && !other.signal.same_channel(&self.signal));
         subscribers.push(self);
     }
 
-    pub(super) fn wants(&self, lane: Lane) -> bool {
-        (self.interest == Interest::Everything || lane == Lane::Changes) && !self.bell.is_closed()
+    pub(super) fn wants(&self, category: Category) -> bool {
+        (self.interest == Interest::Everything || category == Category::Changes)
+            && !self.signal.is_closed()
     }
 
     pub(super) fn send(&self, event: Event) {
         self.backlog.lock().push(event);
-        _ = self.bell.try_send(());
+        _ = self.signal.try_send(());
     }
 }

@@ -1,9 +1,11 @@
 //! Limiting how often calls start.
 
-mod leases;
-mod meter;
+mod external_permits;
 mod permit_cache;
+mod refusal;
+mod reserve;
 mod settings;
+mod token_bucket;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,15 +13,14 @@ use std::time::Duration;
 
 use crossbeam_utils::atomic::AtomicCell;
 use parking_lot::MutexGuard;
-use smol_str::SmolStr;
 
+pub use refusal::Refusal;
 pub use settings::{Mode, Settings};
 
-use self::meter::Meter;
 use self::permit_cache::PermitCache;
-use crate::clock::{Time, nanos};
+use self::reserve::Shortage;
+use self::token_bucket::TokenBucket;
 use crate::counter::Counter;
-use crate::events::EventKind;
 use crate::pattern_core::{Locked, PatternCore, delegate_to_core};
 use crate::pipeline::CallFuture;
 use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind};
@@ -45,31 +46,24 @@ pub struct RateLimiter(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     core: PatternCore<Settings, State>,
-    loans: PermitCache,
-    /// Set while a call for one permit can be refused without the lock.
+    permit_cache: PermitCache,
+    /// Set while the limiter is empty, so that a call for one permit can be refused without the
+    /// lock.
     shortage: AtomicCell<Option<Shortage>>,
     waiting: AtomicU64,
     refusals: Counter,
 }
 
-/// Permits that are lent count as taken and granted, until they come back.
+/// The state behind the lock. Cached permits count as taken and granted until they are reclaimed.
 #[derive(Debug)]
 struct State {
-    meter: Meter,
+    bucket: TokenBucket,
     granted: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Shortage {
-    next_permit: Time,
-    max_wait_nanos: u64,
-    limit: u32,
-    period: Duration,
 }
 
 impl State {
     fn grant(&mut self, permits: i64) {
-        self.meter.take(permits);
+        self.bucket.take(permits);
         self.granted = self.granted.wrapping_add_signed(permits);
     }
 }
@@ -78,63 +72,37 @@ impl State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Metrics {
-    /// Permits to be had now. Negative when later ones are reserved.
+    /// The permits available now. The number is negative when later ones are reserved.
     pub available: i64,
     /// Calls that are waiting for their permits.
     pub waiting: u64,
     /// How long a call for one permit would have to wait now.
     pub next_wait: Duration,
-    /// Permits granted since it was made.
+    /// Permits granted since the limiter was created.
     pub granted: u64,
-    /// Calls refused since it was made.
+    /// Calls refused since the limiter was created.
     pub refusals: u64,
 }
 
-/// A rate limiter's refusal of a call.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "rate limiter {limiter:?} is at its limit of {limit} in {period:?}; try again in {retry_after:.1?}"
-)]
-pub struct Refusal {
-    limiter: SmolStr,
-    limit: u32,
-    period: Duration,
-    retry_after: Duration,
-}
-
-impl Refusal {
-    /// The limiter's name.
-    pub fn name(&self) -> &str {
-        &self.limiter
-    }
-
-    /// How long after the refusal the permits would have been there. It may be a few milliseconds
-    /// too long, and is never too short.
-    pub fn retry_after(&self) -> Duration {
-        self.retry_after
-    }
-}
-
 impl RateLimiter {
-    /// Starts from the [default settings](Settings).
+    /// Returns a builder with the [default settings](Settings).
     pub fn builder(name: impl Into<String>) -> Builder<Self> {
         Builder::new(name)
     }
 
     pub(crate) fn with_valid(name: &str, settings: Settings, clock: Clock) -> Self {
         let state = State {
-            meter: Meter::new(&settings, clock.now()),
+            bucket: TokenBucket::new(&settings, clock.now()),
             granted: 0,
         };
         let core = PatternCore::new(Self::KIND, name, clock, state);
         drop(core.configure(settings.events, settings));
-        let (loans, shortage, waiting, refusals) = Default::default();
         Self(Arc::new(Shared {
             core,
-            loans,
-            shortage,
-            waiting,
-            refusals,
+            permit_cache: PermitCache::default(),
+            shortage: AtomicCell::new(None),
+            waiting: AtomicU64::new(0),
+            refusals: Counter::default(),
         }))
     }
 
@@ -154,7 +122,7 @@ impl RateLimiter {
         CallFuture::once(self, Outcome::of, future)
     }
 
-    /// Takes `permits` if they are there now, which more than the limit never are.
+    /// Takes `permits` if they are available now. More permits than the limit are never available.
     #[inline]
     pub fn try_acquire(&self, permits: u32) -> Result<(), Refusal> {
         self.reserve(permits, || Duration::ZERO).map(drop)
@@ -169,7 +137,7 @@ impl RateLimiter {
         Ok(())
     }
 
-    /// As [`acquire`](Self::acquire), sleeping on this thread.
+    /// Like [`acquire`](Self::acquire), but sleeps on this thread.
     #[inline]
     pub fn acquire_blocking(&self, permits: u32) -> Result<(), Refusal> {
         let Some(wait) = self.reserve(permits, || Duration::MAX)? else {
@@ -180,14 +148,14 @@ impl RateLimiter {
         Ok(())
     }
 
-    /// A snapshot of its permits and totals.
+    /// A snapshot of the limiter's permits and totals.
     pub fn metrics(&self) -> Metrics {
-        let State { meter, granted } = &self.settled().state;
+        let State { bucket, granted } = &self.lock_up_to_date().state;
         let waiting = self.0.waiting.load(Relaxed);
         let refusals = self.0.refusals.get();
-        let next_wait = meter.wait_for(1, self.clock().now());
+        let next_wait = bucket.wait_for(1, self.clock().now());
         Metrics {
-            available: meter.available(),
+            available: bucket.available(),
             waiting,
             next_wait,
             granted: *granted,
@@ -195,154 +163,17 @@ impl RateLimiter {
         }
     }
 
-    /// Whether nobody else holds it, and it remembers nothing that a new limiter would not.
+    /// Whether this is the only handle, and the limiter is in the same state as a new one.
     pub(crate) fn is_at_rest(&self) -> bool {
-        Arc::strong_count(&self.0) == 1 && self.settled().state.meter.is_full()
+        Arc::strong_count(&self.0) == 1 && self.lock_up_to_date().state.bucket.is_full()
     }
 
-    /// Takes `permits`, and says how long to wait for them, if at all. Whoever is told to wait must
-    /// call [`end_wait`](Self::end_wait).
-    #[inline]
-    pub(crate) fn reserve(
-        &self,
-        permits: u32,
-        patience: impl FnOnce() -> Duration,
-    ) -> Result<Option<Duration>, Refusal> {
-        if self.take_lent(permits) {
-            return Ok(None);
-        }
-        self.reserve_unlent(permits, patience())
-    }
-
-    /// A failed subtraction of more than one could hide permits that are there.
-    #[inline]
-    fn take_lent(&self, permits: u32) -> bool {
-        permits == 1 && self.0.loans.take_one(self.clock())
-    }
-
-    #[inline(never)]
-    fn reserve_unlent(
-        &self,
-        permits: u32,
-        patience: Duration,
-    ) -> Result<Option<Duration>, Refusal> {
-        if permits == 1
-            && let Some(Shortage {
-                next_permit,
-                max_wait_nanos,
-                limit,
-                period,
-            }) = self.0.shortage.load()
-            && let wait = max_wait_nanos.min(nanos(patience))
-            && let in_reach = Time::from_nanos(next_permit.as_nanos().saturating_sub(wait))
-            && let Some(now) = self.clock().before(in_reach)
-        {
-            return Err(self.refusal(limit, period, next_permit - now));
-        }
-        self.reserve_locked(permits, patience)
-    }
-
-    #[inline(never)]
-    fn reserve_locked(
-        &self,
-        permits: u32,
-        patience: Duration,
-    ) -> Result<Option<Duration>, Refusal> {
-        let Locked {
-            settings,
-            journal,
-            state,
-        } = &mut *self.0.core.lock();
-        let now = self.clock().now();
-        if state.meter.has_new_cycle(now) || !state.meter.covers(permits) {
-            state.grant(-self.0.loans.call_in());
-        }
-        state.meter.advance(now);
-        let wait = state.meter.wait_for(permits, now);
-        let is_refused =
-            wait > settings.max_wait.min(patience) || !state.meter.can_promise(permits);
-        if !is_refused {
-            state.grant(permits.into());
-        }
-        journal.write(
-            now,
-            if is_refused {
-                EventKind::Refused
-            } else {
-                EventKind::Admitted
-            },
-        );
-        if !settings.events.routine {
-            self.publish(settings, state, now);
-        }
-        if is_refused {
-            return Err(self.refusal(settings.limit, settings.period, wait));
-        }
-        if wait.is_zero() {
-            return Ok(None);
-        }
-        self.0.waiting.fetch_add(1, Relaxed);
-        Ok(Some(wait))
-    }
-
-    /// Lets the next calls do without the lock, whether there is plenty or nothing.
-    fn publish(&self, settings: &Settings, state: &mut State, now: Time) {
-        let Settings {
-            limit,
-            period,
-            max_wait,
-            ..
-        } = *settings;
-        if let Some(until) = state.meter.cycle_end() {
-            // Little enough that the other threads seldom have to call it in.
-            let batch = state.meter.available() / 8;
-            if batch > 0 {
-                state.grant(batch - self.0.loans.lend(batch, until));
-            }
-        }
-        if !state.meter.covers(1) {
-            state.grant(-self.0.loans.call_in());
-        }
-        let shortage = (!state.meter.covers(1)).then(|| {
-            let next_permit = now + state.meter.wait_for(1, now);
-            let max_wait_nanos = if state.meter.can_promise(1) {
-                nanos(max_wait)
-            } else {
-                0
-            };
-            Shortage {
-                next_permit,
-                max_wait_nanos,
-                limit,
-                period,
-            }
-        });
-        if self.0.shortage.load() != shortage {
-            self.0.shortage.store(shortage);
-        }
-    }
-
-    #[inline]
-    fn refusal(&self, limit: u32, period: Duration, retry_after: Duration) -> Refusal {
-        self.0.refusals.increment();
-        Refusal {
-            limiter: self.0.core.name.clone(),
-            limit,
-            period,
-            retry_after,
-        }
-    }
-
-    pub(crate) fn end_wait(&self) {
-        self.0.waiting.fetch_sub(1, Relaxed);
-    }
-
-    /// The lock, with the meter up to date and nothing lent.
-    fn settled(&self) -> MutexGuard<'_, Locked<Settings, State>> {
+    /// Takes the lock, reclaims the cached permits, and brings the bucket up to date.
+    fn lock_up_to_date(&self) -> MutexGuard<'_, Locked<Settings, State>> {
         let mut locked = self.0.core.lock();
         let now = self.clock().now();
-        locked.state.grant(-self.0.loans.call_in());
-        locked.state.meter.advance(now);
+        locked.state.grant(-self.0.permit_cache.reclaim());
+        locked.state.bucket.advance(now);
         locked
     }
 }
@@ -379,8 +210,8 @@ impl Pattern for RateLimiter {
     /// The permits that are left or owed stay.
     fn reconfigure(&self, settings: Settings) -> Result<(), InvalidSetting> {
         settings.validate()?;
-        let mut locked = self.settled();
-        locked.state.meter.reconfigure(&settings);
+        let mut locked = self.lock_up_to_date();
+        locked.state.bucket.reconfigure(&settings);
         locked.journal.reconfigure(settings.events);
         locked.settings = settings;
         self.0.shortage.store(None);

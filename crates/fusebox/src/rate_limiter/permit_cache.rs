@@ -1,6 +1,6 @@
-//! In fixed mode, the lock's holder lends each thread a batch of the cycle's permits, which it can
-//! take one at a time without the lock. What is left is called in before anyone has to wait, and
-//! before the cycle ends, so every decision is the one that a single counter would give.
+//! In fixed mode, each thread caches a batch of the cycle's permits, which it can take one at a
+//! time without the lock. The rest are reclaimed before any call has to wait, and before the cycle
+//! ends, so every decision is the one that a single counter would give.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI64, AtomicU64};
@@ -11,9 +11,9 @@ use crate::per_thread::PerThread;
 
 #[derive(Debug, Default)]
 pub(super) struct PermitCache {
-    /// Below zero a batch is empty, and the number means nothing.
+    /// The permits that each thread has left. Any value below zero means none.
     batches: PerThread<AtomicI64>,
-    /// When the permits expire. Zero while none are lent.
+    /// When the cached permits expire, or zero while none are cached.
     until: AtomicU64,
 }
 
@@ -29,8 +29,9 @@ impl PermitCache {
                 .is_some_and(|batch| batch.fetch_sub(1, SeqCst) > 0)
     }
 
-    /// Lends to this thread, and returns what was left of its last batch. Needs the lock.
-    pub(super) fn lend(&self, permits: i64, until: Time) -> i64 {
+    /// Gives this thread a new batch, and returns what was left of its last one. The caller must
+    /// hold the lock.
+    pub(super) fn refill(&self, permits: i64, until: Time) -> i64 {
         if self.until.load(Relaxed) != until.as_nanos() {
             self.until.store(until.as_nanos(), SeqCst);
         }
@@ -42,8 +43,8 @@ impl PermitCache {
             .max(0)
     }
 
-    /// Takes back what is left of every batch. Needs the lock.
-    pub(super) fn call_in(&self) -> i64 {
+    /// Takes back what is left of every batch. The caller must hold the lock.
+    pub(super) fn reclaim(&self) -> i64 {
         if self.until.load(Relaxed) == 0 {
             return 0;
         }

@@ -17,21 +17,21 @@ pub struct Settings {
     pub max_wait: Duration,
     /// How a period's permits are handed out. Default: in fixed cycles.
     pub mode: Mode,
-    /// Which events it reports.
+    /// Which events the limiter reports.
     pub events: EventSettings,
     /// Whether the limit is for all replicas together, once they have joined a fleet. Default off.
     pub is_shared: bool,
-    /// What it contributes to the health endpoint. Default: nothing.
+    /// What the limiter contributes to the health endpoint. Default: nothing.
     pub health: HealthIndicator,
 }
 
 /// How a rate limiter hands out its permits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    /// All at the start of each period, as Resilience4j does. Twice the limit can pass in a moment,
-    /// at the end of one cycle and the start of the next.
+    /// All permits arrive at the start of each period, as Resilience4j does. Twice the limit can
+    /// pass in a moment, at the end of one cycle and the start of the next.
     Fixed,
-    /// One at a time, evenly spaced. Unused ones are saved up, to at most the limit.
+    /// Permits arrive one at a time, evenly spaced. Unused ones are saved up, to at most the limit.
     Smooth,
 }
 
@@ -60,7 +60,10 @@ impl Settings {
 impl Builder<RateLimiter> {
     /// Sets [`Settings::limit`] and [`Settings::period`].
     pub fn limit(self, limit: u32, period: Duration) -> Self {
-        self.with(|settings| (settings.limit, settings.period) = (limit, period))
+        self.with(|settings| {
+            settings.limit = limit;
+            settings.period = period;
+        })
     }
 
     /// Sets [`Settings::max_wait`].

@@ -2,9 +2,9 @@ use crate::InvalidSetting;
 use crate::clock::Time;
 use crate::invalid_setting::require;
 
-/// What calls have earned fades over about this many seconds, so that a quiet morning cannot pay
-/// for a storm in the afternoon.
-const MEMORY: f64 = 10.0;
+/// The retries that calls have earned decay over about this many seconds, so that a quiet morning
+/// cannot pay for a retry storm in the afternoon.
+const DECAY_SECONDS: f64 = 10.0;
 
 /// A limit on retries, so that they cannot multiply the load on a dependency that is struggling.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,10 +31,10 @@ impl Budget {
     }
 }
 
-/// What is left of a [`Budget`]. Successes are told to it in batches, since that takes a lock.
+/// What is left of a [`Budget`]. Successes are added in batches, since adding takes a lock.
 #[derive(Debug)]
 pub(super) struct Balance {
-    /// In hundredths of a retry, which keeps whole percentages exact.
+    /// The retries earned, in hundredths of a retry, which keeps whole percentages exact.
     earned: f64,
     floor_spent: f64,
     calls: u64,
@@ -51,25 +51,25 @@ impl Balance {
         }
     }
 
-    /// `calls` counts every call ever made.
+    /// Brings the balance up to `now`. `calls` counts every call ever made.
     pub(super) fn update(&mut self, budget: Budget, calls: u64, now: Time) {
         let elapsed = (now - self.updated).as_secs_f64();
-        let age = elapsed / MEMORY;
-        // The new calls, which are few, are taken to have come evenly and to have faded since.
-        let unfaded = if age > 0.0 {
+        let age = elapsed / DECAY_SECONDS;
+        // The new calls, which are few, are taken to have come evenly and to have decayed since.
+        let undecayed = if age > 0.0 {
             -(-age).exp_m1() / age
         } else {
             1.0
         };
         let new_calls = calls.saturating_sub(self.calls) as f64;
-        self.earned = self.earned * (-age).exp() + new_calls * budget.percent * unfaded;
+        self.earned = self.earned * (-age).exp() + new_calls * budget.percent * undecayed;
         self.floor_spent =
             (self.floor_spent - elapsed * f64::from(budget.floor_per_second)).max(0.0);
         self.calls = calls;
         self.updated = self.updated.max(now);
     }
 
-    /// Pays for one retry if it can.
+    /// Spends one retry, and returns false if none is left.
     pub(super) fn spend(&mut self, budget: Budget) -> bool {
         if self.earned >= 100.0 {
             self.earned -= 100.0;

@@ -12,7 +12,7 @@ use crate::{Backoff, Builder, ErrorFilter, ErrorType, InvalidSetting};
 pub struct Settings {
     /// The most attempts, the first one included. Default 3.
     pub max_attempts: u32,
-    /// The waits between them. Default 500 ms each.
+    /// The waits between attempts. Default 500 ms each.
     pub waits: Waits,
     /// The longest wait that an error can ask for, as with `Retry-After`. Default 30 s.
     pub max_retry_after: Duration,
@@ -23,16 +23,17 @@ pub struct Settings {
     /// If the last attempt is an `Ok` that counts as a failure, return
     /// [`Error::RetriesExhausted`](crate::Error::RetriesExhausted) in its place. Default off.
     pub fail_when_exhausted: bool,
-    /// Which events it reports.
+    /// Which events the retry reports.
     pub events: EventSettings,
 }
 
 /// The waits between a retry's attempts.
 #[derive(Clone)]
 pub enum Waits {
-    /// Fixed, growing or jittered.
+    /// Waits that are fixed, growing or jittered.
     Backoff(Backoff),
-    /// From the number of the attempt that failed, counted from 1. It is called under a lock.
+    /// A function of the number of the attempt that failed, counted from 1. It is called under a
+    /// lock.
     Custom(Arc<dyn Fn(u32) -> Duration + Send + Sync>),
 }
 

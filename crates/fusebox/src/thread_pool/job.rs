@@ -12,7 +12,7 @@ use crate::bulkhead::Refusal;
 pub(crate) struct Job<'a, R> {
     workers: &'a Workers,
     id: u64,
-    /// Closed when a thread takes the call up.
+    /// This channel closes when a thread starts the call.
     queued: Receiver<()>,
     result: Receiver<thread::Result<R>>,
 }
@@ -46,7 +46,7 @@ impl<'a, R: Send + 'static> Job<'a, R> {
         let _closed = self.queued.recv().await;
     }
 
-    /// Takes the call back as refused, unless it has started.
+    /// Removes the call from the queue and returns its refusal, unless the call has started.
     pub(crate) fn give_up(&self) -> Option<Refusal> {
         self.workers
             .withdraw(self.id)
@@ -56,7 +56,7 @@ impl<'a, R: Send + 'static> Job<'a, R> {
     pub(crate) async fn result(self) -> R {
         match self.result.recv().await {
             Ok(result) => result.unwrap_or_else(|panic| resume_unwind(panic)),
-            // It was given up, and then nobody asks for its result.
+            // The job was withdrawn, and nobody asks for the result of such a job.
             Err(_) => pending().await,
         }
     }

@@ -34,7 +34,8 @@ use crate::{Builder, Clock, Error, InvalidSetting, Pattern, PatternKind};
 #[derive(Clone, Debug)]
 pub struct ThreadPool(Arc<Owner>);
 
-/// The threads hold the workers too, so this is what knows when the last handle has gone.
+/// Closes the pool when the last handle is dropped. `Workers` cannot, since the threads hold it
+/// too.
 #[derive(Debug)]
 struct Owner(Arc<Workers>);
 
@@ -42,18 +43,18 @@ struct Owner(Arc<Workers>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Metrics {
-    /// Its threads.
+    /// The number of threads in the pool.
     pub threads: u32,
-    /// Those that have a call.
+    /// The threads that are running a call.
     pub active: u32,
     /// Calls that are waiting for a thread.
     pub queued: u32,
-    /// Calls refused since it was made.
+    /// Calls refused since the pool was created.
     pub refusals: u64,
 }
 
 impl ThreadPool {
-    /// Starts from the [default settings](Settings).
+    /// Returns a builder with the [default settings](Settings).
     pub fn builder(name: impl Into<String>) -> Builder<Self> {
         Builder::new(name)
     }
@@ -81,7 +82,7 @@ impl ThreadPool {
         Job::submit(&self.0.0, call)
     }
 
-    /// A snapshot of its threads and its queue.
+    /// A snapshot of the pool's threads and queue.
     pub fn metrics(&self) -> Metrics {
         self.0.core.lock().state.metrics()
     }

@@ -10,16 +10,16 @@ use crate::{Builder, InvalidSetting};
 /// A thread pool's settings. The defaults are Resilience4j's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
-    /// Threads that it starts before it queues anything, and keeps. Default: one fewer than there
-    /// are cores, and at least 1.
+    /// Threads that the pool starts before it queues anything, and keeps. Default: one fewer than
+    /// there are cores, and at least 1.
     pub core_threads: u32,
-    /// Threads that it grows to once the queue is full. Default: one for each core.
+    /// Threads that the pool grows to once the queue is full. Default: one for each core.
     pub max_threads: u32,
     /// How many jobs may wait for a thread. Default 100.
     pub queue: u32,
     /// How long a thread beyond the core ones stays idle before it ends. Default 20 ms.
     pub keep_alive: Duration,
-    /// Which events it reports.
+    /// Which events the pool reports.
     pub events: EventSettings,
 }
 
@@ -58,7 +58,10 @@ impl Settings {
 impl Builder<ThreadPool> {
     /// Sets [`Settings::core_threads`] and [`Settings::max_threads`].
     pub fn threads(self, core: u32, max: u32) -> Self {
-        self.with(|settings| (settings.core_threads, settings.max_threads) = (core, max))
+        self.with(|settings| {
+            settings.core_threads = core;
+            settings.max_threads = max;
+        })
     }
 
     /// Sets [`Settings::queue`].

@@ -103,7 +103,7 @@ impl Workers {
         }
     }
 
-    /// Takes a job back and returns true, unless it has started.
+    /// Removes a job from the queue and returns true, unless the job has started.
     pub(super) fn withdraw(&self, job: u64) -> bool {
         let work = self.core.lock().state.jobs.remove(&job);
         work.is_some()
@@ -121,7 +121,7 @@ impl Workers {
         let mut locked = self.core.lock();
         let mut has_idled_too_long = false;
         while locked.state.threads <= locked.settings.max_threads {
-            let is_spare = locked.state.threads > locked.settings.core_threads;
+            let is_extra = locked.state.threads > locked.settings.core_threads;
             if let Some((_, Work(work))) = locked.state.jobs.pop_first() {
                 locked.state.busy += 1;
                 let deliver = MutexGuard::unlocked(&mut locked, work);
@@ -131,9 +131,9 @@ impl Workers {
                     .write(self.core.clock.recent(), EventKind::Finished);
                 MutexGuard::unlocked(&mut locked, deliver);
                 has_idled_too_long = false;
-            } else if locked.state.is_closed || is_spare && has_idled_too_long {
+            } else if locked.state.is_closed || is_extra && has_idled_too_long {
                 break;
-            } else if is_spare {
+            } else if is_extra {
                 let keep_alive = locked.settings.keep_alive;
                 has_idled_too_long = self.changed.wait_for(&mut locked, keep_alive).timed_out();
             } else {
@@ -141,7 +141,7 @@ impl Workers {
             }
         }
         locked.state.threads -= 1;
-        // It may have been the one that was woken for a job.
+        // This exiting thread may have been the one that was woken for a job.
         self.changed.notify_one();
     }
 }

@@ -24,13 +24,14 @@ pub use refusals::{RefusalFuture, RefusalLayer, RefusalService};
 
 use crate::{Error, Outcome, Pipeline};
 
-/// Guards a service with a pipeline, or with one pattern. Every service that it makes shares it.
+/// Guards a service with a pipeline, or with one pattern. All the services that the layer makes
+/// share the pipeline.
 ///
 /// The service is always ready. Its future is admitted first, and only then waits for the inner
-/// service, so an open breaker refuses at once however busy that is.
+/// service, so an open breaker refuses at once however busy the inner service is.
 ///
-/// Over a service whose error is a `BoxError`, put `.map_err(Error::flatten)` outside it to keep
-/// that error type.
+/// Over a service whose error is a `BoxError`, put `.map_err(Error::flatten)` outside this layer to
+/// keep that error type.
 #[derive(Clone, Debug)]
 pub struct PipelineLayer<J = EveryError, C = SendOnce> {
     pipeline: Pipeline,
@@ -69,7 +70,7 @@ impl<T, E, F: Fn(&Result<T, E>) -> Outcome + Clone> Judge<T, E> for F {
 
 /// How to get a request for another attempt: a function that may copy it, or [`SendOnce`].
 pub trait CloneRequest<R>: Clone {
-    /// A copy, if the request can be sent again.
+    /// Returns a copy, if the request can be sent again.
     fn clone_request(&self, request: &R) -> Option<R>;
 }
 
@@ -101,7 +102,8 @@ impl PipelineLayer {
 }
 
 impl<J, C> PipelineLayer<J, C> {
-    /// Says what each result means. For HTTP, where a 500 is an `Ok`, use `fusebox::http::judge`.
+    /// Sets how each result is classified. For HTTP, where a 500 is an `Ok`, use
+    /// `fusebox::http::judge`.
     pub fn judge<F>(self, judge: F) -> PipelineLayer<F, C> {
         PipelineLayer {
             pipeline: self.pipeline,

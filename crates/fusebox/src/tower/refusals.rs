@@ -9,13 +9,13 @@ use crate::{Error, Rejection};
 
 /// Turns refusals and timeouts into responses, which leaves the inner service's own error type.
 ///
-/// It goes just outside a [`PipelineLayer`](super::PipelineLayer). `fusebox::http` has functions to
-/// give it for HTTP and for gRPC.
+/// This layer goes just outside a [`PipelineLayer`](super::PipelineLayer). `fusebox::http` has
+/// functions to give it for HTTP and for gRPC.
 #[derive(Clone, Copy, Debug)]
 pub struct RefusalLayer<F>(F);
 
 impl<F> RefusalLayer<F> {
-    /// A layer that answers each rejection with `respond`.
+    /// Creates a layer that turns each rejection into a response with `respond`.
     pub fn new<T>(respond: F) -> Self
     where
         F: Fn(&Rejection) -> T,

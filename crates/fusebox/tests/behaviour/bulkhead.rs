@@ -32,21 +32,21 @@ fn by_default_the_call_past_25_is_refused_at_once() {
 }
 
 #[test]
-fn waiters_get_their_turns_in_order_and_nobody_jumps_the_queue() {
+fn waiters_get_slots_in_order_and_nobody_jumps_the_queue() {
     let (bulkhead, _) = of_one();
     let holder = bulkhead.try_acquire().unwrap();
     let mut waiters: Vec<_> = (0..3)
         .map(|_| Task::waiting(bulkhead.call_async(ready(UP))))
         .collect();
     drop(holder);
-    for turn in 0..3 {
+    for position in 0..3 {
         assert!(bulkhead.try_acquire().is_err());
         assert!(
-            waiters[turn + 1..]
+            waiters[position + 1..]
                 .iter_mut()
                 .all(|later| later.run().is_none())
         );
-        assert_eq!(waiters[turn].run(), Some(Ok(7)));
+        assert_eq!(waiters[position].run(), Some(Ok(7)));
     }
     assert_eq!(bulkhead.metrics().available, 1);
 }
@@ -69,7 +69,7 @@ fn waiters_that_time_out_or_are_dropped_leave_exactly_one_slot() {
     assert!(
         waiters
             .iter_mut()
-            .all(|it| matches!(it.run(), Some(Err(Error::BulkheadFull(_)))))
+            .all(|task| matches!(task.run(), Some(Err(Error::BulkheadFull(_)))))
     );
     drop(holder);
 
@@ -88,7 +88,7 @@ fn waiters_that_time_out_or_are_dropped_leave_exactly_one_slot() {
 }
 
 #[test]
-fn a_waiter_dropped_just_after_its_turn_came_passes_it_on() {
+fn a_waiter_dropped_just_after_it_got_a_slot_passes_it_on() {
     let (bulkhead, _) = of_one();
     let holder = bulkhead.try_acquire().unwrap();
     let [first, mut second] = [(); 2].map(|()| Task::waiting(bulkhead.call_async(ready(UP))));

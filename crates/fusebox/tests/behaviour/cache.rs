@@ -16,9 +16,9 @@ fn prices() -> (Prices, ManualClock) {
     (builder.clock(&clock).build().unwrap(), clock)
 }
 
-fn get(cache: &Prices, answer: Result<u32, &'static str>) -> Result<(u32, bool), &'static str> {
+fn get(cache: &Prices, result: Result<u32, &'static str>) -> Result<(u32, bool), &'static str> {
     cache
-        .get_or_load(&0, || answer)
+        .get_or_load(&0, || result)
         .map(|cached| (cached.value, cached.is_stale))
         .map_err(|error| *error)
 }
@@ -63,9 +63,9 @@ fn errors_and_fallbacks_are_never_cached() {
 
 #[test]
 fn simultaneous_misses_share_one_load_and_its_error_too() {
-    for answer in [UP, DOWN] {
+    for result in [UP, DOWN] {
         let (cache, clock) = prices();
-        let backend = Script::new(&clock, [answer]);
+        let backend = Script::new(&clock, [result]);
         let load = async || {
             Clock::from(&clock).sleep(secs(1)).await;
             backend.call()
@@ -77,7 +77,7 @@ fn simultaneous_misses_share_one_load_and_its_error_too() {
         for caller in &mut callers {
             assert_eq!(
                 caller.run().unwrap().map(|cached| cached.value),
-                answer.map_err(Arc::new)
+                result.map_err(Arc::new)
             );
         }
         assert_eq!(backend.calls().len(), 1);

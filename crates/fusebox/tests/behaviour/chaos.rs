@@ -83,7 +83,8 @@ fn every_permit_is_back_at_the_end() {
                 _ if calls.is_empty() => {}
                 _ => drop(calls.swap_remove(fastrand::usize(..calls.len()))),
             }
-            // Some are woken and then left unpolled, so that they can be dropped in that state.
+            // Some calls are woken and then left unpolled, so that they can be dropped in that
+            // state.
             calls.retain_mut(|call| {
                 fastrand::bool()
                     || matches!(catch_unwind(AssertUnwindSafe(|| call.run())), Ok(None))

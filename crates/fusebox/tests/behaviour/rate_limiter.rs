@@ -129,7 +129,7 @@ fn threads_together_get_exactly_the_limit() {
         let taken: usize = thread::scope(|scope| {
             [1, 1, 1, 3]
                 .map(|weight| scope.spawn(move || take(weight)))
-                .map(|it| it.join().unwrap())
+                .map(|thread| thread.join().unwrap())
                 .iter()
                 .sum()
         });
@@ -189,7 +189,7 @@ proptest! {
 }
 
 #[test]
-fn leased_permits_replace_its_own_and_last_only_for_their_span() {
+fn external_permits_replace_its_own_and_last_only_for_their_span() {
     for mode in [Mode::Fixed, Mode::Smooth] {
         let (limiter, clock) = per_second(100, mode, Duration::ZERO);
         let start = clock.now();

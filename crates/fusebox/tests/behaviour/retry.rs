@@ -19,7 +19,7 @@ fn retry_with(customise: impl FnOnce(Builder<Retry>) -> Builder<Retry>) -> (Retr
 
 #[test]
 fn by_default_it_makes_three_attempts_half_a_second_apart_and_returns_the_last_error() {
-    let (retry, clock) = retry_with(|it| it);
+    let (retry, clock) = retry_with(|builder| builder);
     let backend = Script::new(&clock, [Err::<(), _>(1), Err(2), Err(3)]);
     assert_eq!(retry.call(|| backend.call()), Err(Error::Inner(3)));
     assert_eq!(
@@ -30,7 +30,7 @@ fn by_default_it_makes_three_attempts_half_a_second_apart_and_returns_the_last_e
 
 #[test]
 fn an_asynchronous_retry_waits_on_the_clock() {
-    let (retry, clock) = retry_with(|it| it);
+    let (retry, clock) = retry_with(|builder| builder);
     let backend = Script::new(&clock, [DOWN, UP]);
     let mut call = Task::waiting(retry.call_async(|| ready(backend.call())));
     clock.advance(millis(499));
@@ -44,11 +44,15 @@ fn waits_can_grow_or_come_from_a_function() {
     let growing = Backoff::exponential(millis(100), 3.0).max(millis(500));
     for ((retry, clock), times) in [
         (
-            retry_with(|it| it.max_attempts(4).backoff(growing)),
+            retry_with(|builder| builder.max_attempts(4).backoff(growing)),
             [0, 100, 400, 900],
         ),
         (
-            retry_with(|it| it.max_attempts(4).backoff_with(|n| millis(n.into()))),
+            retry_with(|builder| {
+                builder
+                    .max_attempts(4)
+                    .backoff_with(|attempt| millis(attempt.into()))
+            }),
             [0, 1, 3, 6],
         ),
     ] {
@@ -60,7 +64,7 @@ fn waits_can_grow_or_come_from_a_function() {
 
 #[test]
 fn a_wait_that_the_error_asks_for_is_kept_up_to_a_cap() {
-    let (retry, clock) = retry_with(|it| it.max_attempts(4));
+    let (retry, clock) = retry_with(|builder| builder.max_attempts(4));
     let backend = Script::new(
         &clock,
         [Err::<(), _>(secs(7)), Err(millis(1)), Err(Duration::MAX)],
@@ -79,7 +83,7 @@ fn a_bad_result_is_retried_and_then_returned_unless_it_is_to_fail() {
             Outcome::Success
         }
     };
-    let (retry, clock) = retry_with(|it| it);
+    let (retry, clock) = retry_with(|builder| builder);
     let backend = Script::new(&clock, [Ok(0)]);
     assert_eq!(
         (
@@ -89,7 +93,7 @@ fn a_bad_result_is_retried_and_then_returned_unless_it_is_to_fail() {
         (Ok(0), 3)
     );
 
-    let (retry, _) = retry_with(|it| it.fail_when_exhausted(true));
+    let (retry, _) = retry_with(|builder| builder.fail_when_exhausted(true));
     let Err(Error::RetriesExhausted(exhausted)) = retry.call_with(judge, || Ok(0)) else {
         panic!()
     };
@@ -102,8 +106,9 @@ fn a_bad_result_is_retried_and_then_returned_unless_it_is_to_fail() {
 
 #[test]
 fn only_failures_that_may_be_repeated_are_retried() {
-    let (retry, clock) = retry_with(|it| {
-        it.retry_on(["HTTP:5XX".parse().unwrap()])
+    let (retry, clock) = retry_with(|builder| {
+        builder
+            .retry_on(["HTTP:5XX".parse().unwrap()])
             .ignore([ErrorType::http(501)])
     });
     for (outcome, attempts) in [
@@ -122,12 +127,12 @@ fn only_failures_that_may_be_repeated_are_retried() {
     }
 }
 
-fn attempts_for(retry: &Retry, calls: usize, answer: Result<u32, &str>) -> usize {
+fn attempts_for(retry: &Retry, calls: usize, result: Result<u32, &str>) -> usize {
     let mut attempts = 0;
     for _ in 0..calls {
         let _ = retry.call(|| {
             attempts += 1;
-            answer
+            result
         });
     }
     attempts
@@ -139,7 +144,7 @@ fn a_budget_keeps_retries_to_a_share_of_the_calls() {
         percent: 10.0,
         floor_per_second: 0,
     };
-    let (retry, _) = retry_with(|it| it.backoff(secs(0)).budget(budget));
+    let (retry, _) = retry_with(|builder| builder.backoff(secs(0)).budget(budget));
     assert_eq!(attempts_for(&retry, 1000, DOWN), 1100);
     assert_eq!(
         (retry.metrics().retries, retry.metrics().over_budget),
@@ -153,7 +158,8 @@ fn a_budget_is_earned_by_recent_calls_only_and_has_a_floor() {
         percent: 10.0,
         floor_per_second: 2,
     };
-    let (retry, clock) = retry_with(|it| it.backoff(secs(0)).max_attempts(1000).budget(budget));
+    let (retry, clock) =
+        retry_with(|builder| builder.backoff(secs(0)).max_attempts(1000).budget(budget));
     attempts_for(&retry, 500, UP);
     assert_eq!(attempts_for(&retry, 1, DOWN), 1 + 50 + 2);
     attempts_for(&retry, 500, UP);
@@ -167,7 +173,8 @@ fn a_budget_knows_when_its_calls_were_made() {
         percent: 10.0,
         floor_per_second: 0,
     };
-    let (retry, clock) = retry_with(|it| it.backoff(secs(0)).max_attempts(1000).budget(budget));
+    let (retry, clock) =
+        retry_with(|builder| builder.backoff(secs(0)).max_attempts(1000).budget(budget));
     clock.advance(secs(3600));
     attempts_for(&retry, 1000, UP);
     assert_eq!(attempts_for(&retry, 1, DOWN), 1 + 100);
@@ -178,7 +185,7 @@ fn a_budget_knows_when_its_calls_were_made() {
 
 #[test]
 fn metrics_and_events_tell_how_calls_ended() {
-    let (retry, clock) = retry_with(|it| it.max_attempts(2));
+    let (retry, clock) = retry_with(|builder| builder.max_attempts(2));
     let backend = Script::new(&clock, [UP, DOWN, UP, DOWN]);
     (0..3).for_each(|_| drop(retry.call(|| backend.call())));
     retry.call_with(|_| Outcome::Ignored, || DOWN).unwrap_err();

@@ -57,7 +57,7 @@ impl<'a, T> Task<'a, T> {
         task
     }
 
-    /// Runs it as far as it goes.
+    /// Polls the task until it finishes or waits.
     pub(crate) fn run(&mut self) -> Option<T> {
         let waker = Waker::from(self.woken.clone());
         while self.woken.0.swap(false, SeqCst) {
@@ -75,18 +75,18 @@ pub(crate) fn hang() -> Pending<Result<u32, &'static str>> {
     pending()
 }
 
-/// A backend that gives these answers in turn, and then the last for ever. It notes when it was
-/// called, in milliseconds.
+/// A backend that returns these results in order, and then the last for ever. It records when it
+/// was called, in milliseconds.
 pub(crate) struct Script<R> {
-    answers: Vec<R>,
+    results: Vec<R>,
     clock: ManualClock,
     calls: RefCell<Vec<u128>>,
 }
 
 impl<R: Clone> Script<R> {
-    pub(crate) fn new(clock: &ManualClock, answers: impl Into<Vec<R>>) -> Self {
+    pub(crate) fn new(clock: &ManualClock, results: impl Into<Vec<R>>) -> Self {
         Self {
-            answers: answers.into(),
+            results: results.into(),
             clock: clock.clone(),
             calls: RefCell::default(),
         }
@@ -95,7 +95,7 @@ impl<R: Clone> Script<R> {
     pub(crate) fn call(&self) -> R {
         let mut calls = self.calls.borrow_mut();
         calls.push((self.clock.now() - Time::ZERO).as_millis());
-        self.answers[calls.len().min(self.answers.len()) - 1].clone()
+        self.results[calls.len().min(self.results.len()) - 1].clone()
     }
 
     pub(crate) fn calls(&self) -> Vec<u128> {

@@ -52,10 +52,10 @@ fn time_spent_before_the_first_wait_counts() {
 #[test]
 fn metrics_count_each_ending() {
     let (limiter, clock) = of_a_second();
-    for answer in [UP, UP, DOWN] {
+    for result in [UP, UP, DOWN] {
         assert_eq!(
-            Task::new(limiter.call_async(ready(answer))).run(),
-            Some(answer.map_err(Error::Inner))
+            Task::new(limiter.call_async(ready(result))).run(),
+            Some(result.map_err(Error::Inner))
         );
     }
     let mut hung = Task::waiting(limiter.call_async(hang()));

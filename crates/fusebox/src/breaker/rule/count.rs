@@ -14,7 +14,7 @@ const FAILURES: Criterion = Criterion {
 };
 
 /// Open after a number of failures within a sliding period, however many calls succeed. Close after
-/// a number of good probes in a row; one bad probe opens it again.
+/// a number of good probes in a row; one failed probe opens the breaker again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Count {
     /// How many failures open the breaker. Default 5.
@@ -46,7 +46,7 @@ impl Count {
 #[derive(Debug)]
 pub(super) struct CountRule {
     settings: Count,
-    /// The times of the latest failures: no more than it takes to trip.
+    /// The times of the latest failures, and no more of them than it takes to trip.
     failures: VecDeque<Time>,
 }
 

@@ -14,12 +14,13 @@ const ERROR_PERCENTAGE: Criterion = Criterion {
 };
 
 /// Hystrix's rule, as in 1.5.13: open when a rolling window holds enough calls and enough of them
-/// failed, and let one probe decide. It stays open for 5 s unless told otherwise.
+/// failed, and let one probe decide. The breaker stays open for 5 s unless its settings say
+/// otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hystrix {
-    /// The fewest calls to judge by: `requestVolumeThreshold`. Default 20.
+    /// The fewest calls that can open the breaker: `requestVolumeThreshold`. Default 20.
     pub minimum_calls: u32,
-    /// The percentage of failures that opens it: `errorThresholdPercentage`. Default 50.
+    /// The percentage of failures that opens the breaker: `errorThresholdPercentage`. Default 50.
     pub failure_rate: u32,
     /// The length of the window: `rollingStats.timeInMilliseconds`. Default 10 s.
     pub window: Duration,

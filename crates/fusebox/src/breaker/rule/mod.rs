@@ -26,32 +26,33 @@ use crate::clock::Time;
 
 /// Decides when a breaker opens, and when it closes again.
 ///
-/// The breaker calls it under its lock, so it must be quick and must not call the breaker. It sees
-/// only results of calls admitted since the last transition, and never ignored ones.
+/// The breaker calls its rule under a lock, so a rule must be quick and must not call the breaker.
+/// A rule sees only the results of calls admitted since the last transition, and never ignored
+/// ones.
 pub trait Rule: Debug + Send + 'static {
-    /// What it needs from the breaker, which asks again at each transition.
+    /// What the rule needs from the breaker. The breaker asks again at each transition.
     fn needs(&self) -> Needs;
 
-    /// Takes the result of a call made while closed.
+    /// Records the result of a call made while closed.
     fn record(&mut self, call: Call) -> Verdict;
 
-    /// Takes `count` quick successes, which came after the last result that it saw. Called only
-    /// after a verdict of [`Verdict::HealthyUntil`].
+    /// Records `count` quick successes, which came after the last result that the rule saw. The
+    /// breaker calls this only after a verdict of [`Verdict::HealthyUntil`].
     fn record_successes(&mut self, count: u64) {
         let _ = count;
     }
 
-    /// Takes the result of a probe; `so_far` includes it. If every probe is in and it has not
-    /// decided, the breaker admits as many again.
+    /// Records the result of a probe, which `so_far` includes. If every probe has finished and the
+    /// rule has not decided, the breaker admits as many again.
     fn record_probe(&mut self, call: Call, so_far: Counts) -> ProbeVerdict;
 
-    /// The calls that it remembers at `now`, for metrics.
+    /// The calls in the rule's window at `now`, for metrics.
     fn window(&self, now: Time) -> Counts;
 
     /// Forgets every call. The breaker has just changed state.
     fn clear(&mut self);
 
-    /// Adopts new settings and keeps what it remembers, or returns `false` to be replaced.
+    /// Applies new settings and keeps the window, or returns `false` to have the rule replaced.
     fn reconfigure(&mut self, settings: &RuleSettings, now: Time) -> bool {
         let _ = (settings, now);
         false
@@ -63,7 +64,7 @@ pub trait Rule: Debug + Send + 'static {
 pub struct Needs {
     /// Whether [`Call::at`] must be exact. If not, it may be a few milliseconds early. Default on.
     pub exact_time: bool,
-    /// Time the calls, and call those slow that take longer than this. Default off.
+    /// If set, calls are timed, and those that take longer than this are slow. Default off.
     pub slow_after: Option<Duration>,
     /// How many probes to admit. With none, the breaker closes when its wait is over. Default 1.
     pub probes: u32,
@@ -88,17 +89,17 @@ impl Default for Needs {
 /// A finished call, as a [`Rule`] sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Call {
-    /// When it ended. Never earlier than the call before it.
+    /// When the call ended. This is never earlier than the end of the previous call.
     pub at: Time,
-    /// Whether it failed.
+    /// Whether the call failed.
     pub failed: bool,
-    /// Whether it took longer than [`Needs::slow_after`].
+    /// Whether the call took longer than [`Needs::slow_after`].
     pub slow: bool,
     pub(super) nanos: u64,
 }
 
 impl Call {
-    /// How long it took, or zero unless [`Needs::slow_after`] is set.
+    /// How long the call took, or zero unless [`Needs::slow_after`] is set.
     pub fn elapsed(&self) -> Duration {
         Duration::from_nanos(self.nanos)
     }
@@ -107,10 +108,10 @@ impl Call {
 /// A [`Rule`]'s decision on a call made while closed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
-    /// Stay closed, and show me every result.
+    /// Stay closed, and pass every result to the rule.
     Healthy,
-    /// Stay closed. No quick success before this time can trip me, whatever failures come between,
-    /// so the breaker may count those without its lock and hand them over in batches.
+    /// Stay closed. No quick success before this time can trip the rule, whatever failures come
+    /// between, so the breaker may count those without its lock and hand them over in batches.
     HealthyUntil(Time),
     /// Open.
     Trip(Trip),
@@ -128,7 +129,7 @@ pub enum ProbeVerdict {
 }
 
 impl ProbeVerdict {
-    /// For a rule that one probe decides.
+    /// The verdict of a rule that decides on a single probe.
     pub fn of_one(is_bad: bool, criterion: &'static Criterion) -> Self {
         if is_bad {
             Self::Reopen(Trip::of_counts(criterion, 1, 1))

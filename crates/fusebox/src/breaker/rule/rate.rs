@@ -23,13 +23,14 @@ const SLOW_CALL_RATE: Criterion = Criterion {
 pub struct Rate {
     /// Which calls count. Default: the last 100.
     pub window: Window,
-    /// The fewest calls to judge by. A window of fewer calls is judged once full. Default 100.
+    /// The fewest calls that can open the breaker. A smaller window is evaluated once it is full.
+    /// Default 100.
     pub minimum_calls: u32,
     /// The percentage of failures that opens the breaker. Default 50.
     pub failure_rate: f32,
-    /// When slow calls open it. Default: never, so calls are not timed.
+    /// When slow calls open the breaker. Default: never, so calls are not timed.
     pub slow_calls: Option<SlowCalls>,
-    /// How many probes pass when it is half-open. Default 10.
+    /// How many probes pass while the breaker is half-open. Default 10.
     pub probes: u32,
 }
 
@@ -64,7 +65,7 @@ impl Default for Rate {
 }
 
 impl Rate {
-    /// The fewest calls that the window is judged by.
+    /// The fewest calls that the window must hold before it is evaluated.
     #[inline]
     pub fn effective_minimum(&self) -> u32 {
         match self.window {

@@ -24,30 +24,31 @@ const ERROR_COUNT: Criterion = Criterion {
 /// One of Sentinel's degrade rules: open when a measure goes above its limit within one fixed
 /// interval, and let one probe decide.
 ///
-/// A breaker can have several. The first to trip sets the wait, and judges the probe.
+/// A breaker can have several of these rules. The first to trip sets the wait, and evaluates the
+/// probe.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sentinel {
-    /// What it measures, and the limit.
+    /// What the rule measures, and the limit.
     pub grade: Grade,
     /// How long the breaker stays open, unless its own settings say: `timeWindow`.
     pub open_wait: Duration,
-    /// The fewest calls to judge by: `minRequestAmount`. Default 5.
+    /// The fewest calls that can open the breaker: `minRequestAmount`. Default 5.
     pub minimum_calls: u32,
     /// The counts start over at each multiple of this: `statIntervalMs`. Default 1 s.
     pub interval: Duration,
 }
 
-/// What a [`Sentinel`] rule measures. It trips above the limit, not at it.
+/// What a [`Sentinel`] rule measures. The rule trips above the limit, not at it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Grade {
     /// The share of calls that are slow. Failures do not matter, not even a probe's.
     SlowRatio {
         /// A call that takes longer than this is slow.
         over: Duration,
-        /// From 0 to 1. At 1, it trips when every call is slow.
+        /// From 0 to 1. At 1, the rule trips when every call is slow.
         ratio: f64,
     },
-    /// The share of calls that fail, from 0 to 1. At 1, it never trips.
+    /// The share of calls that fail, from 0 to 1. At 1, the rule never trips.
     ErrorRatio(f64),
     /// The number of calls that fail.
     ErrorCount(u32),
@@ -108,7 +109,7 @@ impl Sentinel {
     }
 }
 
-/// It always has at least one rule.
+/// The Sentinel rules of one breaker. There is always at least one.
 #[derive(Debug)]
 pub(super) struct SentinelRules {
     rules: Vec<(Sentinel, TimeWindow)>,

@@ -80,7 +80,7 @@ impl Default for RuleSettings {
     }
 }
 
-macro_rules! is_a_choice_of_rule {
+macro_rules! impl_from_rule {
     ($($rule:ident),*) => {$(
         impl From<$rule> for RuleSettings {
             fn from(rule: $rule) -> Self {
@@ -90,7 +90,7 @@ macro_rules! is_a_choice_of_rule {
     )*};
 }
 
-is_a_choice_of_rule!(Rate, Consecutive, Count, Hystrix, SpringRetry);
+impl_from_rule!(Rate, Consecutive, Count, Hystrix, SpringRetry);
 
 impl From<Sentinel> for RuleSettings {
     fn from(rule: Sentinel) -> Self {

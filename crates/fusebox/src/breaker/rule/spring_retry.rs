@@ -13,7 +13,8 @@ const FAILURES: Criterion = Criterion {
 };
 
 /// The rule of Spring Retry's `@CircuitBreaker`: open after a number of failures in a fixed window,
-/// and close with no probe. It stays open for 20 s, the `resetTimeout`, unless told otherwise.
+/// and close with no probe. The breaker stays open for 20 s, the `resetTimeout`, unless its
+/// settings say otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SpringRetry {
     /// How many failures open the breaker: `maxAttempts`. Default 3.
@@ -87,7 +88,7 @@ impl Rule for SpringRetryRule {
         self.counts.calls += count;
     }
 
-    /// It is half-open only if someone sets it so.
+    /// With this rule, a breaker is half-open only if someone sets that state by hand.
     fn record_probe(&mut self, call: Call, _: Counts) -> ProbeVerdict {
         ProbeVerdict::of_one(call.failed, &const { Criterion::bad_probes(RULE) })
     }

@@ -3,9 +3,9 @@ use std::fmt;
 /// Why a rule opened its breaker: what it observed, against which limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Trip {
-    /// The rule, and what it measured.
+    /// The rule, and what the rule measured.
     pub criterion: &'static Criterion,
-    /// The value that it measured.
+    /// The measured value.
     pub observed: f32,
     /// The limit that the value met or passed.
     pub limit: f32,
@@ -16,7 +16,7 @@ pub struct Trip {
 pub struct Criterion {
     /// The rule's name, such as `rate`.
     pub rule: &'static str,
-    /// What it measures.
+    /// What the rule measures.
     pub measure: Measure,
 }
 
@@ -33,7 +33,7 @@ pub enum Measure {
 }
 
 impl Trip {
-    /// A trip on whole numbers.
+    /// Creates a trip from whole numbers.
     pub fn of_counts(criterion: &'static Criterion, observed: u64, limit: u32) -> Self {
         Self {
             criterion,
@@ -60,7 +60,9 @@ impl fmt::Display for Trip {
             Measure::SlowCallRate => ("slow-call rate", "%"),
             Measure::Other(name) => (name, ""),
         };
-        let [observed, limit] = [self.observed, self.limit].map(|it| (it * 100.0).round() / 100.0);
+        let round = |value: f32| (value * 100.0).round() / 100.0;
+        let observed = round(self.observed);
+        let limit = round(self.limit);
         let rule = self.criterion.rule;
         write!(
             f,

@@ -1,4 +1,4 @@
-//! The memory of recent calls that rules judge by.
+//! Sliding windows of recent calls, which the rules evaluate.
 
 mod calls;
 mod time;
@@ -13,18 +13,18 @@ use super::Call;
 /// How many calls a window holds, and how they went.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// All of them.
+    /// The number of calls.
     pub calls: u64,
-    /// Those that failed, slow or not.
+    /// Calls that failed, slow or not.
     pub failed: u64,
-    /// Those that were slow, failed or not.
+    /// Calls that were slow, failed or not.
     pub slow: u64,
-    /// Those that were both.
+    /// Calls that were slow and failed.
     pub slow_failed: u64,
 }
 
 impl Counts {
-    /// For a rule that remembers only failures.
+    /// Counts for a rule that remembers only failures.
     pub fn failures(failed: u64) -> Self {
         Self {
             calls: failed,
@@ -45,7 +45,8 @@ impl Counts {
         self.percentage(self.slow)
     }
 
-    /// In `f32` and in this order, as Resilience4j rounds: 2 of 3 must meet a limit of 66.666667.
+    /// Computes in `f32` and in this order, as Resilience4j rounds: 2 of 3 must meet a limit of
+    /// 66.666667.
     #[inline]
     fn percentage(&self, part: u64) -> f32 {
         part as f32 * 100.0 / self.calls.max(1) as f32

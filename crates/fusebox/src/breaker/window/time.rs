@@ -8,7 +8,7 @@ use crate::clock::{Time, nanos};
 #[derive(Clone, Debug)]
 pub(in crate::breaker) struct TimeWindow {
     buckets: VecDeque<Bucket>,
-    /// Of one bucket, in nanoseconds. Buckets start at its multiples.
+    /// The width of one bucket, in nanoseconds. Buckets start at its multiples.
     width: u64,
     size: u32,
     counts: Counts,
@@ -68,7 +68,7 @@ impl TimeWindow {
         });
     }
 
-    /// Keeps the latest buckets that fit.
+    /// Resizes the window, and keeps the latest buckets that fit.
     pub(in crate::breaker) fn resize(&mut self, width: Duration, size: u32, now: Time) {
         self.expire(now);
         self.width = nanos(width);
@@ -76,7 +76,11 @@ impl TimeWindow {
     }
 
     fn expire(&mut self, now: Time) {
-        while let Some(&oldest) = self.buckets.front().filter(|it| self.has_expired(it, now)) {
+        while let Some(&oldest) = self
+            .buckets
+            .front()
+            .filter(|bucket| self.has_expired(bucket, now))
+        {
             self.counts -= oldest.counts;
             self.buckets.pop_front();
         }

@@ -14,9 +14,9 @@ use crate::support::{millis, secs};
 
 type Bodies = Arc<Mutex<Vec<String>>>;
 
-/// A server that answers with the status in the path, or for 0 not at all, and keeps the bodies.
+/// A server that responds with the status in the path, or for 0 not at all, and keeps the bodies.
 async fn server() -> (String, Bodies) {
-    let answer = async |State(bodies): State<Bodies>, Path(status): Path<u16>, body: String| {
+    let respond = async |State(bodies): State<Bodies>, Path(status): Path<u16>, body: String| {
         bodies.lock().unwrap().push(body);
         match StatusCode::from_u16(status) {
             Ok(status) => status,
@@ -27,7 +27,7 @@ async fn server() -> (String, Bodies) {
     (
         super::serve(
             Router::new()
-                .route("/{status}", any(answer))
+                .route("/{status}", any(respond))
                 .with_state(bodies.clone()),
         )
         .await,

@@ -108,7 +108,7 @@ fn a_call_allocates_nothing() {
 }
 
 #[tokio::test]
-async fn an_axum_server_answers_refusals_as_problems() {
+async fn an_axum_server_sends_refusals_as_problems() {
     let builder = Breaker::builder("reports").rule(Consecutive { failures: 2 });
     let breaker = builder.clock(&ManualClock::new()).build().unwrap();
     let app = Router::new()

@@ -65,7 +65,7 @@ fn a_refused_call_is_never_made_and_says_why() {
 
 #[test]
 fn a_long_healthy_history_does_not_delay_the_trip() {
-    let (breaker, _) = breaker_with(|it| it.rule(Rate::default()));
+    let (breaker, _) = breaker_with(|builder| builder.rule(Rate::default()));
     succeed(&breaker, 10_000);
     fail(&breaker, 49);
     assert_eq!(breaker.state(), State::Closed);
@@ -89,7 +89,7 @@ fn a_future_need_not_be_send_and_is_held_once() {
 
 #[test]
 fn a_panic_is_a_failure_whatever_the_lists_say() {
-    let (breaker, _) = breaker_with(|it| it.ignore([ErrorType::ANY]));
+    let (breaker, _) = breaker_with(|builder| builder.ignore([ErrorType::ANY]));
     let explode = || -> Result<(), ()> { panic!("expected") };
     catch_unwind(AssertUnwindSafe(|| breaker.call(explode))).unwrap_err();
     // As an executor does, keep the future alive until the unwinding is over.
@@ -115,7 +115,7 @@ fn a_future_dropped_by_someone_elses_panic_is_only_cancelled() {
 
 #[test]
 fn a_cancelled_call_counts_only_once_it_is_slow() {
-    let (breaker, clock) = breaker_with(|it| it.rule(TIMED));
+    let (breaker, clock) = breaker_with(|builder| builder.rule(TIMED));
     let cancel_after = |wait| {
         let _task = Task::waiting(breaker.call_async(pending::<Result<(), ()>>()));
         clock.advance(wait);
@@ -146,7 +146,7 @@ fn a_cancelled_call_counts_only_once_it_is_slow() {
 
 #[test]
 fn a_permits_timer_can_leave_out_waiting() {
-    let (breaker, clock) = breaker_with(|it| it.rule(TIMED));
+    let (breaker, clock) = breaker_with(|builder| builder.rule(TIMED));
     let mut permit = breaker.try_acquire().unwrap();
     clock.advance(secs(9));
     permit.restart_timer();
@@ -178,7 +178,7 @@ fn lists_of_error_types_decide_what_counts() {
     let list = |names: &[&str]| {
         names
             .iter()
-            .map(|it| it.parse().unwrap())
+            .map(|name| name.parse().unwrap())
             .collect::<Vec<_>>()
     };
     let typed = |name: &str| Outcome::from(name.parse::<ErrorType>().unwrap());
@@ -207,7 +207,8 @@ fn lists_of_error_types_decide_what_counts() {
         ),
         (&["HTTP:5XX"], &["ANY"], Outcome::Failure, failure),
     ] {
-        let (breaker, _) = breaker_with(|it| it.record(list(recorded)).ignore(list(ignoring)));
+        let (breaker, _) =
+            breaker_with(|builder| builder.record(list(recorded)).ignore(list(ignoring)));
         record(&breaker, &outcome, 1);
         let window = breaker.metrics().window;
         assert_eq!(
@@ -220,7 +221,8 @@ fn lists_of_error_types_decide_what_counts() {
 
 #[test]
 fn an_error_is_judged_by_the_type_that_it_names() {
-    let (breaker, _) = breaker_with(|it| it.record([ErrorType::from_static("IO:CONNECTIVITY")]));
+    let (breaker, _) =
+        breaker_with(|builder| builder.record([ErrorType::from_static("IO:CONNECTIVITY")]));
     for kind in [io::ErrorKind::NotFound, io::ErrorKind::ConnectionReset] {
         breaker
             .call_with(Outcome::by_type, || Err::<(), _>(io::Error::from(kind)))
@@ -239,7 +241,7 @@ fn an_error_is_judged_by_the_type_that_it_names() {
 
 #[test]
 fn latency_covers_batched_and_locked_calls_alike() {
-    let (breaker, clock) = breaker_with(|it| it.latency(true));
+    let (breaker, clock) = breaker_with(|builder| builder.latency(true));
     for (outcome, took, times) in [(Outcome::Success, 10, 20), (Outcome::Failure, 11, 2)] {
         for _ in 0..times {
             let permit = breaker.try_acquire().unwrap();
@@ -253,11 +255,11 @@ fn latency_covers_batched_and_locked_calls_alike() {
         (20, millis(200))
     );
     assert_eq!(
-        latency.successes.buckets().find(|it| it.1 > 0),
+        latency.successes.buckets().find(|(_, count)| *count > 0),
         Some((millis(10), 20))
     );
     assert_eq!(
-        latency.failures.buckets().find(|it| it.1 > 0),
+        latency.failures.buckets().find(|(_, count)| *count > 0),
         Some((millis(25), 2))
     );
     assert_eq!(latency.ignored.count(), 0);

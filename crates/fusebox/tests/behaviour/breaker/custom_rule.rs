@@ -11,16 +11,16 @@ use fusebox::{Clock, Pattern};
 
 use super::*;
 
-/// Gives one verdict on everything, and notes what it is told.
+/// A rule that gives one verdict on everything, and records the calls that it gets.
 #[derive(Clone, Debug)]
-struct Witness {
+struct SpyRule {
     verdict: Verdict,
     needs: Needs,
     told: Arc<Mutex<Vec<String>>>,
     latest: Arc<Mutex<Time>>,
 }
 
-impl Witness {
+impl SpyRule {
     fn new(verdict: Verdict) -> Self {
         Self {
             verdict,
@@ -31,7 +31,7 @@ impl Witness {
     }
 
     fn breaker(&self) -> (Breaker, ManualClock) {
-        breaker_with(|it| it.rule(RuleSettings::custom(self.clone())))
+        breaker_with(|builder| builder.rule(RuleSettings::custom(self.clone())))
     }
 
     fn story(&self) -> String {
@@ -39,7 +39,7 @@ impl Witness {
     }
 }
 
-impl Rule for Witness {
+impl Rule for SpyRule {
     fn needs(&self) -> Needs {
         self.needs
     }
@@ -58,7 +58,7 @@ impl Rule for Witness {
     }
 
     fn record_probe(&mut self, call: Call, _: Counts) -> ProbeVerdict {
-        ProbeVerdict::of_one(call.failed, &const { Criterion::bad_probes("witness") })
+        ProbeVerdict::of_one(call.failed, &const { Criterion::bad_probes("spy") })
     }
 
     fn window(&self, _: Time) -> Counts {
@@ -83,26 +83,26 @@ fn successes_come_in_batches_for_as_long_as_the_rule_allows() {
                 slow_after,
                 ..Needs::default()
             };
-            let witness = Witness {
+            let spy = SpyRule {
                 needs,
-                ..Witness::new(verdict)
+                ..SpyRule::new(verdict)
             };
-            let (breaker, clock) = witness.breaker();
+            let (breaker, clock) = spy.breaker();
             succeed(&breaker, 3);
             fail(&breaker, 1);
             succeed(&breaker, 1);
             clock.advance(secs(1));
             succeed(&breaker, 2);
             fail(&breaker, 1);
-            assert_eq!(witness.story(), story);
+            assert_eq!(spy.story(), story);
         }
     }
 }
 
 #[test]
 fn routine_events_end_the_batches() {
-    let witness = Witness::new(Verdict::HealthyUntil(Time::NEVER));
-    let (breaker, _) = witness.breaker();
+    let spy = SpyRule::new(Verdict::HealthyUntil(Time::NEVER));
+    let (breaker, _) = spy.breaker();
     succeed(&breaker, 3);
     let events = EventSettings {
         routine: true,
@@ -116,7 +116,7 @@ fn routine_events_end_the_batches() {
         .unwrap();
     succeed(&breaker, 3);
     assert_eq!(
-        (witness.story().as_str(), breaker.events().len()),
+        (spy.story().as_str(), breaker.events().len()),
         ("s 2s s s s", 3)
     );
 }
@@ -128,12 +128,12 @@ fn a_calls_time_is_exact_if_the_rule_needs_that_and_never_goes_back() {
             exact_time,
             ..Needs::default()
         };
-        let witness = Witness {
+        let spy = SpyRule {
             needs,
-            ..Witness::new(Verdict::Healthy)
+            ..SpyRule::new(Verdict::Healthy)
         };
         let before_building = Clock::system().now();
-        let breaker = Breaker::builder("backend").rule(RuleSettings::custom(witness.clone()));
+        let breaker = Breaker::builder("backend").rule(RuleSettings::custom(spy.clone()));
         let breaker = breaker.build().unwrap();
         let before_calling = Clock::system().now();
         fail(&breaker, 1);
@@ -142,7 +142,7 @@ fn a_calls_time_is_exact_if_the_rule_needs_that_and_never_goes_back() {
         } else {
             before_building
         };
-        assert!(*witness.latest.lock().unwrap() >= earliest);
+        assert!(*spy.latest.lock().unwrap() >= earliest);
     }
 }
 
@@ -152,9 +152,9 @@ fn with_no_probes_the_call_that_ends_the_wait_is_none() {
         probes: 0,
         ..Needs::default()
     };
-    let (breaker, clock) = Witness {
+    let (breaker, clock) = SpyRule {
         needs,
-        ..Witness::new(Verdict::Healthy)
+        ..SpyRule::new(Verdict::Healthy)
     }
     .breaker();
     breaker.transition_to(State::Open);
@@ -168,7 +168,7 @@ fn with_no_probes_the_call_that_ends_the_wait_is_none() {
 
 #[test]
 fn a_reload_replaces_it_only_with_another() {
-    let [first, second] = [(); 2].map(|()| Witness::new(Verdict::Healthy));
+    let [first, second] = [(); 2].map(|()| SpyRule::new(Verdict::Healthy));
     let (breaker, _) = first.breaker();
     assert_eq!(breaker.settings(), breaker.settings());
     let rule = RuleSettings::custom(second.clone());

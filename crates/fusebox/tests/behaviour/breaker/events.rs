@@ -39,7 +39,7 @@ fn by_default_failures_and_changes_are_kept_in_order() {
 
 #[test]
 fn a_failure_reports_its_type_and_duration() {
-    let (breaker, clock) = breaker_with(|it| it.rule(TIMED));
+    let (breaker, clock) = breaker_with(|builder| builder.rule(TIMED));
     let permit = breaker.try_acquire().unwrap();
     clock.advance(millis(40));
     permit.record(Outcome::of_status(503));
@@ -52,8 +52,8 @@ fn a_failure_reports_its_type_and_duration() {
 
 #[test]
 fn a_flood_of_calls_pushes_no_transition_out() {
-    let (breaker, _) = breaker_with(|it| {
-        it.events(EventSettings {
+    let (breaker, _) = breaker_with(|builder| {
+        builder.events(EventSettings {
             buffer: 2,
             routine: true,
         })
@@ -70,8 +70,9 @@ fn a_flood_of_calls_pushes_no_transition_out() {
 
 #[test]
 fn timed_transitions_are_reported_on_time_with_no_traffic() {
-    let (breaker, clock) = breaker_with(|it| {
-        it.automatic_half_open(true)
+    let (breaker, clock) = breaker_with(|builder| {
+        builder
+            .automatic_half_open(true)
             .half_open_limit(secs(2), State::Open)
     });
     trip(&breaker);
@@ -119,7 +120,7 @@ async fn the_tokio_clock_reports_half_open_in_paused_time() {
 
 #[test]
 fn a_slow_subscriber_loses_the_oldest_and_is_told() {
-    let (breaker, _) = breaker_with(|it| it.initial_state(State::MetricsOnly));
+    let (breaker, _) = breaker_with(|builder| builder.initial_state(State::MetricsOnly));
     let events = breaker.subscribe(Interest::Everything);
     record(&breaker, &Outcome::Ignored, 2000);
     breaker.transition_to(State::Disabled);

@@ -37,7 +37,7 @@ fn only_the_permitted_probes_pass_and_a_dropped_one_admits_one_more() {
 
 #[test]
 fn an_ignored_probe_restarts_no_timer() {
-    let (breaker, clock) = breaker_with(|it| it.rule(ONE_PROBE));
+    let (breaker, clock) = breaker_with(|builder| builder.rule(ONE_PROBE));
     trip_and_wait(&breaker, &clock);
     record(&breaker, &Outcome::Ignored, 1);
     succeed(&breaker, 1);
@@ -73,7 +73,7 @@ fn late_results_are_no_probes_and_mint_no_permits() {
 
 #[test]
 fn a_probe_of_an_earlier_period_frees_no_slot_in_this_one() {
-    let (breaker, clock) = breaker_with(|it| it.rule(ONE_PROBE));
+    let (breaker, clock) = breaker_with(|builder| builder.rule(ONE_PROBE));
     trip_and_wait(&breaker, &clock);
     let earlier = breaker.try_acquire().unwrap();
     breaker.transition_to(State::HalfOpen);
@@ -84,7 +84,7 @@ fn a_probe_of_an_earlier_period_frees_no_slot_in_this_one() {
 
 #[test]
 fn an_overdue_probe_frees_its_slot_once_and_its_result_still_counts() {
-    let (breaker, clock) = breaker_with(|it| it.rule(ONE_PROBE));
+    let (breaker, clock) = breaker_with(|builder| builder.rule(ONE_PROBE));
     trip_and_wait(&breaker, &clock);
     let first = breaker.try_acquire().unwrap();
     clock.advance(millis(59_999));
@@ -106,7 +106,7 @@ fn the_half_open_limit_ends_it_whatever_the_results() {
         (State::Open, Outcome::Success),
         (State::Closed, Outcome::Failure),
     ] {
-        let (breaker, clock) = breaker_with(|it| it.half_open_limit(secs(2), then));
+        let (breaker, clock) = breaker_with(|builder| builder.half_open_limit(secs(2), then));
         trip_and_wait(&breaker, &clock);
         record(&breaker, &so_far, 2);
         clock.advance(millis(1999));
@@ -120,7 +120,7 @@ fn the_half_open_limit_ends_it_whatever_the_results() {
 #[test]
 fn waits_grow_with_each_opening_in_a_row_and_start_over_once_closed() {
     let backoff = Backoff::exponential(secs(2), 2.0).max(secs(7));
-    let (breaker, clock) = breaker_with(|it| it.rule(ONE_PROBE).open_wait(backoff));
+    let (breaker, clock) = breaker_with(|builder| builder.rule(ONE_PROBE).open_wait(backoff));
     let wait = || breaker.status().probe_at.unwrap() - clock.now();
     trip(&breaker);
     for (expected, probe) in [
@@ -139,7 +139,8 @@ fn waits_grow_with_each_opening_in_a_row_and_start_over_once_closed() {
 #[test]
 fn randomised_waits_differ_within_their_range() {
     fastrand::seed(7);
-    let (breaker, clock) = breaker_with(|it| it.open_wait(Backoff::fixed(secs(10)).jitter(0.5)));
+    let (breaker, clock) =
+        breaker_with(|builder| builder.open_wait(Backoff::fixed(secs(10)).jitter(0.5)));
     let open = |_| {
         breaker.transition_to(State::Open);
         breaker.status().probe_at.unwrap() - clock.now()
@@ -151,7 +152,7 @@ fn randomised_waits_differ_within_their_range() {
 
 #[test]
 fn awaiting_a_permit_follows_the_wait_and_the_probes() {
-    let (breaker, clock) = breaker_with(|it| it.rule(ONE_PROBE));
+    let (breaker, clock) = breaker_with(|builder| builder.rule(ONE_PROBE));
     trip(&breaker);
     let [mut first, mut second, mut third] = [(); 3].map(|()| Task::waiting(breaker.acquire()));
     clock.advance(WAIT + millis(1));
@@ -168,7 +169,7 @@ fn awaiting_a_permit_follows_the_wait_and_the_probes() {
 
 #[test]
 fn a_waiter_takes_over_from_a_lost_probe() {
-    let (breaker, clock) = breaker_with(|it| it.rule(ONE_PROBE).probe_timeout(secs(2)));
+    let (breaker, clock) = breaker_with(|builder| builder.rule(ONE_PROBE).probe_timeout(secs(2)));
     trip_and_wait(&breaker, &clock);
     std::mem::forget(breaker.try_acquire().unwrap());
     let mut waiter = Task::waiting(breaker.acquire());
@@ -189,8 +190,11 @@ fn a_shut_gate_holds_the_probes_back() {
 
 #[test]
 fn one_who_would_probe_alone_waits_until_the_others_are_back_or_overdue() {
-    let (breaker, clock) =
-        breaker_with(|it| it.rule(Rate { probes: 5, ..RATE }).probe_timeout(secs(2)));
+    let (breaker, clock) = breaker_with(|builder| {
+        builder
+            .rule(Rate { probes: 5, ..RATE })
+            .probe_timeout(secs(2))
+    });
     trip_and_wait(&breaker, &clock);
     let [one, other] = [(); 2].map(|()| Task::new(breaker.acquire()).run().unwrap());
     let mut waiter = Task::waiting(breaker.acquire_alone());

@@ -2,7 +2,7 @@ use super::*;
 
 #[test]
 fn it_counts_the_probes_that_are_out_and_not_overdue() {
-    let (breaker, clock) = breaker_with(|it| it.probe_timeout(secs(2)));
+    let (breaker, clock) = breaker_with(|builder| builder.probe_timeout(secs(2)));
     trip_and_wait(&breaker, &clock);
     let _first = breaker.try_acquire().unwrap();
     clock.advance(secs(1));
@@ -20,7 +20,7 @@ fn it_counts_the_probes_that_are_out_and_not_overdue() {
 #[test]
 fn it_gives_a_reason_for_opening_only_while_it_may_refuse() {
     let reasons = State::ALL.map(|state| {
-        breaker_with(|it| it.initial_state(state))
+        breaker_with(|builder| builder.initial_state(state))
             .0
             .metrics()
             .opened_because
@@ -32,7 +32,7 @@ fn it_gives_a_reason_for_opening_only_while_it_may_refuse() {
 
 #[test]
 fn the_longest_call_is_remembered_for_one_to_two_minutes() {
-    let (breaker, clock) = breaker_with(|it| it.latency(true));
+    let (breaker, clock) = breaker_with(|builder| builder.latency(true));
     for took in [millis(20), secs(61), millis(30)] {
         let permit = breaker.try_acquire().unwrap();
         clock.advance(took);

@@ -1,4 +1,5 @@
 mod calls;
+mod control;
 mod custom_rule;
 mod events;
 mod footprint;
@@ -7,7 +8,6 @@ mod metrics;
 mod naive_window;
 mod rules;
 mod settings;
-mod steering;
 mod threads;
 
 use std::time::Duration;
@@ -74,7 +74,7 @@ fn trip(breaker: &Breaker) {
     assert_eq!(breaker.state(), State::Open);
 }
 
-/// Trips it and waits, so that the next call is a probe.
+/// Trips the breaker and waits, so that the next call is a probe.
 #[track_caller]
 fn trip_and_wait(breaker: &Breaker, clock: &ManualClock) {
     trip(breaker);

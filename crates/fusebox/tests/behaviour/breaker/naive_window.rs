@@ -32,7 +32,7 @@ impl Naive {
             Window::Calls(size) => self.calls.len().saturating_sub(size as usize),
             Window::Seconds(size) => self
                 .calls
-                .partition_point(|c| c.0 + u64::from(size) <= second),
+                .partition_point(|call| call.0 + u64::from(size) <= second),
         };
         &self.calls[start..]
     }
@@ -122,7 +122,7 @@ proptest! {
         rate in rates(),
         steps in prop::collection::vec(steps(), 1..60),
     ) {
-        let (breaker, clock) = breaker_with(|it| it.rule(rate));
+        let (breaker, clock) = breaker_with(|builder| builder.rule(rate));
         let mut naive = Naive { rate, calls: Vec::new() };
         let second = || (clock.now() - Time::ZERO).as_secs();
         for step in steps {

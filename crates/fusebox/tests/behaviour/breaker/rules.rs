@@ -213,7 +213,7 @@ fn a_rule_with_one_probe_admits_one_and_each_names_itself() {
             "failures 6 against a limit of 5 (rule `sentinel`)",
         ),
     ] {
-        let (breaker, clock) = breaker_with(|it| it.rule(rule));
+        let (breaker, clock) = breaker_with(|builder| builder.rule(rule));
         while breaker.state() == State::Closed {
             fail(&breaker, 1);
         }
@@ -234,8 +234,8 @@ fn an_unlisted_error_can_leave_a_streak_as_it_is() {
         ..ErrorFilter::default()
     };
     let rule = Consecutive { failures: 2 }.into();
-    let (breaker, _) = breaker_with(|it| {
-        it.settings(Settings {
+    let (breaker, _) = breaker_with(|builder| {
+        builder.settings(Settings {
             rule,
             errors,
             ..Settings::default()
@@ -388,8 +388,8 @@ fn each_rule_shows_what_it_remembers_and_forgets_it_once_it_has_opened() {
 
 #[test]
 fn the_count_rule_lets_all_its_probes_out_at_once() {
-    let (breaker, clock) = breaker_with(|it| {
-        it.rule(Count {
+    let (breaker, clock) = breaker_with(|builder| {
+        builder.rule(Count {
             successes: 3,
             ..Count::default()
         })

@@ -102,19 +102,20 @@ fn a_bad_setting_is_an_error_that_names_it() {
 
 #[test]
 fn the_longest_durations_mean_never() {
-    let (breaker, clock) = breaker_with(|it| {
+    let (breaker, clock) = breaker_with(|builder| {
         let forever = Some(SlowCalls {
             over: Duration::MAX,
             rate: 1.0,
         });
-        it.rule(Rate {
-            slow_calls: forever,
-            ..RATE
-        })
-        .open_wait(Duration::MAX)
-        .automatic_half_open(true)
-        .half_open_limit(Duration::MAX, State::Open)
-        .probe_timeout(Duration::MAX)
+        builder
+            .rule(Rate {
+                slow_calls: forever,
+                ..RATE
+            })
+            .open_wait(Duration::MAX)
+            .automatic_half_open(true)
+            .half_open_limit(Duration::MAX, State::Open)
+            .probe_timeout(Duration::MAX)
     });
     trip(&breaker);
     clock.advance(secs(100 * 365 * 86_400));
@@ -217,7 +218,7 @@ fn a_reload_that_lowers_the_probes_leaves_no_breaker_stuck() {
 
 #[test]
 fn a_reload_invents_no_transitions_in_the_past() {
-    let (breaker, clock) = breaker_with(|it| it.half_open_limit(secs(2), State::Open));
+    let (breaker, clock) = breaker_with(|builder| builder.half_open_limit(secs(2), State::Open));
     trip(&breaker);
     clock.advance(secs(3600));
     breaker

@@ -28,7 +28,7 @@ fn no_count_is_lost_across_threads_that_come_and_go() {
         failure_rate: 100.0,
         ..RATE
     };
-    let (breaker, _) = breaker_with(|it| it.rule(rule));
+    let (breaker, _) = breaker_with(|builder| builder.rule(rule));
     for _ in 0..3 {
         on_threads(64, || {
             for _ in 0..100 {

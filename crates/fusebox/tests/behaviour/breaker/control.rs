@@ -7,7 +7,7 @@ use super::*;
 #[test]
 fn it_can_start_in_any_state() {
     for state in State::ALL {
-        let (breaker, _) = breaker_with(|it| it.initial_state(state));
+        let (breaker, _) = breaker_with(|builder| builder.initial_state(state));
         assert_eq!(
             (breaker.state(), breaker.status().cause),
             (state, Cause::Initial)
@@ -19,7 +19,7 @@ fn it_can_start_in_any_state() {
 
 #[test]
 fn forced_open_never_probes() {
-    let (breaker, clock) = breaker_with(|it| it.automatic_half_open(true));
+    let (breaker, clock) = breaker_with(|builder| builder.automatic_half_open(true));
     trip(&breaker);
     breaker.transition_to(State::ForcedOpen);
     clock.advance(secs(86_400));
@@ -32,7 +32,7 @@ fn forced_open_never_probes() {
 
 #[test]
 fn disabled_records_nothing() {
-    let (breaker, _) = breaker_with(|it| it.initial_state(State::Disabled));
+    let (breaker, _) = breaker_with(|builder| builder.initial_state(State::Disabled));
     fail(&breaker, 20);
     succeed(&breaker, 20);
     let metrics = breaker.metrics();
@@ -55,7 +55,8 @@ fn a_new_window_restarts_its_refusals_but_not_the_totals() {
 
 #[test]
 fn an_adopted_trip_keeps_its_deadline_and_takes_no_step_of_the_backoff() {
-    let (breaker, clock) = breaker_with(|it| it.open_wait(Backoff::exponential(WAIT, 2.0)));
+    let (breaker, clock) =
+        breaker_with(|builder| builder.open_wait(Backoff::exponential(WAIT, 2.0)));
     assert!(breaker.open_until(clock.now() + secs(30)));
     clock.advance(secs(30));
     assert_eq!(breaker.try_acquire().unwrap_err().cause(), Cause::Adopted);
@@ -72,7 +73,7 @@ fn adopting_yields_to_overrides_to_own_evidence_and_to_the_past() {
         State::Disabled,
         State::MetricsOnly,
     ] {
-        let (breaker, clock) = breaker_with(|it| it.initial_state(state));
+        let (breaker, clock) = breaker_with(|builder| builder.initial_state(state));
         assert!(!breaker.open_until(clock.now() + secs(30)), "{state}");
     }
     let (breaker, clock) = breaker();

@@ -1,17 +1,20 @@
+//! Hooks for `fusebox-fleet`, which keeps the breakers of several replicas in step.
+
 use super::{Breaker, Cause, State, Status};
 use crate::clock::Time;
 
-/// Following other replicas.
 impl Breaker {
-    /// Opens it until `deadline` on another replica's word, and returns whether it did.
+    /// Opens the breaker until `deadline` because other replicas tripped, and returns whether it
+    /// did.
     ///
-    /// It declines a deadline that has passed, when an operator has overridden it, and when it is
-    /// open on its own evidence.
+    /// Nothing happens if the deadline has passed, if an operator has overridden the breaker, or if
+    /// the breaker is open because of its own calls.
+    #[doc(hidden)]
     pub fn open_until(&self, deadline: Time) -> bool {
         self.0.update(|locked, now| {
             let Status { state, cause, .. } = locked.core.machine.status;
-            let has_own_evidence = state == State::Open && cause != Cause::Adopted;
-            let adopts = deadline > now && !state.is_override() && !has_own_evidence;
+            let is_open_locally = state == State::Open && cause != Cause::Adopted;
+            let adopts = deadline > now && !state.is_override() && !is_open_locally;
             if adopts {
                 let transition = locked.core.machine.adopt(deadline, now);
                 locked.entered(transition, now);
@@ -20,14 +23,16 @@ impl Breaker {
         })
     }
 
-    /// Opens or shuts the gate on probes. While it is shut, a half-open breaker refuses every call,
-    /// so that replicas can take turns to probe. It starts open.
+    /// Opens or shuts the probe gate. While the gate is shut, a half-open breaker refuses every
+    /// call, so that only one replica probes at a time. The gate starts open.
+    #[doc(hidden)]
     pub fn set_probe_gate(&self, open: bool) {
         self.0
             .update(|locked, _| locked.core.machine.probe_gate_is_open = open);
     }
 
-    /// If it is open, moves the end of its wait, and leaves its reason as it is.
+    /// Moves the end of an open breaker's wait to `deadline`, and keeps the reason that it opened.
+    #[doc(hidden)]
     pub fn move_probe_to(&self, deadline: Time) {
         self.0.update(|locked, _| {
             if let Some(probe_at) = &mut locked.core.machine.status.probe_at {
@@ -36,8 +41,9 @@ impl Breaker {
         });
     }
 
-    /// Another replica's probes were good. It closes if it opened on others' word alone, and if it
-    /// is open on its own evidence, it probes at once.
+    /// Reports that another replica's probes succeeded. A breaker that opened only because other
+    /// replicas tripped closes, and one that opened because of its own calls probes at once.
+    #[doc(hidden)]
     pub fn follow_recovery(&self) {
         self.0.update(|locked, now| {
             let machine = &locked.core.machine;
@@ -46,7 +52,11 @@ impl Breaker {
                     State::Closed
                 }
                 State::Open => machine.after_wait().0,
-                _ => return,
+                State::Closed
+                | State::HalfOpen
+                | State::ForcedOpen
+                | State::Disabled
+                | State::MetricsOnly => return,
             };
             locked.enter((state, Cause::OthersRecovered), now);
         });

@@ -7,14 +7,14 @@ use std::time::Duration;
 use super::RateLimiter;
 use crate::clock::Time;
 
-/// Plain data, as the meter is. The batches are in the order of their times, and none has ended.
+/// Batches of permits, each valid for a span of time. They are in time order, and none has ended.
 #[derive(Debug, Default)]
-pub(super) struct Leases {
+pub(super) struct ExternalPermits {
     batches: VecDeque<(Range<Time>, i64)>,
     now: Time,
 }
 
-impl Leases {
+impl ExternalPermits {
     pub(super) fn advance(&mut self, now: Time) {
         self.now = now;
         while self
@@ -31,7 +31,7 @@ impl Leases {
             .map_or(0, |(_, left)| *left)
     }
 
-    /// When what is available next changes by itself.
+    /// When the number of available permits next changes by itself.
     pub(super) fn next_change(&self) -> Option<Time> {
         self.batches.front().map(|(span, _)| {
             if span.start > self.now {
@@ -42,7 +42,7 @@ impl Leases {
         })
     }
 
-    /// When the first batch that has enough begins.
+    /// The start of the first batch that has at least `permits` left.
     pub(super) fn first_with(&self, permits: u32) -> Option<Time> {
         self.batches
             .iter()
@@ -59,7 +59,8 @@ impl Leases {
         }
     }
 
-    /// What is given back was lent from the first batch.
+    /// Takes permits from the first batch that has enough. A negative number returns cached
+    /// permits, which came from the first batch.
     pub(super) fn take(&mut self, permits: i64) {
         if let Some((_, left)) = self.batches.iter_mut().find(|(_, left)| *left >= permits) {
             *left -= permits;
@@ -83,24 +84,27 @@ impl Leases {
     }
 }
 
-/// For a limit that several processes share.
+/// Hooks for `fusebox-fleet`, which shares one limit between several processes.
 impl RateLimiter {
-    /// Changes how many permits it has left for `span`, which starts with none. From the first call
-    /// on, it grants these permits alone, and a call waits only for those that it has been given.
+    /// Changes how many permits the limiter has left for `span`; a new span starts with none. From
+    /// the first call on, the limiter grants only these permits, and a call waits only for permits
+    /// that the limiter already has.
     ///
     /// Spans must not overlap. `change` is called under the limiter's lock.
+    #[doc(hidden)]
     pub fn lease(&self, span: Range<Time>, change: impl FnOnce(u32) -> u32) {
-        let mut locked = self.settled();
-        let leases = locked.state.meter.leases.get_or_insert_default();
-        leases.advance(self.0.core.clock.now());
-        leases.change(span, change);
+        let mut locked = self.lock_up_to_date();
+        let external = locked.state.bucket.external.get_or_insert_default();
+        external.advance(self.0.core.clock.now());
+        external.change(span, change);
         self.0.shortage.store(None);
     }
 
-    /// Goes back to its own limit.
+    /// Returns the limiter to its own limit.
+    #[doc(hidden)]
     pub fn end_leases(&self) {
-        let mut locked = self.settled();
-        locked.state.meter.leases = None;
+        let mut locked = self.lock_up_to_date();
+        locked.state.bucket.external = None;
         self.0.shortage.store(None);
     }
 }

@@ -2,27 +2,28 @@
 
 use std::time::Duration;
 
-use super::leases::Leases;
+use super::external_permits::ExternalPermits;
 use super::{Mode, Settings};
 use crate::clock::{Time, nanos};
 
-/// Both modes are a balance that time tops up and that reservations can take below zero.
+/// A balance of permits that time refills and that reservations can take below zero. It serves both
+/// modes.
 ///
-/// It is kept in units of which a permit is worth `period` and a nanosecond `limit`, so that no
-/// rate has to be rounded.
+/// The balance is in units of which a permit is worth `period` and a nanosecond is worth `limit`,
+/// so that no rate has to be rounded.
 #[derive(Debug)]
-pub(super) struct Meter {
+pub(super) struct TokenBucket {
     limit: i128,
     period: i128,
     mode: Mode,
     balance: i128,
-    /// The time up to which the balance is topped up: in fixed mode, the start of the cycle.
+    /// The time up to which the balance is refilled: in fixed mode, the start of the cycle.
     updated: u64,
-    /// While there are these, they stand in for the balance.
-    pub(super) leases: Option<Box<Leases>>,
+    /// Permits from a fleet, which replace the balance while they are set.
+    pub(super) external: Option<Box<ExternalPermits>>,
 }
 
-impl Meter {
+impl TokenBucket {
     pub(super) fn new(settings: &Settings, now: Time) -> Self {
         let limit = settings.limit.into();
         let period = nanos(settings.period).into();
@@ -32,23 +33,24 @@ impl Meter {
             mode: settings.mode,
             balance: limit * period,
             updated: now.as_nanos(),
-            leases: None,
+            external: None,
         }
     }
 
-    /// Keeps the permits that are left or owed. In fixed mode a new limit applies from the next
-    /// cycle.
+    /// Applies new settings, and keeps the permits that are left or owed. In fixed mode a new limit
+    /// applies from the next cycle.
     pub(super) fn reconfigure(&mut self, settings: &Settings) {
-        let leases = self.leases.take();
+        let external = self.external.take();
         let permits = self.available();
-        let old = (self.period, self.mode, self.balance);
+        let old_scale = (self.period, self.mode);
+        let old_balance = self.balance;
         *self = Self {
-            leases,
+            external,
             ..Self::new(settings, Time::from_nanos(self.updated))
         };
-        let is_same_scale = (self.period, self.mode) == (old.0, old.1);
+        let is_same_scale = (self.period, self.mode) == old_scale;
         self.balance = if is_same_scale {
-            old.2
+            old_balance
         } else {
             i128::from(permits) * self.period
         };
@@ -58,8 +60,8 @@ impl Meter {
     }
 
     pub(super) fn advance(&mut self, now: Time) {
-        if let Some(leases) = &mut self.leases {
-            leases.advance(now);
+        if let Some(external) = &mut self.external {
+            external.advance(now);
         }
         let mut elapsed = now.as_nanos().saturating_sub(self.updated);
         if self.mode == Mode::Fixed {
@@ -72,28 +74,29 @@ impl Meter {
         }
     }
 
-    /// Negative when callers are waiting for permits that they have reserved.
+    /// The permits available now. The number is negative when callers are waiting for permits that
+    /// they have reserved.
     pub(super) fn available(&self) -> i64 {
-        self.leases.as_ref().map_or_else(
+        self.external.as_ref().map_or_else(
             || self.balance.div_euclid(self.period) as i64,
-            |it| it.available(),
+            |external| external.available(),
         )
     }
 
     pub(super) fn covers(&self, permits: u32) -> bool {
-        match &self.leases {
-            Some(leases) => leases.available() >= permits.into(),
+        match &self.external {
+            Some(external) => external.available() >= permits.into(),
             None => self.balance >= i128::from(permits) * self.period,
         }
     }
 
-    /// Whether they are sure to come, to a call that waits.
+    /// Whether a call that waits is sure to get `permits`.
     pub(super) fn can_promise(&self, permits: u32) -> bool {
         permits == 0
             || self
-                .leases
+                .external
                 .as_ref()
-                .is_none_or(|it| it.first_with(permits).is_some())
+                .is_none_or(|external| external.first_with(permits).is_some())
     }
 
     pub(super) fn has_new_cycle(&self, now: Time) -> bool {
@@ -106,8 +109,8 @@ impl Meter {
 
     /// In fixed mode, when the balance next changes by itself.
     pub(super) fn cycle_end(&self) -> Option<Time> {
-        if let Some(leases) = &self.leases {
-            return leases.next_change();
+        if let Some(external) = &self.external {
+            return external.next_change();
         }
         (self.mode == Mode::Fixed)
             .then(|| Time::from_nanos(self.updated.saturating_add(self.period as u64)))
@@ -115,8 +118,8 @@ impl Meter {
 
     /// How long after `now` the balance covers `permits`.
     pub(super) fn wait_for(&self, permits: u32, now: Time) -> Duration {
-        if let Some(leases) = &self.leases {
-            return leases.wait_for(permits, now);
+        if let Some(external) = &self.external {
+            return external.wait_for(permits, now);
         }
         let shortfall = i128::from(permits) * self.period - self.balance;
         if shortfall <= 0 || permits == 0 {
@@ -130,8 +133,8 @@ impl Meter {
     }
 
     pub(super) fn take(&mut self, permits: i64) {
-        match &mut self.leases {
-            Some(leases) => leases.take(permits),
+        match &mut self.external {
+            Some(external) => external.take(permits),
             None => self.balance -= i128::from(permits) * self.period,
         }
     }
