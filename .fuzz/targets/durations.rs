@@ -18,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     drop((report.to_string(), report.to_json()));
     let breaker = report
         .into_config()
-        .map(|it| it.registry().unwrap().get::<Breaker>("a"));
+        .map(|config| config.registry().unwrap().get::<Breaker>("a"));
     let wait = breaker.ok().and_then(Result::ok).map(|breaker| {
         breaker.transition_to(State::Open);
         _ = breaker.try_acquire().map_err(|refusal| refusal.to_string());
@@ -31,8 +31,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         ("m", 60_000),
         ("h", 3_600_000),
     ] {
-        let digits = text.strip_suffix(unit).filter(|it| it.len() < 6);
-        if let Some(count @ 1..) = digits.and_then(|it| it.parse::<u64>().ok()) {
+        let digits = text.strip_suffix(unit).filter(|digits| digits.len() < 6);
+        if let Some(count @ 1..) = digits.and_then(|digits| digits.parse::<u64>().ok()) {
             assert_eq!(wait, Some(Duration::from_millis(count * millis)));
         }
     }

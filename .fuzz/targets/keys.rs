@@ -32,7 +32,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             for _ in 0..5 {
                 _ = breaker
                     .call(|| Err::<(), _>(()))
-                    .map_err(|it| format!("{it:?}"));
+                    .map_err(|error| format!("{error:?}"));
             }
             drop(breaker.events());
         }

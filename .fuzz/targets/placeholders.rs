@@ -30,6 +30,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert!(
         findings
             .chain([report.to_string(), report.to_json()])
-            .all(|it| !it.contains(SECRET))
+            .all(|output| !output.contains(SECRET))
     );
 });

@@ -1,16 +1,16 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use crate::Origin;
+use crate::location::Location;
 
 /// How much a [`Diagnostic`] matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     /// Worth knowing, and needs no change.
     Note,
-    /// It loads, but probably not as its author meant.
+    /// The configuration loads, but probably not as its author meant.
     Warning,
-    /// It does not load.
+    /// The configuration does not load.
     Error,
 }
 
@@ -28,21 +28,21 @@ impl fmt::Display for Level {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Diagnostic {
-    /// How much it matters.
+    /// How much the finding matters.
     pub level: Level,
-    /// Where it is.
-    pub origin: Origin,
+    /// Where the value in question was written.
+    pub location: Location,
     /// What is wrong, and how to mend it.
     pub message: String,
 }
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.origin.is_default() {
-            write!(f, "{}: ", Printable(&self.origin.to_string()))?;
+        if !self.location.is_default() {
+            write!(f, "{}: ", Printable(&self.location.to_string()))?;
         }
         write!(f, "{}: {}", self.level, Printable(&self.message))?;
-        match (self.origin.line(), self.origin.excerpt()) {
+        match (self.location.line(), self.location.excerpt()) {
             (Some(line), Some(excerpt)) => write!(f, "\n{line:>5} | {}", Printable(&excerpt)),
             _ => Ok(()),
         }
@@ -78,7 +78,7 @@ impl fmt::Debug for InvalidConfig {
     }
 }
 
-/// Past this many, only the first finding of a graver level is added.
+/// Past this many findings, only the first of a more severe level is added.
 const MAX_FINDINGS: usize = 1000;
 
 /// The findings of one load. What many blocks inherit from one line is reported once.
@@ -86,35 +86,35 @@ const MAX_FINDINGS: usize = 1000;
 pub(crate) struct Findings {
     found: Vec<Diagnostic>,
     seen: HashSet<(String, String)>,
-    gravest: Option<Level>,
-    has_left_out: bool,
+    most_severe: Option<Level>,
+    is_truncated: bool,
 }
 
 impl Findings {
-    pub(crate) fn add(&mut self, level: Level, origin: &Origin, message: impl Into<String>) {
+    pub(crate) fn add(&mut self, level: Level, location: &Location, message: impl Into<String>) {
         let message = message.into();
-        if self.is_full() && Some(level) <= self.gravest {
-            self.has_left_out = true;
-        } else if self.seen.insert((origin.to_string(), message.clone())) {
-            self.gravest = self.gravest.max(Some(level));
+        if self.is_full() && Some(level) <= self.most_severe {
+            self.is_truncated = true;
+        } else if self.seen.insert((location.to_string(), message.clone())) {
+            self.most_severe = self.most_severe.max(Some(level));
             self.found.push(Diagnostic {
                 level,
-                origin: origin.clone(),
+                location: location.clone(),
                 message,
             });
         }
     }
 
-    pub(crate) fn error(&mut self, origin: &Origin, message: impl Into<String>) {
-        self.add(Level::Error, origin, message);
+    pub(crate) fn error(&mut self, location: &Location, message: impl Into<String>) {
+        self.add(Level::Error, location, message);
     }
 
-    pub(crate) fn warning(&mut self, origin: &Origin, message: impl Into<String>) {
-        self.add(Level::Warning, origin, message);
+    pub(crate) fn warning(&mut self, location: &Location, message: impl Into<String>) {
+        self.add(Level::Warning, location, message);
     }
 
-    pub(crate) fn note(&mut self, origin: &Origin, message: impl Into<String>) {
-        self.add(Level::Note, origin, message);
+    pub(crate) fn note(&mut self, location: &Location, message: impl Into<String>) {
+        self.add(Level::Note, location, message);
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -122,18 +122,18 @@ impl Findings {
     }
 
     pub(crate) fn has_errors(&self) -> bool {
-        self.gravest == Some(Level::Error)
+        self.most_severe == Some(Level::Error)
     }
 
-    /// In the order of the sources.
+    /// Returns the findings, in the order of the sources.
     pub(crate) fn finish(mut self) -> Vec<Diagnostic> {
         self.found
-            .sort_by_key(|it| (it.origin.rank(), it.origin.line()));
-        if self.has_left_out {
+            .sort_by_key(|finding| (finding.location.rank(), finding.location.line()));
+        if self.is_truncated {
             let message = format!("only the first {MAX_FINDINGS} findings are shown");
             self.found.push(Diagnostic {
                 level: Level::Note,
-                origin: Origin::default(),
+                location: Location::default(),
                 message,
             });
         }

@@ -8,35 +8,35 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Loading has three steps: `read` turns each source into one tree of text, `bind` checks that tree
-//! against the `schema` and types its values, and `resolve` applies inheritance and defaults.
+//! Each folder of the source imports only from those above it in this table.
+//!
+//! | folder | job |
+//! |---|---|
+//! | `read` | Turns files and variables into one tree of text. |
+//! | `bind` | Defines typed keys, checks the tree against them, and types its values. |
+//! | `patterns` | Has each pattern's keys, settings and sentence, and inheritance between policies. |
+//! | `model` | Has the keys and types of routes, consumers and the server, and builds the [`Config`]. |
+//! | `report` | Writes the output of `fusebox check`, the reference page and the JSON Schema. |
 
 mod bind;
-mod config;
-mod consumer;
-mod credentials;
 mod diagnostic;
 mod loader;
-mod origin;
+mod location;
+mod model;
+mod patterns;
 mod read;
 mod report;
-mod resolve;
-mod route;
-mod schema;
-mod server;
-mod value;
 
-pub use config::{Config, KeyedPolicy, PolicyNames};
-pub use consumer::{ConnectedApp, Consumer, QueueSource};
-pub use credentials::{Secret, Tls};
+pub use bind::{Secret, UpstreamUrl};
 pub use diagnostic::{Diagnostic, InvalidConfig, Level};
 pub use loader::Loader;
-pub use origin::Origin;
-pub use report::Report;
-pub use route::{Fallback, KeyBy, Protocol, Route, StaticResponse, Upstream, UpstreamUrl};
-pub use schema::json::json_schema;
-pub use schema::page::reference_page;
-pub use server::{Fleet, InfluxDb, Server};
+pub use location::Location;
+pub use model::{
+    Config, ConnectedApp, Consumer, Fallback, Fleet, InfluxDb, PolicyNames, Protocol, QueueSource,
+    Route, Server, StaticResponse, Tls, Upstream,
+};
+pub use patterns::shared::keyed::{KeyBy, KeyedPolicy};
+pub use report::{Report, json_schema, reference_page};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/configuration.md")]

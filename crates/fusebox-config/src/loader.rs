@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use fusebox::ErrorType;
 
-use crate::bind::Bound;
-use crate::diagnostic::Findings;
-use crate::origin::Source;
+use crate::diagnostic::{Findings, InvalidConfig};
+use crate::location::{Location, Source};
+use crate::model::schema::meaning_of_variable;
+use crate::model::{self, Bound, Config};
+use crate::patterns::shared::Predicates;
 use crate::read::environment::{self, Variables};
 use crate::read::{self, Document, Node, profiles, segments};
-use crate::resolve::{self, Predicates};
-use crate::{Config, InvalidConfig, Origin, Report, bind};
+use crate::report::Report;
 
 /// The sources of a configuration.
 ///
@@ -19,7 +20,7 @@ use crate::{Config, InvalidConfig, Origin, Report, bind};
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Loader {
-    /// Each with its text, unless that is to be read from the file.
+    /// Each file's path, with its text unless that is to be read from the file.
     files: Vec<(PathBuf, Option<String>)>,
     overrides: Vec<Override>,
     profiles: Vec<String>,
@@ -29,7 +30,7 @@ pub struct Loader {
 
 #[derive(Clone)]
 struct Override {
-    /// What diagnostics call its source.
+    /// What diagnostics call the override's source.
     name: String,
     key: String,
     value: String,
@@ -114,14 +115,15 @@ impl Loader {
         roots.extend(environment::read(
             &variables,
             self.files.len() + 1,
+            meaning_of_variable,
             &mut findings,
         ));
         for (index, Override { name, key, value }) in self.overrides.iter().enumerate() {
             let source = Source::new(name.as_ref(), self.files.len() + 3 + index);
-            roots.push(Node::leaf(value, Origin::of(&source)).at(segments(key)));
+            roots.push(Node::leaf(value, Location::of(&source)).at(segments(key)));
         }
 
-        let bound = bind::bind(&roots, &variables, &mut findings);
+        let bound = Bound::new(&roots, &variables, &mut findings);
         self.report_if_empty(&bound, &mut findings);
         let files = self
             .files
@@ -129,7 +131,7 @@ impl Loader {
             .filter(|(_, text)| text.is_none())
             .map(|(path, _)| path.clone());
         let (mut config, effective) =
-            resolve::resolve(&bound, &self.predicates, files.collect(), &mut findings);
+            model::resolve(&bound, &self.predicates, files.collect(), &mut findings);
         config.diagnostics = findings.finish();
         Report::new(config, effective)
     }
@@ -150,26 +152,16 @@ impl Loader {
     }
 
     fn report_if_empty(&self, bound: &Bound, findings: &mut Findings) {
-        let blocks = [
-            &bound.root,
-            &bound.hystrix_commands,
-            &bound.hystrix_thread_pools,
-        ];
-        if blocks
-            .into_iter()
-            .chain(&bound.sentinel_rules)
-            .all(|block| block.0.is_empty())
-            && !findings.has_errors()
-        {
+        if bound.is_empty() && !findings.has_errors() {
             for (index, (path, _)) in self.files.iter().enumerate() {
                 let message = "there is nothing for Fusebox in this file: no settings under `resilience4j`, `fusebox` or `hystrix` for the active profile";
-                findings.warning(&Origin::of(&Source::new(path, index + 1)), message);
+                findings.warning(&Location::of(&Source::new(path, index + 1)), message);
             }
         }
     }
 }
 
-/// Without the values, which may be secrets.
+/// Leaves out the values, which may be secrets.
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let files: Vec<_> = self.files.iter().map(|(path, _)| path).collect();

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fusebox::{Breaker, Names, Pipeline, Registry};
+use fusebox::{Breaker, Names, PatternKind, Pipeline, Registry};
 use fusebox_config::{Config, Consumer, Protocol, QueueSource};
 use fusebox_queue::dead_letters::DeadLetterQueue;
 use fusebox_queue::http::Endpoint;
 use fusebox_queue::{
-    MAX_ATTEMPT_TIME, Monitor, Settings, Source, SourceError, Subscriber, anypoint, nats, rabbitmq,
+    MAX_ATTEMPT_TIME, Monitor, Source, SourceError, Subscriber, anypoint, nats, rabbitmq,
 };
 use http::uri::PathAndQuery;
 use tokio::sync::{mpsc, watch};
@@ -54,7 +54,7 @@ impl Tasks {
     }
 }
 
-/// Dropping it stops its task.
+/// A running consumer. Dropping it stops its task.
 #[derive(Debug)]
 struct Running {
     config: Consumer,
@@ -80,8 +80,8 @@ impl Consumers {
         self.directory.routes()
     }
 
-    /// One that keeps its source, endpoint and breaker keeps its messages too, since handing them
-    /// back would cost each a delivery.
+    /// Replaces the running consumers. One whose source, endpoint and breaker are unchanged keeps
+    /// running with its messages, since handing them back would cost each a delivery.
     pub(crate) fn set(
         &mut self,
         launches: Vec<Launch<'_>>,
@@ -101,13 +101,12 @@ impl Consumers {
             })?;
             let running = if let Some(running) = old
                 .remove(&config.name)
-                .filter(|it| is_same_link(&it.config, config))
+                .filter(|running| can_reconfigure(&running.config, config))
             {
-                running.monitor.reconfigure(settings(config), pipeline);
+                running.monitor.reconfigure(config.settings, pipeline);
                 running
             } else {
-                let breaker =
-                    registry.get(config.policies.breaker.as_deref().unwrap_or_default())?;
+                let breaker = registry.get(breaker_name(config))?;
                 start(breaker, pipeline, &mut self.tasks)
             };
             registry.publish(KIND, &config.name, running.monitor.clone());
@@ -127,30 +126,28 @@ impl Consumers {
         Ok(())
     }
 
-    /// Each finishes what is running, and hands back the rest.
+    /// Stops the consumers. Each finishes the deliveries in flight, and hands back the rest.
     pub(crate) async fn stop(mut self) {
         self.running.clear();
         while self.tasks.watchers.join_next().await.is_some() {}
     }
 }
 
-fn is_same_link(old: &Consumer, new: &Consumer) -> bool {
-    (&old.source, &old.dead_letter) == (&new.source, &new.dead_letter)
-        && (&old.deliver_to, &old.request_headers) == (&new.deliver_to, &new.request_headers)
-        && (&old.tls, &old.policies.breaker) == (&new.tls, &new.policies.breaker)
+/// Whether a running consumer can take the `new` configuration without being restarted.
+fn can_reconfigure(old: &Consumer, new: &Consumer) -> bool {
+    old.source == new.source
+        && old.dead_letter == new.dead_letter
+        && old.deliver_to == new.deliver_to
+        && old.request_headers == new.request_headers
+        && old.tls == new.tls
+        && breaker_name(old) == breaker_name(new)
 }
 
-fn settings(config: &Consumer) -> Settings {
-    Settings {
-        concurrency: config.concurrency,
-        retry_interval: config.retry_interval,
-        max_strikes: config.max_strikes,
-        min_hold_time: config.min_hold_time,
-        max_rejected_in_a_row: config.max_rejected_in_a_row,
-        max_held: config.max_held,
-        max_held_bytes: config.max_held_bytes,
-        give_up_after: config.give_up_after,
-    }
+fn breaker_name(config: &Consumer) -> &str {
+    config
+        .policies
+        .get(PatternKind::Breaker)
+        .unwrap_or_default()
 }
 
 /// A consumer whose source is made, and has connected to nothing yet.
@@ -175,9 +172,8 @@ impl<'c> Launch<'c> {
         let endpoint = Endpoint::at(origin, path, config.request_headers.clone());
         let limiter = config
             .policies
-            .time_limiter
-            .as_ref()
-            .and_then(|it| all.time_limiters.get(it));
+            .get(PatternKind::TimeLimiter)
+            .and_then(|name| all.time_limiters.get(name));
         let time_limit = limiter.map_or(MAX_ATTEMPT_TIME, |limiter| limiter.limit);
         let dead_letter = config.dead_letter.clone();
         match config.source.clone() {
@@ -245,7 +241,7 @@ impl<'c> Launch<'c> {
                 use fusebox_queue::kafka::{Kafka, Options};
                 let properties = properties
                     .into_iter()
-                    .map(|(key, it)| (key, it.0))
+                    .map(|(key, secret)| (key, secret.0))
                     .collect();
                 let options = Options {
                     brokers,
@@ -261,7 +257,7 @@ impl<'c> Launch<'c> {
         }
     }
 
-    /// It makes one source for the subscriber, and one to read dead letters with.
+    /// Makes one source for the subscriber, and one to read dead letters with.
     fn of<S: Source + DeadLetterQueue + 'static>(
         config: &'c Consumer,
         endpoint: Endpoint,
@@ -278,7 +274,7 @@ impl<'c> Launch<'c> {
         let source = new_source()?;
         let start: Start<'c> = Box::new(|breaker, pipeline, tasks| {
             let subscriber = Subscriber::new(source, breaker).name(&config.name);
-            let subscriber = subscriber.settings(settings(config)).pipeline(pipeline);
+            let subscriber = subscriber.settings(config.settings).pipeline(pipeline);
             Running::start(config, endpoint, subscriber, tasks)
         });
         Ok(Self {

@@ -7,15 +7,14 @@ use jsonc_parser::ast::Value;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 
-use super::node::{Census, MAX_DEPTH};
-use super::{Document, Node, Stop, broken_line, segments};
-use crate::Origin;
-use crate::origin::Source;
+use super::node::{MAX_DEPTH, NodeCounter};
+use super::{Document, Node, ReadError, broken_line, segments};
+use crate::location::{Location, Source};
 
 /// Where Sentinel's rules are put in the tree. No key that a user writes has this name.
 pub(crate) const SENTINEL_ROOT: &str = "[sentinel]";
 
-pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
+pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, ReadError> {
     let parsed = parse_to_ast(text, &CollectOptions::default(), &ParseOptions::default()).map_err(
         |error| {
             (
@@ -31,14 +30,14 @@ pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
     let mut reader = Reader {
         source: file.document(0),
         line_ends,
-        census: Census::default(),
+        counter: NodeCounter::default(),
     };
-    let root = reader.node(&value, Origin::of(file), 0)?;
+    let root = reader.node(&value, Location::of(file), 0)?;
     match value {
         Value::Array(_) => Ok(vec![vec![root.at([SENTINEL_ROOT])]]),
         Value::Object(_) => Ok(vec![root.children]),
         _ => Err((
-            Origin::of(file),
+            Location::of(file),
             "expected a list of Sentinel's degrade rules, or an object".into(),
         )),
     }
@@ -47,19 +46,24 @@ pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
 struct Reader {
     source: Arc<Source>,
     line_ends: Vec<usize>,
-    census: Census,
+    counter: NodeCounter,
 }
 
 impl Reader {
-    fn node(&mut self, value: &Value<'_>, origin: Origin, depth: usize) -> Result<Node, Stop> {
+    fn node(
+        &mut self,
+        value: &Value<'_>,
+        location: Location,
+        depth: usize,
+    ) -> Result<Node, ReadError> {
         if depth > MAX_DEPTH {
-            return Err((origin, format!("values nest more than {MAX_DEPTH} deep")));
+            return Err((location, format!("values nest more than {MAX_DEPTH} deep")));
         }
         let mut children = Vec::new();
         match value {
-            Value::StringLit(string) => return Ok(Node::leaf(&string.value, origin)),
-            Value::NumberLit(number) => return Ok(Node::leaf(number.value, origin)),
-            Value::BooleanLit(flag) => return Ok(Node::leaf(&flag.value.to_string(), origin)),
+            Value::StringLit(string) => return Ok(Node::leaf(&string.value, location)),
+            Value::NumberLit(number) => return Ok(Node::leaf(number.value, location)),
+            Value::BooleanLit(flag) => return Ok(Node::leaf(&flag.value.to_string(), location)),
             Value::NullKeyword(_) => {}
             Value::Array(array) => {
                 for (index, item) in array.elements.iter().enumerate() {
@@ -79,7 +83,7 @@ impl Reader {
                 }
             }
         }
-        Ok(Node::branch(children, origin))
+        Ok(Node::branch(children, location))
     }
 
     fn child(
@@ -89,15 +93,15 @@ impl Reader {
         offset: usize,
         value: &Value<'_>,
         depth: usize,
-    ) -> Result<Node, Stop> {
-        let origin = Origin::new(
+    ) -> Result<Node, ReadError> {
+        let location = Location::new(
             &self.source,
             self.line_ends.partition_point(|end| *end < offset) + 1,
             lead,
         );
-        self.census
+        self.counter
             .count(key)
-            .map_err(|why| (origin.clone(), why))?;
-        Ok(self.node(value, origin, depth + 1)?.at(segments(key)))
+            .map_err(|why| (location.clone(), why))?;
+        Ok(self.node(value, location, depth + 1)?.at(segments(key)))
     }
 }

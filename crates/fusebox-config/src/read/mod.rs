@@ -1,8 +1,9 @@
-//! Sources to one tree of text, each node with its origin.
+//! Reads files and variables into one tree of text, each node with its location.
 
 pub(crate) mod environment;
 mod json;
 mod node;
+mod placeholders;
 pub(crate) mod profiles;
 mod properties;
 mod yaml;
@@ -13,10 +14,10 @@ use std::path::Path;
 
 pub(crate) use json::SENTINEL_ROOT;
 pub(crate) use node::{Node, find, is_same_name, relaxed, segments};
+pub(crate) use placeholders::{Placeholders, mask};
 
-use crate::Origin;
 use crate::diagnostic::Findings;
-use crate::origin::Source;
+use crate::location::{Location, Source};
 
 const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
 
@@ -24,9 +25,9 @@ const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
 pub(crate) type Document = Vec<Node>;
 
 /// Where reading stopped, and why.
-type Stop = (Origin, String);
+type ReadError = (Location, String);
 
-/// A whole file, if it is not too large. A device or a pipe has no size to ask for beforehand.
+/// Reads a whole file, unless it is too large. A device or a pipe has no size to ask for beforehand.
 pub(crate) fn bounded(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?
@@ -38,13 +39,13 @@ pub(crate) fn bounded(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The documents in a file's content. Its name says which format it has.
+/// Parses a file's content into documents. The file's name gives the format.
 pub(crate) fn documents(
     content: io::Result<Vec<u8>>,
     source: &Source,
     findings: &mut Findings,
 ) -> Vec<Document> {
-    let whole = |why| (Origin::of(source), why);
+    let whole = |why| (Location::of(source), why);
     let read = content
         .map_err(|error| whole(format!("cannot read this file: {error}")))
         .and_then(|bytes| {
@@ -69,23 +70,23 @@ pub(crate) fn documents(
                 _ => yaml::read(&text, source),
             }
         });
-    read.unwrap_or_else(|(origin, why)| {
-        findings.error(&origin, why);
+    read.unwrap_or_else(|(location, why)| {
+        findings.error(&location, why);
         Vec::new()
     })
 }
 
-/// A line that could not be read, shown only as far as its key.
-fn broken_line(text: &str, separator: char, source: &Source, line: usize) -> Origin {
+/// The location of a line that could not be read, which is shown only as far as its key.
+fn broken_line(text: &str, separator: char, source: &Source, line: usize) -> Location {
     let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
     let is_key = |key: &&str| {
         key.chars()
-            .all(|c| c.is_alphanumeric() || " \t.-_\"".contains(c))
+            .all(|character| character.is_alphanumeric() || " \t.-_\"".contains(character))
     };
     let lead = written
         .split_once(separator)
         .map(|(key, _)| key)
         .filter(is_key);
     let lead = lead.map_or(String::new(), |key| format!("{} …", &written[..=key.len()]));
-    Origin::new(&source.document(0), line, lead)
+    Location::new(&source.document(0), line, lead)
 }

@@ -1,6 +1,6 @@
 use smol_str::SmolStr;
 
-use crate::Origin;
+use crate::location::Location;
 
 /// The deepest that keys may nest, in a file or in one dotted key.
 pub(super) const MAX_DEPTH: usize = 64;
@@ -13,35 +13,35 @@ const MAX_NODES: usize = 5_000_000;
 pub(crate) struct Node {
     /// For an item of a list, its index.
     pub(crate) name: SmolStr,
-    pub(crate) origin: Origin,
+    pub(crate) location: Location,
     /// Empty for a key that has neither a value nor keys below it.
     pub(crate) text: Option<SmolStr>,
     pub(crate) children: Vec<Node>,
-    /// Whether its mapping has the very same key further up, which YAML and JSON do not allow.
+    /// Whether the node's mapping has the very same key further up, which YAML and JSON do not allow.
     pub(crate) is_duplicate: bool,
 }
 
 impl Node {
-    pub(crate) fn leaf(text: &str, origin: Origin) -> Self {
+    pub(crate) fn leaf(text: &str, location: Location) -> Self {
         Self {
             text: Some(text.into()),
-            ..Self::branch(Vec::new(), origin)
+            ..Self::branch(Vec::new(), location)
         }
     }
 
-    /// With no children, it is a key whose value is empty.
-    pub(crate) fn branch(children: Vec<Self>, origin: Origin) -> Self {
+    /// A node with children. With none, it is a key whose value is empty.
+    pub(crate) fn branch(children: Vec<Self>, location: Location) -> Self {
         let text = children.is_empty().then(SmolStr::default);
         Self {
             name: SmolStr::default(),
-            origin,
+            location,
             text,
             children,
             is_duplicate: false,
         }
     }
 
-    /// Puts it at the end of a chain of nodes with these names. A chain that is too long is cut
+    /// Puts the node at the end of a chain of nodes with these names. A chain that is too long is cut
     /// short, and is then an unknown key like any other.
     pub(crate) fn at<'a>(self, names: impl IntoIterator<Item = &'a str>) -> Self {
         let mut names: Vec<_> = names.into_iter().take(MAX_DEPTH).collect();
@@ -50,15 +50,15 @@ impl Node {
             ..self
         };
         names.into_iter().rfold(last, |child, name| {
-            let origin = child.origin.clone();
+            let location = child.location.clone();
             Self {
                 name: name.into(),
-                ..Self::branch(vec![child], origin)
+                ..Self::branch(vec![child], location)
             }
         })
     }
 
-    /// Its value, unless that is empty.
+    /// The node's value, unless that is empty.
     pub(crate) fn word(&self) -> Option<&str> {
         self.text
             .as_deref()
@@ -69,9 +69,9 @@ impl Node {
 
 /// Counts a file's nodes, so that its tree stays in proportion to real configuration.
 #[derive(Default)]
-pub(super) struct Census(usize);
+pub(super) struct NodeCounter(usize);
 
-impl Census {
+impl NodeCounter {
     pub(super) fn count(&mut self, key: &str) -> Result<(), String> {
         self.0 += segments(key).take(MAX_DEPTH).count();
         if self.0 > MAX_NODES {
@@ -100,8 +100,8 @@ pub(crate) fn segments(mut key: &str) -> impl Iterator<Item = &str> {
 /// A name as Spring compares it: without case, dashes or underscores.
 pub(crate) fn relaxed(name: &str) -> impl Iterator<Item = char> {
     name.chars()
-        .filter(|c| !matches!(c, '-' | '_'))
-        .map(|c| c.to_ascii_lowercase())
+        .filter(|character| !matches!(character, '-' | '_'))
+        .map(|character| character.to_ascii_lowercase())
 }
 
 pub(crate) fn is_same_name(one: &str, other: &str) -> bool {

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::environment::Variables;
 use super::node::MAX_DEPTH;
-use super::{Document, Node, find};
-use crate::Origin;
-use crate::bind::Placeholders;
+use super::{Document, Node, Placeholders, find};
+use crate::location::Location;
+
 use crate::diagnostic::Findings;
 
 type Profiles = BTreeSet<String>;
@@ -22,20 +22,23 @@ pub(crate) fn select(
 ) -> Vec<Node> {
     let mut mentioned = Profiles::new();
     let active = active(&documents, chosen, variables, &mut mentioned, findings);
-    for origin in documents.iter().filter_map(|it| Some(&it.first()?.origin)) {
-        let Some(profile) = origin.file().and_then(profile_of_file) else {
+    for location in documents
+        .iter()
+        .filter_map(|document| Some(&document.first()?.location))
+    {
+        let Some(profile) = location.file().and_then(profile_of_file) else {
             continue;
         };
         if mentioned.insert(profile.into()) && !chosen.is_empty() && !active.contains(profile) {
             let message = format!(
                 "this file is applied, though its profile `{profile}` is not active; leave it out"
             );
-            findings.warning(&origin.hidden(), message);
+            findings.warning(&location.hidden(), message);
         }
     }
     let mut applies = |document: &Document| {
         let conditions = conditions(document);
-        let mut holds = |(condition, origin): &(&str, &Origin)| {
+        let mut holds = |(condition, location): &(&str, &Location)| {
             let mut reader = Expression {
                 rest: condition,
                 active: &active,
@@ -44,7 +47,7 @@ pub(crate) fn select(
             let verdict = reader.any(0).filter(|_| reader.rest.trim().is_empty());
             verdict.unwrap_or_else(|| {
                 findings.error(
-                    origin,
+                    location,
                     "expected a profile, or an expression such as `prod & !eu`",
                 );
                 false
@@ -52,10 +55,16 @@ pub(crate) fn select(
         };
         let is_on_its_platform = find(document, "spring.config.activate.on-cloud-platform")
             .iter()
-            .all(|it| {
-                it.word() == Some("kubernetes") && variables.contains_key("KUBERNETES_SERVICE_HOST")
+            .all(|node| {
+                node.word() == Some("kubernetes")
+                    && variables.contains_key("KUBERNETES_SERVICE_HOST")
             });
-        (conditions.is_empty() || conditions.iter().filter(|it| holds(it)).count() > 0)
+        (conditions.is_empty()
+            || conditions
+                .iter()
+                .filter(|condition| holds(condition))
+                .count()
+                > 0)
             && is_on_its_platform
     };
     let nodes = documents
@@ -65,18 +74,18 @@ pub(crate) fn select(
         .collect();
     for profile in chosen
         .iter()
-        .filter(|it| !mentioned.contains(*it) && *it != "default")
+        .filter(|profile| !mentioned.contains(*profile) && *profile != "default")
     {
         let message = format!(
             "no document is for the profile `{profile}`; if it has a file of its own, give that file too"
         );
-        findings.warning(&Origin::default(), message);
+        findings.warning(&Location::default(), message);
     }
     nodes
 }
 
 /// The words of a value, or of the items of a list.
-fn words<'a>(nodes: &[&'a Node]) -> Vec<(&'a str, &'a Origin)> {
+fn words<'a>(nodes: &[&'a Node]) -> Vec<(&'a str, &'a Location)> {
     let is_item = |node: &&Node| node.name.parse::<usize>().is_ok();
     let values = nodes
         .iter()
@@ -85,14 +94,14 @@ fn words<'a>(nodes: &[&'a Node]) -> Vec<(&'a str, &'a Origin)> {
         .flat_map(|node| {
             node.word()
                 .into_iter()
-                .flat_map(|it| it.split(','))
-                .map(|it| (it.trim(), &node.origin))
+                .flat_map(|text| text.split(','))
+                .map(|word| (word.trim(), &node.location))
         })
         .collect()
 }
 
 /// Before Spring Boot 2.4, the key was `spring.profiles`.
-fn conditions(document: &Document) -> Vec<(&str, &Origin)> {
+fn conditions(document: &Document) -> Vec<(&str, &Location)> {
     words(
         &[
             find(document, "spring.config.activate.on-profile"),
@@ -119,21 +128,21 @@ fn active(
 ) -> Profiles {
     let unconditional: Vec<_> = documents
         .iter()
-        .filter(|it| conditions(it).is_empty())
+        .filter(|document| conditions(document).is_empty())
         .map(Vec::as_slice)
         .collect();
     let mut placeholders = Placeholders::new(unconditional.clone(), variables);
     let split = |text: &str| {
         text.split(',')
-            .map(|it| it.trim().to_owned())
-            .filter(|it| !it.is_empty())
+            .map(|word| word.trim().to_owned())
+            .filter(|word| !word.is_empty())
             .collect::<Vec<_>>()
     };
     let mut written = |key: &str| {
         let nodes = unconditional
             .iter()
-            .map(|it| find(it, key))
-            .rfind(|it| !it.is_empty())?;
+            .map(|document| find(document, key))
+            .rfind(|nodes| !nodes.is_empty())?;
         let text = words(&nodes)
             .iter()
             .map(|(word, _)| *word)
@@ -143,13 +152,17 @@ fn active(
             Ok(text) => return Some(split(&text)),
             Err(_) if unconditional.len() == documents.len() => {}
             Err(why) => {
-                findings.warning(&nodes[0].origin, format!("`{key}` is not applied: {why}"))
+                findings.warning(&nodes[0].location, format!("`{key}` is not applied: {why}"))
             }
         }
         None
     };
     let named = (!chosen.is_empty()).then(|| chosen.to_vec());
-    let named = named.or_else(|| variables.get("SPRING_PROFILES_ACTIVE").map(|it| split(it)));
+    let named = named.or_else(|| {
+        variables
+            .get("SPRING_PROFILES_ACTIVE")
+            .map(|text| split(text))
+    });
     let mut pending = named
         .or_else(|| written("spring.profiles.active"))
         .unwrap_or_default();

@@ -1,15 +1,14 @@
 use java_properties::{LineContent, PropertiesIter};
 
-use super::node::Census;
-use super::{Document, Node, Stop, broken_line, segments};
-use crate::Origin;
-use crate::origin::Source;
+use super::node::NodeCounter;
+use super::{Document, Node, ReadError, broken_line, segments};
+use crate::location::{Location, Source};
 
-pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
+pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, ReadError> {
     let mut documents = Vec::new();
     let mut current = Vec::new();
     let mut source = file.document(0);
-    let mut census = Census::default();
+    let mut counter = NodeCounter::default();
     let prepared = as_spring_reads(text);
     for line in PropertiesIter::new_with_encoding(prepared.as_bytes(), encoding_rs::UTF_8) {
         // The library's own message can quote the value.
@@ -27,9 +26,11 @@ pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
                 source = file.document(documents.len());
             }
             LineContent::KVPair(key, value) => {
-                census.count(key).map_err(|why| (Origin::of(file), why))?;
-                let origin = Origin::new(&source, line.line_number(), format!("{key}="));
-                current.push(Node::leaf(value, origin).at(segments(key)));
+                counter
+                    .count(key)
+                    .map_err(|why| (Location::of(file), why))?;
+                let location = Location::new(&source, line.line_number(), format!("{key}="));
+                current.push(Node::leaf(value, location).at(segments(key)));
             }
         }
     }
@@ -69,7 +70,7 @@ fn push_with_surrogates_joined(mut line: &str, prepared: &mut String) {
         let escape = &line[at..];
         let halves = unit(escape).zip(escape.get(6..).and_then(unit));
         let joined = halves.and_then(|(high, low)| char::decode_utf16([high, low]).next()?.ok());
-        if let Some(character) = joined.filter(|it| it.len_utf16() == 2) {
+        if let Some(character) = joined.filter(|character| character.len_utf16() == 2) {
             prepared.push_str(&line[..at]);
             prepared.push(character);
             line = &escape[12..];

@@ -7,10 +7,9 @@ use std::sync::Arc;
 use granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::node::{Census, MAX_DEPTH};
-use super::{Document, Node, Stop, broken_line, segments};
-use crate::Origin;
-use crate::origin::Source;
+use super::node::{MAX_DEPTH, NodeCounter};
+use super::{Document, Node, ReadError, broken_line, segments};
+use crate::location::{Location, Source};
 
 /// Of a file with its aliases expanded, in bytes of text plus [`NODE_WEIGHT`] for each value.
 const MAX_WEIGHT: usize = 64 * 1024 * 1024;
@@ -37,9 +36,9 @@ enum Shape {
 type Entry = (Rc<Yaml>, Rc<Yaml>);
 
 /// Where reading stopped, and why.
-type Halt = (Marker, String);
+type ParseError = (Marker, String);
 
-pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
+pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, ReadError> {
     let masked = text.replace('@', MASKED_AT);
     let mut reader = Reader {
         events: Parser::new_from_str(&masked),
@@ -49,16 +48,16 @@ pub(super) fn read(text: &str, file: &Source) -> Result<Vec<Document>, Stop> {
     let documents = reader
         .documents()
         .map_err(|(at, why)| (broken_line(text, ':', file, at.line()), why))?;
-    let mut census = Census::default();
+    let mut counter = NodeCounter::default();
     let nodes = |(index, document): (usize, &Rc<Yaml>)| {
-        children(document, &file.document(index), &mut census)
+        children(document, &file.document(index), &mut counter)
     };
     documents
         .iter()
         .enumerate()
         .map(nodes)
         .collect::<Result<_, _>>()
-        .map_err(|why| (Origin::of(file), why))
+        .map_err(|why| (Location::of(file), why))
 }
 
 struct Reader<'a> {
@@ -68,11 +67,11 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn documents(&mut self) -> Result<Vec<Rc<Yaml>>, Halt> {
+    fn documents(&mut self) -> Result<Vec<Rc<Yaml>>, ParseError> {
         let documents = self.values(0)?;
         match documents
             .iter()
-            .find(|it| matches!(&it.shape, Shape::Scalar(text) if !text.is_empty()))
+            .find(|document| matches!(&document.shape, Shape::Scalar(text) if !text.is_empty()))
         {
             Some(text) => Err((
                 text.start,
@@ -83,7 +82,7 @@ impl Reader<'_> {
     }
 
     /// The values up to the end of the current collection, or of the stream.
-    fn values(&mut self, depth: usize) -> Result<Vec<Rc<Yaml>>, Halt> {
+    fn values(&mut self, depth: usize) -> Result<Vec<Rc<Yaml>>, ParseError> {
         let mut values = Vec::new();
         while let Some(next) = self.events.next() {
             let (event, span) =
@@ -129,7 +128,7 @@ impl Reader<'_> {
                         .as_chunks()
                         .0
                         .iter()
-                        .map(|[k, v]| (as_key(k), v.clone()));
+                        .map(|[key, value]| (as_key(key), value.clone()));
                     (Shape::Mapping(pairs.collect()), anchor_id)
                 }
                 _ => continue,
@@ -144,7 +143,7 @@ impl Reader<'_> {
         Ok(values)
     }
 
-    fn weigh(&mut self, weight: usize, at: Marker) -> Result<(), Halt> {
+    fn weigh(&mut self, weight: usize, at: Marker) -> Result<(), ParseError> {
         self.weight += weight;
         if self.weight > MAX_WEIGHT {
             return Err((
@@ -172,7 +171,10 @@ impl Yaml {
         let parts: Vec<_> = match &shape {
             Shape::Scalar(_) => Vec::new(),
             Shape::Sequence(items) => items.iter().collect(),
-            Shape::Mapping(entries) => entries.iter().flat_map(|(k, v)| [k, v]).collect(),
+            Shape::Mapping(entries) => entries
+                .iter()
+                .flat_map(|(key, value)| [key, value])
+                .collect(),
         };
         let weight = shape.own_weight() + parts.iter().map(|part| part.weight).sum::<usize>();
         let height = parts.iter().map(|part| part.height + 1).max().unwrap_or(0);
@@ -200,7 +202,7 @@ impl Yaml {
             Shape::Mapping(entries) => entries.iter(),
         };
         let (merges, own): (Vec<_>, _) =
-            own.partition(|it| it.0.as_text().is_some_and(|k| k == "<<"));
+            own.partition(|(key, _)| key.as_text().is_some_and(|name| name == "<<"));
         merge(own, merges.into_iter().map(|(_, value)| value))
     }
 }
@@ -211,7 +213,7 @@ fn as_key(key: &Rc<Yaml>) -> Rc<Yaml> {
     let name = match &key.shape {
         Shape::Scalar(_) => return key.clone(),
         Shape::Sequence(items) if items.len() == 1 => {
-            items[0].as_text().map(|it| format!("[{it}]"))
+            items[0].as_text().map(|name| format!("[{name}]"))
         }
         _ => None,
     };
@@ -222,19 +224,23 @@ fn as_key(key: &Rc<Yaml>) -> Rc<Yaml> {
 fn merge<'a>(mut own: Vec<&'a Entry>, from: impl Iterator<Item = &'a Rc<Yaml>>) -> Vec<&'a Entry> {
     let mut present: HashSet<_> = own.iter().map(|(key, _)| key.as_text()).collect();
     own.extend(
-        from.flat_map(|it| it.entries())
+        from.flat_map(|mapping| mapping.entries())
             .filter(|(key, _)| present.insert(key.as_text())),
     );
     own
 }
 
-fn children(parent: &Yaml, source: &Arc<Source>, census: &mut Census) -> Result<Vec<Node>, String> {
+fn children(
+    parent: &Yaml,
+    source: &Arc<Source>,
+    counter: &mut NodeCounter,
+) -> Result<Vec<Node>, String> {
     let mut node = |key: &str, lead: &str, start: Marker, value: &Yaml, is_duplicate| {
-        census.count(key)?;
-        let origin = Origin::new(source, start.line(), " ".repeat(start.col().min(80)) + lead);
+        counter.count(key)?;
+        let location = Location::new(source, start.line(), " ".repeat(start.col().min(80)) + lead);
         let node = match value.as_text() {
-            Some(text) => Node::leaf(text, origin),
-            None => Node::branch(children(value, source, census)?, origin),
+            Some(text) => Node::leaf(text, location),
+            None => Node::branch(children(value, source, counter)?, location),
         };
         Ok(Node {
             is_duplicate,

@@ -1,11 +1,15 @@
+//! The report as JSON.
+
 use std::collections::BTreeMap;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::json;
 
 use super::Report;
-use crate::resolve::{Policies, Policy};
-use crate::value::{Block, Setting, Value};
+use crate::bind::{Block, Setting, Value};
+use crate::model::schema::{CONSUMERS, ROUTES};
+use crate::patterns::shared::module::{CONFIGS, INSTANCES};
+use crate::patterns::shared::{Policies, Policy};
 
 impl Report {
     /// The report as JSON. Keys are in camelCase, and durations are numbers of milliseconds.
@@ -17,19 +21,27 @@ impl Report {
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
-        for policies in &self.effective.modules.0 {
+        for policies in self.effective.modules.all() {
             map.serialize_entry(policies.module.key.name, policies)?;
         }
         map.serialize_entry("server", &self.effective.server)?;
         for (key, owners) in [
-            ("routes", &self.effective.routes),
-            ("consumers", &self.effective.consumers),
+            (ROUTES.name, &self.effective.routes),
+            (CONSUMERS.name, &self.effective.consumers),
         ] {
-            let owners: BTreeMap<_, _> = owners.blocks().map(|it| (it.0, it.1)).collect();
+            let owners: BTreeMap<_, _> = owners
+                .blocks()
+                .map(|(name, block, _)| (name, block))
+                .collect();
             map.serialize_entry(key, &owners)?;
         }
-        let diagnostics = self.diagnostics().iter().map(|it| {
-            json!({"level": it.level.to_string(), "file": it.origin.file(), "line": it.origin.line(), "message": it.message})
+        let diagnostics = self.diagnostics().iter().map(|finding| {
+            json!({
+                "level": finding.level.to_string(),
+                "file": finding.location.file(),
+                "line": finding.location.line(),
+                "message": finding.message,
+            })
         });
         map.serialize_entry("diagnostics", &diagnostics.collect::<Vec<_>>())?;
         map.end()
@@ -38,7 +50,10 @@ impl Serialize for Report {
 
 impl Serialize for Policies {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map([("configs", &self.configs), ("instances", &self.instances)])
+        serializer.collect_map([
+            (CONFIGS.name, &self.configs),
+            (INSTANCES.name, &self.instances),
+        ])
     }
 }
 
@@ -58,7 +73,7 @@ impl Serialize for Setting {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(Some(2))?;
         map.serialize_entry("value", &self.value)?;
-        map.serialize_entry("from", &format_args!("{}", self.origin))?;
+        map.serialize_entry("from", &format_args!("{}", self.location))?;
         map.end()
     }
 }

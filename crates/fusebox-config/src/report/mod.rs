@@ -1,16 +1,21 @@
-//! What `fusebox check` shows.
+//! What is shown to users: the report of `fusebox check`, the reference page and the JSON Schema.
 
 mod json;
-mod sentences;
+mod json_schema;
+mod reference;
 mod text;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::resolve::Effective;
-use crate::value::{Setting, Value};
-use crate::{Config, Diagnostic, InvalidConfig, Level, Origin};
+pub use json_schema::json_schema;
+pub use reference::reference_page;
+
+use crate::bind::{Setting, Value};
+use crate::diagnostic::{Diagnostic, InvalidConfig, Level};
+use crate::location::Location;
+use crate::model::{Config, Effective};
 
 /// Every value that is in effect, where it came from, and what looks wrong. There is one even for
 /// configuration that has errors. It displays as text, without the diagnostics.
@@ -22,27 +27,24 @@ pub struct Report {
 
 impl Report {
     pub(crate) fn new(config: Config, mut effective: Effective) -> Self {
-        // A variable that holds no name that we know may hold anything, a secret too.
+        // A variable whose value caused a finding may hold anything, a secret too.
         let doubtful = config
             .diagnostics
             .iter()
-            .map(|it| &it.origin)
-            .filter(|origin| origin.is_indirect());
-        let doubtful: HashSet<_> = doubtful.map(Origin::to_string).collect();
+            .map(|finding| &finding.location)
+            .filter(|location| location.is_indirect());
+        let doubtful: HashSet<_> = doubtful.map(Location::to_string).collect();
         if !doubtful.is_empty() {
-            let policies = effective
-                .modules
-                .0
-                .iter_mut()
-                .flat_map(|it| it.configs.values_mut().chain(it.instances.values_mut()));
+            let modules = effective.modules.all_mut().iter_mut();
+            let policies = modules.flat_map(|policies| policies.all_mut());
             let blocks = policies.map(|policy| &mut policy.block).chain([
                 &mut effective.routes,
                 &mut effective.consumers,
                 &mut effective.server,
             ]);
-            blocks
-                .flat_map(|block| block.0.values_mut())
-                .for_each(|setting| hide(setting, &doubtful));
+            for setting in blocks.flat_map(|block| block.settings_mut()) {
+                hide(setting, &doubtful);
+            }
         }
         Self { config, effective }
     }
@@ -76,17 +78,22 @@ impl Report {
     }
 }
 
-fn hide(Setting { value, origin, .. }: &mut Setting, doubtful: &HashSet<String>) {
+/// Replaces each text that came from a `doubtful` variable with what is safe to show.
+fn hide(
+    Setting {
+        value, location, ..
+    }: &mut Setting,
+    doubtful: &HashSet<String>,
+) {
     match value {
-        Value::Text(text) if origin.is_indirect() && doubtful.contains(&origin.to_string()) => {
-            *text = origin.shown().into()
+        Value::Text(text) if location.is_indirect() && doubtful.contains(&location.to_string()) => {
+            *text = location.shown().into()
         }
         Value::List(items) => Arc::make_mut(items)
             .iter_mut()
             .for_each(|item| hide(item, doubtful)),
         Value::Block(block) => block
-            .0
-            .values_mut()
+            .settings_mut()
             .for_each(|setting| hide(setting, doubtful)),
         _ => {}
     }

@@ -1,6 +1,7 @@
 use fusebox::Backoff;
 use fusebox::breaker::Consecutive;
 use fusebox_config::{Loader, QueueSource, Secret};
+use fusebox_queue::Settings;
 
 use crate::support::{assert_finding, clean, secs, yaml};
 
@@ -26,14 +27,25 @@ fn a_consumer_has_a_breaker_of_its_own_and_nothing_that_cuts_an_attempt() {
         Some(Backoff::exponential(secs(1), 2.0).max(secs(30)))
     );
     assert_eq!((config.time_limiters.len(), config.bulkheads.len()), (0, 0));
-    assert_eq!(consumer.min_hold_time, None);
+    assert_eq!(consumer.settings.min_hold_time, None);
     assert_eq!(
-        (consumer.concurrency.get(), consumer.max_held_bytes.get()),
+        (
+            consumer.settings.concurrency.get(),
+            consumer.settings.max_held_bytes.get()
+        ),
         (16, 64 << 20)
     );
     assert_eq!(consumer.request_headers["authorization"], "Bearer hunter2");
     let report = yaml(ORDERS).check();
     assert!(!format!("{report}{}{config:?}", report.to_json()).contains("hunter2"));
+}
+
+#[test]
+fn a_consumers_defaults_are_the_subscribers() {
+    assert_eq!(
+        clean(&yaml(ORDERS)).consumers[0].settings,
+        Settings::default()
+    );
 }
 
 #[test]
@@ -88,7 +100,7 @@ fn a_connected_app_names_its_organization_and_its_environment() {
         panic!()
     };
     assert_eq!((&*app.organization_id, &*app.environment_id), ("o", "e"));
-    assert_eq!(config.consumers[0].min_hold_time, Some(secs(0)));
+    assert_eq!(config.consumers[0].settings.min_hold_time, Some(secs(0)));
     for half in [
         "organizationId: o",
         "environmentId: e",

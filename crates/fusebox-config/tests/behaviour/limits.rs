@@ -65,7 +65,7 @@ fn a_placeholder_bomb_is_refused_even_if_it_expands_to_nothing() {
 fn ten_thousand_instances_load_and_a_flood_of_findings_is_cut_short() {
     let instances = |key: &str| {
         let mut text = "resilience4j.retry.instances:\n".to_owned();
-        (0..10_000).for_each(|n| writeln!(text, "  a{n}: {{{key}: 2}}").unwrap());
+        (0..10_000).for_each(|index| writeln!(text, "  a{index}: {{{key}: 2}}").unwrap());
         text
     };
     assert_eq!(

@@ -163,10 +163,10 @@ fn a_route_has_the_limits_that_its_hystrix_command_gives() {
          fusebox.routes.b.path=/b",
     ));
     let limits = config.routes.iter().map(|route| {
-        let [limiter, bulkhead] = [&route.policies.time_limiter, &route.policies.bulkhead];
+        let names = route.policies.as_names();
         (
-            config.time_limiters[limiter.as_ref().unwrap()].limit,
-            config.bulkheads[bulkhead.as_ref().unwrap()].max_calls,
+            config.time_limiters[names.time_limiter.unwrap()].limit,
+            config.bulkheads[names.bulkhead.unwrap()].max_calls,
         )
     });
     assert_eq!(

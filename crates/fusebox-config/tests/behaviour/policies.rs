@@ -181,8 +181,8 @@ fn backoff_keys_inherit_one_by_one_and_check_says_where_resilience4j_would_not()
             None => assert_eq!(findings(&loader), [""; 0]),
         }
         let config = loader.load().unwrap();
-        let of_retry = config.retries.get("a").map(|it| {
-            if let Waits::Backoff(backoff) = it.waits {
+        let of_retry = config.retries.get("a").map(|retry| {
+            if let Waits::Backoff(backoff) = retry.waits {
                 backoff
             } else {
                 panic!()

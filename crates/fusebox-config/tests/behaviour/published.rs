@@ -26,7 +26,7 @@ fn every_snippet_of_configuration_in_the_manual_passes() {
     let pages = fs::read_dir("../../docs")
         .unwrap()
         .map(|page| page.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
         .map(|path| fs::read_to_string(path).unwrap());
     let manual: String = pages.collect();
     for (fence, name) in [("```yaml\n", "app.yml"), ("```json\n[", "rules.json")] {

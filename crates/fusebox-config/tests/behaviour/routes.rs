@@ -1,5 +1,6 @@
 use std::fs;
 
+use fusebox::PatternKind;
 use fusebox::breaker::Window;
 use fusebox_config::Loader;
 use http::Method;
@@ -40,7 +41,7 @@ fusebox.routes:
     let expected = [("inline", 4), ("namesake", 2), ("shared", 3), ("plain", 1)];
     assert_eq!(config.routes.len(), expected.len());
     for (route, (breaker, size)) in config.routes.iter().zip(expected) {
-        let name = route.policies.breaker.as_deref().unwrap();
+        let name = route.policies.get(PatternKind::Breaker).unwrap();
         let rate = rate(&config, name);
         assert_eq!(
             (name, rate.window, rate.minimum_calls),
@@ -130,10 +131,10 @@ fn a_bad_url_is_explained_without_being_repeated() {
 fn a_route_has_a_time_limit_and_a_bulkhead_of_its_own_and_other_policies_only_where_given() {
     let declared = "resilience4j: {timelimiter.instances.home: {}, retry.instances.home: {}}";
     let config = route("").text("more.yml", declared).load().unwrap();
-    let policies = &config.routes[0].policies;
-    assert_eq!((&policies.retry, &policies.rate_limiter), (&None, &None));
+    let policies = config.routes[0].policies.as_names();
+    assert_eq!((policies.retry, policies.rate_limiter), (None, None));
     assert_eq!(
-        config.time_limiters[policies.time_limiter.as_ref().unwrap()].limit,
+        config.time_limiters[policies.time_limiter.unwrap()].limit,
         secs(30)
     );
     assert_eq!(
@@ -205,8 +206,8 @@ fn each_of_several_upstreams_has_a_breaker_and_a_fallback_upstream_its_own_guard
     let spare = fallback.upstream.as_ref().unwrap();
     assert_eq!(
         (
-            spare.policies.bulkhead.as_deref(),
-            spare.policies.retry.as_deref()
+            spare.policies.get(PatternKind::Bulkhead),
+            spare.policies.get(PatternKind::Retry)
         ),
         (Some("shop/fallback"), None)
     );
@@ -258,4 +259,25 @@ fn a_route_for_production_that_cannot_work_is_explained() {
             .to_string()
             .contains("the same `host` and `path`")
     );
+}
+
+#[test]
+fn every_stage_can_be_named_and_reaches_the_pipeline_under_its_own_kind() {
+    let declared = "fusebox:
+  retry.instances.Retry:
+  circuitbreaker.instances.Breaker:
+  ratelimiter.instances.RateLimiter: {limitRefreshPeriod: 1s}
+  timelimiter.instances.TimeLimiter:
+  bulkhead.instances.Bulkhead:";
+    let stages = "retry: Retry, circuitBreaker: Breaker, rateLimiter: RateLimiter, \
+                  timeLimiter: TimeLimiter, bulkhead: Bulkhead";
+    let config = clean(&route(stages).text("more.yml", declared));
+    let policies = &config.routes[0].policies;
+    let mut names = policies.as_names();
+    for stage in PatternKind::STAGES {
+        let expected = format!("{stage:?}");
+        assert_eq!(policies.get(stage), Some(&*expected));
+        assert_eq!(*names.stage_mut(stage).unwrap(), Some(&*expected));
+    }
+    assert_eq!(policies.get(PatternKind::ThreadPool), None);
 }

@@ -3,6 +3,20 @@ use std::time::Duration;
 use fusebox::breaker::{Rate, RuleSettings};
 use fusebox_config::{Config, Diagnostic, Loader};
 
+/// A file in its plainest form, which tests spell in other ways and override.
+pub(crate) const NESTED: &str = "\
+resilience4j:
+  circuitbreaker:
+    instances:
+      backendA:
+        slidingWindowType: TIME_BASED
+        slidingWindowSize: 30
+        automaticTransitionFromOpenToHalfOpenEnabled: true
+        recordExceptions:
+          - HTTP:500
+          - HTTP:503
+";
+
 pub(crate) const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
@@ -48,7 +62,7 @@ pub(crate) fn findings(loader: &Loader) -> Vec<String> {
 fn lines(diagnostics: &[Diagnostic]) -> Vec<String> {
     diagnostics
         .iter()
-        .map(|it| it.to_string().lines().next().unwrap().into())
+        .map(|finding| finding.to_string().lines().next().unwrap().into())
         .collect()
 }
 
