@@ -36,12 +36,15 @@ pub(super) struct FirstAttempts {
     /// A moving average of the share that fail, as of the latest success.
     usual_share: f64,
     failures_in_a_row: i32,
+    /// How many of those failures were of messages on their first delivery.
+    new_failures_in_a_row: i32,
 }
 
 impl FirstAttempts {
     pub(super) fn succeeded(&mut self) {
         const KEPT: f64 = 1.0 - 1.0 / MEMORY;
         self.tally.attempts += 1;
+        self.new_failures_in_a_row = 0;
         let run = std::mem::take(&mut self.failures_in_a_row);
         if run > 0 {
             self.usual_share = 1.0 - (1.0 - self.usual_share) * KEPT.powi(run);
@@ -50,16 +53,28 @@ impl FirstAttempts {
         self.usual_share = (self.usual_share * KEPT).max(1e-9);
     }
 
-    pub(super) fn failed(&mut self) {
+    pub(super) fn failed(&mut self, is_redelivery: bool) {
         self.tally.attempts += 1;
         self.tally.failures += 1;
         self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
+        if !is_redelivery {
+            self.new_failures_in_a_row = self.new_failures_in_a_row.saturating_add(1);
+        }
     }
 
     /// Whether more have just failed in a row than bad messages account for.
     pub(super) fn suggest_outage(&self) -> bool {
-        self.failures_in_a_row > 1
-            && self.usual_share.powi(self.failures_in_a_row - 1) < OUTAGE_CHANCE
+        self.is_outage(self.failures_in_a_row)
+    }
+
+    /// Whether the first attempts suggest an outage even without the redeliveries among them. Bad
+    /// messages that another subscriber held come back in a run, which is no sign of an outage.
+    pub(super) fn new_messages_fail(&self) -> bool {
+        self.is_outage(self.new_failures_in_a_row)
+    }
+
+    fn is_outage(&self, run: i32) -> bool {
+        run > 1 && self.usual_share.powi(run - 1) < OUTAGE_CHANCE
     }
 }
 

@@ -1,4 +1,7 @@
 //! What each failure of a held message means, and how long the message then waits.
+//!
+//! One rule says when a suspect may go. It is dead-lettered only at a [strike](Held::may_strike) of
+//! its own, once it has all its strikes, and once its minimum hold time is over or was waived.
 
 use std::time::Duration;
 
@@ -40,27 +43,40 @@ pub(super) struct Turn {
 /// Names a message for as long as the subscriber has it.
 pub(super) type Key = u64;
 
-/// How things stand when an attempt fails.
+/// An attempt that has just failed.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Failed<'a> {
+    pub(super) turn: Turn,
+    pub(super) failure: &'a Failure,
+    pub(super) is_probe: bool,
+    /// The message blocks a partition or a message group.
+    pub(super) is_ordered: bool,
+    pub(super) is_redelivery: bool,
+    /// The longest that the message may wait for its next attempt.
+    pub(super) longest_wait: Duration,
+}
+
+/// How the subscriber as a whole is faring.
 #[derive(Clone, Copy, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "the facts are independent")]
 pub(super) struct Situation {
     pub(super) now: Time,
-    pub(super) longest_wait: Duration,
     /// The breaker is closed, and the latest first attempts do not look like an outage.
     pub(super) others_succeed: bool,
-    /// The message blocks a partition or a message group.
-    pub(super) is_ordered: bool,
+    /// The latest messages on their first delivery failed in a run that looks like an outage.
+    pub(super) new_messages_fail: bool,
     /// Few more messages may be held.
     pub(super) is_nearly_full: bool,
     pub(super) is_full: bool,
-    pub(super) is_probe: bool,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Held {
     since: Time,
-    /// The end of its minimum hold time.
-    pub(super) min_hold_end: Time,
+    min_hold_end: Time,
+    /// The message must make room, so the minimum hold time does not apply to its next attempt.
+    pub(super) is_hold_waived: bool,
+    is_ordered: bool,
     /// The number of the first turn to start after its first failure.
     pub(super) since_turn: u64,
     pub(super) odds: Odds,
@@ -89,13 +105,16 @@ pub(super) enum Verdict {
 }
 
 impl Held {
-    pub(super) fn new(first: Turn, error: &ErrorType, since_turn: u64, now: Time) -> Self {
+    pub(super) fn new(failed: Failed<'_>, since_turn: u64, now: Time) -> Self {
+        let first = failed.turn;
         Self {
             since: now,
             min_hold_end: now,
+            is_hold_waived: false,
+            is_ordered: failed.is_ordered,
             since_turn,
             odds: Odds::new(first.tally, first.kind == Kind::First),
-            first_error: error.clone(),
+            first_error: failed.failure.error_type.clone(),
             suspected_of: None,
             strikes: 0,
             waits: 0,
@@ -106,14 +125,28 @@ impl Held {
         }
     }
 
+    /// Whether the message has kept others from being fetched past its minimum hold time.
+    fn blocks_others(&self, situation: Situation) -> bool {
+        (self.is_ordered || situation.is_full) && situation.now >= self.min_hold_end
+    }
+
+    /// Whether a suspect's failure would be a strike, which it is unless an outage explains it.
+    ///
+    /// A message that keeps the others out cannot see them succeed, nor a probe close the breaker.
+    /// For such a message it is enough that the last new messages showed no outage.
+    pub(super) fn may_strike(&self, situation: Situation) -> bool {
+        situation.others_succeed || self.blocks_others(situation) && !situation.new_messages_fail
+    }
+
     pub(super) fn fail(
         &mut self,
-        turn: Turn,
-        failure: &Failure,
+        failed: Failed<'_>,
         situation: Situation,
         settings: &Settings,
     ) -> Verdict {
+        let Failed { turn, failure, .. } = failed;
         let now = situation.now;
+        let is_hold_waived = std::mem::take(&mut self.is_hold_waived);
         if settings
             .give_up_after
             .is_some_and(|limit| now - self.since >= limit)
@@ -121,14 +154,13 @@ impl Held {
             return Verdict::DeadLetter;
         }
         let interval = settings.retry_interval.max(Duration::from_millis(1));
-        let backoff = Backoff::exponential(interval, 2.0).max(situation.longest_wait);
-        let default = if situation.is_ordered {
+        let backoff = Backoff::exponential(interval, 2.0).max(failed.longest_wait);
+        let default = if self.is_ordered {
             MIN_ORDERED_HOLD_TIME
         } else {
             MIN_HOLD_TIME
         };
-        let held_until = self.since + settings.min_hold_time.unwrap_or(default);
-        self.min_hold_end = held_until;
+        self.min_hold_end = self.since + settings.min_hold_time.unwrap_or(default);
         self.last_turn = turn.number;
         self.waits = self
             .waits
@@ -145,23 +177,21 @@ impl Held {
             return Verdict::NeedsStrike;
         }
 
-        // A message that keeps the others out would wait for ever to see them succeed.
-        let blocks_others = (situation.is_ordered || situation.is_full) && now >= held_until;
-        let is_stuck = blocks_others && now - self.since >= STUCK_TIME;
+        let is_stuck = self.blocks_others(situation) && now - self.since >= STUCK_TIME;
         let is_suspect = self.suspected_of.as_ref() == Some(&failure.error_type)
             || is_stuck && self.odds.suffice_when_stuck() && self.first_error == failure.error_type;
         if !is_suspect {
             return Verdict::NeedsTrial;
         }
-        if turn.kind == Kind::Trial || !(situation.others_succeed || blocks_others) {
+        if turn.kind == Kind::Trial || !self.may_strike(situation) {
             return Verdict::NeedsStrike;
         }
         self.strikes = self.strikes.saturating_add(1);
         if self.strikes < settings.max_strikes.get() {
             self.retry_at = now + interval;
             Verdict::NeedsStrike
-        } else if now < held_until {
-            self.retry_at = self.retry_at.min(held_until);
+        } else if now < self.min_hold_end && !is_hold_waived {
+            self.retry_at = self.retry_at.min(self.min_hold_end);
             Verdict::StruckOut
         } else {
             Verdict::DeadLetter

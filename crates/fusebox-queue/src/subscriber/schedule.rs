@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use fusebox::clock::Time;
 
 use super::evidence::FirstAttempts;
-use super::held::{Held, Key, Kind, Situation, Turn, Verdict};
-use crate::{Failure, Settings};
+use super::held::{Failed, Held, Key, Kind, Situation, Turn, Verdict};
+use crate::Settings;
 
 /// How many first attempts start between a message's trials. It is random, so that no message keeps
 /// meeting the one dead server behind a round-robin balancer.
@@ -31,7 +31,7 @@ pub(super) struct Schedule {
     suspects: BTreeSet<Key>,
     /// The waiting messages that have all their strikes, oldest first.
     struck_out: BTreeSet<Key>,
-    /// The messages whose next strike is their last, since they must make room.
+    /// The messages whose minimum hold time has been waived, until their next attempt ends.
     making_room: BTreeSet<Key>,
     first_attempts: FirstAttempts,
     turns: u64,
@@ -85,28 +85,26 @@ impl Schedule {
         self.suspects.len()
     }
 
-    /// The oldest few of the suspects that have been held for their minimum time.
-    pub(super) fn old_suspects(&self, now: Time) -> BTreeSet<Key> {
-        let is_old = |key: &Key| {
-            self.held
-                .get(key)
-                .is_some_and(|held| held.min_hold_end <= now)
+    /// Returns a suspect whose attempt is due, and whose failure would be a strike.
+    fn pick_strike(&self, situation: Situation) -> Option<(Key, Kind)> {
+        let may_strike = |key: &Key| {
+            self.suspects.contains(key)
+                && self
+                    .held
+                    .get(key)
+                    .is_some_and(|held| held.may_strike(situation))
         };
-        self.suspects
+        let due = self
+            .by_retry
             .iter()
-            .copied()
-            .filter(is_old)
-            .take(self.held.len().div_ceil(16))
-            .collect()
+            .take_while(|(at, _)| *at <= situation.now);
+        let key = due.map(|(_, key)| *key).find(may_strike)?;
+        Some((key, Kind::Retry))
     }
 
-    /// A suspect whose next strike is due.
-    pub(super) fn next_suspect(&mut self, now: Time) -> Option<Turn> {
-        let due = self.by_retry.iter().take_while(|(at, _)| *at <= now);
-        let key = due
-            .map(|(_, key)| *key)
-            .find(|key| self.suspects.contains(key))?;
-        Some(self.start(key, Kind::Retry))
+    pub(super) fn next_strike(&mut self, situation: Situation) -> Option<Turn> {
+        let (key, kind) = self.pick_strike(situation)?;
+        Some(self.start(key, kind))
     }
 
     /// Puts the next new message behind the others if it `was_delivered` before. After a restart,
@@ -119,6 +117,10 @@ impl Schedule {
 
     pub(super) fn suggests_outage(&self) -> bool {
         self.first_attempts.suggest_outage()
+    }
+
+    pub(super) fn new_messages_fail(&self) -> bool {
+        self.first_attempts.new_messages_fail()
     }
 
     /// When a held message is next due, if no more first attempts start.
@@ -158,17 +160,18 @@ impl Schedule {
         Some(self.start(key, kind))
     }
 
-    pub(super) fn has_probe(&self, now: Time, may_be_held: bool) -> bool {
-        self.pick_probe(now, may_be_held).is_some()
+    pub(super) fn has_probe(&self, situation: Situation, may_be_held: bool) -> bool {
+        self.pick_probe(situation, may_be_held).is_some()
     }
 
-    /// A new message or else, if `may_be_held`, one that was set aside, or the held one that was
-    /// tried longest ago.
-    fn pick_probe(&self, now: Time, may_be_held: bool) -> Option<(Key, Kind)> {
+    /// Picks a new message if there is one. In a full consumer a suspect's strike comes next, since
+    /// it can make room for a new message. Otherwise, if `may_be_held`, the probe is a message that
+    /// was set aside, or the held one that was tried longest ago.
+    fn pick_probe(&self, situation: Situation, may_be_held: bool) -> Option<(Key, Kind)> {
         let is_allowed = |key: &Key| {
             self.held
                 .get(key)
-                .is_some_and(|held| held.not_before <= now)
+                .is_some_and(|held| held.not_before <= situation.now)
         };
         let held = || {
             self.by_last_turn
@@ -184,10 +187,11 @@ impl Schedule {
         self.fresh
             .front()
             .map(|key| (*key, Kind::First))
+            .or_else(|| situation.is_full.then(|| self.pick_strike(situation))?)
             .or_else(old)
     }
 
-    pub(super) fn next_probe(&mut self, now: Time, may_be_held: bool) -> Option<Turn> {
+    pub(super) fn next_probe(&mut self, situation: Situation, may_be_held: bool) -> Option<Turn> {
         // Bad messages come back first, so a later one makes a better probe.
         if self.fresh.is_empty() && may_be_held && !self.deferred.is_empty() {
             let picked = self
@@ -195,7 +199,7 @@ impl Schedule {
                 .remove(self.random.usize(..self.deferred.len()))?;
             self.deferred.push_front(picked);
         }
-        let (key, kind) = self.pick_probe(now, may_be_held)?;
+        let (key, kind) = self.pick_probe(situation, may_be_held)?;
         Some(self.start(key, kind))
     }
 
@@ -220,7 +224,7 @@ impl Schedule {
 
     /// Makes the oldest messages that have all their strikes due for a last attempt. Several go at
     /// once, so that fetching does not stop and start for each.
-    pub(super) fn make_room(&mut self, now: Time) {
+    pub(super) fn waive_hold_time(&mut self, now: Time) {
         if self.struck_out.is_empty() || !self.making_room.is_empty() {
             return;
         }
@@ -232,6 +236,7 @@ impl Schedule {
             };
             self.by_retry.remove(&(held.retry_at, *key));
             held.retry_at = now;
+            held.is_hold_waived = true;
             self.by_retry.insert((now, *key));
         }
     }
@@ -289,11 +294,12 @@ impl Schedule {
         }
     }
 
-    pub(super) fn failed(&mut self, turn: Turn, failure: &Failure, situation: Situation) -> Fate {
-        let counts_against_breaker = self.counts_against_breaker(turn, situation.is_probe);
+    pub(super) fn failed(&mut self, failed: Failed<'_>, situation: Situation) -> Fate {
+        let Failed { turn, failure, .. } = failed;
+        let counts_against_breaker = self.counts_against_breaker(turn, failed.is_probe);
         self.suspects.remove(&turn.key);
         let earlier = self.held.remove(&turn.key);
-        let must_make_room = self.making_room.remove(&turn.key);
+        self.making_room.remove(&turn.key);
         if failure.blames_message && self.rejected_in_a_row < self.settings.max_rejected_in_a_row {
             self.rejected_in_a_row += 1;
             return Fate {
@@ -302,21 +308,20 @@ impl Schedule {
             };
         }
         if turn.kind == Kind::First {
-            self.first_attempts.failed();
+            self.first_attempts.failed(failed.is_redelivery);
         }
         let since_turn = if counts_against_breaker {
             self.turns + 1
         } else {
             0
         };
-        let new = || Held::new(turn, &failure.error_type, since_turn, situation.now);
+        let new = || Held::new(failed, since_turn, situation.now);
         let mut held = earlier.unwrap_or_else(new);
-        let verdict = held.fail(turn, failure, situation, &self.settings);
-        let is_dead_letter =
-            verdict == Verdict::DeadLetter || verdict == Verdict::StruckOut && must_make_room;
+        let verdict = held.fail(failed, situation, &self.settings);
+        let is_dead_letter = verdict == Verdict::DeadLetter;
         if !is_dead_letter {
             let needs_trial = verdict == Verdict::NeedsTrial;
-            held.trial_at = needs_trial.then(|| self.plan_trial(&mut held, turn, situation));
+            held.trial_at = needs_trial.then(|| self.plan_trial(&mut held, failed, situation));
             let is_suspect = matches!(verdict, Verdict::NeedsStrike | Verdict::StruckOut);
             self.suspects.extend(is_suspect.then_some(turn.key));
             self.struck_out
@@ -329,10 +334,10 @@ impl Schedule {
         }
     }
 
-    fn plan_trial(&mut self, held: &mut Held, turn: Turn, situation: Situation) -> u64 {
+    fn plan_trial(&mut self, held: &mut Held, failed: Failed<'_>, situation: Situation) -> u64 {
+        let turn = failed.turn;
         // A retry that came before the trial shows that there is little traffic.
-        let is_scarce =
-            situation.is_ordered || situation.is_nearly_full || turn.kind == Kind::Retry;
+        let is_scarce = failed.is_ordered || situation.is_nearly_full || turn.kind == Kind::Retry;
         let gaps = if is_scarce {
             SHORT_TRIAL_GAP
         } else {

@@ -9,7 +9,7 @@ use fusebox_queue::{
 };
 use parking_lot::Mutex;
 
-use crate::world::{World, failing_bad_ones, health, secs};
+use crate::world::{World, failing_bad_ones, health, secs, status};
 
 type Done = Result<(), SourceError>;
 
@@ -113,6 +113,21 @@ fn a_bad_message_blocks_its_own_group_for_five_seconds_and_no_other() {
             .into_iter()
             .all(|group| handled_of(group, &world).is_sorted())
     );
+}
+
+#[test]
+fn a_message_that_was_locked_as_an_outage_blocked_every_group_outlasts_the_outage() {
+    let mut world = World::new(1);
+    world.lock_row("locked-a", secs(2));
+    let others = (0..600).map(|number| format!("{number:03}{}", ['b', 'c', 'd', 'e'][number % 4]));
+    let (fifo, _) = Fifo::subscribe(&mut world, ["locked-a".into()].into_iter().chain(others));
+    world.pass(secs(2));
+    world.answer(|_| Err(status(503)));
+    world.pass(secs(1200));
+    assert_eq!(fifo.0.lock().dead, [""; 0]);
+    world.come_back();
+    world.pass(secs(60));
+    assert_eq!(world.handled(), 601);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod groups;
 mod health;
 mod outages;
 mod overdue;
+mod room;
 mod seeded;
 mod verdicts;
 mod world;

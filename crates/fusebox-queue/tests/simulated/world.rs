@@ -115,6 +115,19 @@ impl World {
         self.service.lock().answer = Box::new(answer);
     }
 
+    /// Makes the message with this body get a 503 for a while, among others that succeed.
+    pub(crate) fn lock_row(&self, locked: &'static str, time: Duration) {
+        let clock = Clock::from(&self.clock);
+        let until = clock.now() + time;
+        self.answer(move |body| {
+            if body == locked && clock.now() < until {
+                Err(status(503))
+            } else {
+                Ok(())
+            }
+        });
+    }
+
     pub(crate) fn go_down(&self) {
         self.answer(|_| Err(ErrorType::HTTP_CONNECTIVITY.into()));
     }

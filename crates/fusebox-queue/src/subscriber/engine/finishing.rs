@@ -10,7 +10,7 @@ use super::Engine;
 use crate::source::Done;
 use crate::subscriber::attempt::{Attempted, MAX_ATTEMPT_TIME, TIME_LIMIT, timed_out};
 use crate::subscriber::gate::{self, Phase};
-use crate::subscriber::held::{Key, Situation, Turn};
+use crate::subscriber::held::{Failed, Key, Turn};
 use crate::subscriber::jobs::{DeadLetter, Event};
 use crate::subscriber::unacked::State;
 use crate::{Failure, Handler, Source};
@@ -18,9 +18,6 @@ use crate::{Failure, Handler, Source};
 /// The wait between attempts to reach a broker.
 const BACKOFF: Backoff =
     Backoff::exponential(Duration::from_millis(100), 2.0).max(Duration::from_secs(5));
-
-/// About how many more messages fail while one is judged at the usual pace, if a third are bad.
-const ROOM_FOR_A_VERDICT: usize = 128;
 
 impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
     pub(super) fn act_on(&mut self, event: Event<'a>) {
@@ -46,7 +43,9 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         self.busy.admission = false;
         if let Phase::Probing { held_from } = self.gate.phase
             && !self.is_stopping()
-            && let Some(turn) = self.schedule.next_probe(self.now, held_from <= self.now)
+            && let Some(turn) = self
+                .schedule
+                .next_probe(self.situation(), held_from <= self.now)
         {
             return self.start_attempt(turn, permit);
         }
@@ -115,10 +114,16 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
 
     fn failed(&mut self, turn: Turn, permit: Option<Permit<&Breaker>>, failure: &Failure) {
         let key = turn.key;
-        let is_probe = permit.as_ref().is_some_and(Permit::is_probe);
-        let fate = self
-            .schedule
-            .failed(turn, failure, self.situation(key, is_probe));
+        let envelope = self.unacked.get(key).map(|delivery| &delivery.envelope);
+        let failed = Failed {
+            turn,
+            failure,
+            is_probe: permit.as_ref().is_some_and(Permit::is_probe),
+            is_ordered: envelope.is_some_and(|envelope| envelope.group.is_some()),
+            is_redelivery: envelope.is_some_and(|envelope| envelope.count > 1),
+            longest_wait: self.gate.longest_wait(&self.parts.breaker),
+        };
+        let fate = self.schedule.failed(failed, self.situation());
         match permit {
             Some(permit) => self.record_failure(key, permit, failure, fate.counts_against_breaker),
             None => self.hold(key, failure, 0),
@@ -129,24 +134,6 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
                 reason: failure.to_string(),
                 failures: 0,
             });
-        }
-    }
-
-    fn situation(&self, key: Key, is_probe: bool) -> Situation {
-        let room = self.room();
-        let held_bytes = self.unacked.amount(State::Held).bytes;
-        Situation {
-            now: self.now,
-            longest_wait: self.gate.longest_wait(&self.parts.breaker),
-            others_succeed: self.gate.phase == Phase::Flowing && !self.schedule.suggests_outage(),
-            is_ordered: self
-                .unacked
-                .get(key)
-                .is_some_and(|it| it.envelope.group.is_some()),
-            is_nearly_full: room < ROOM_FOR_A_VERDICT
-                || held_bytes > self.schedule.settings.max_held_bytes.get() / 4,
-            is_full: room == 0,
-            is_probe,
         }
     }
 

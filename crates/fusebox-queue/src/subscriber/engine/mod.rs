@@ -76,8 +76,8 @@ pub(super) struct Engine<'a, S: Source, H> {
     swept_at: Time,
     alarm: Option<(Time, Sleep)>,
     stopping_since: Option<Time>,
-    /// Whether the stop began with so many suspects that it first gives them their strikes.
-    sheds_suspects: bool,
+    /// If a stop began with many suspects, the time until which it gives them their strikes.
+    shedding_until: Option<Time>,
     now: Time,
     signs: Signs,
     metrics: Metrics,
@@ -109,7 +109,7 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
             swept_at: now,
             alarm: None,
             stopping_since: None,
-            sheds_suspects: false,
+            shedding_until: None,
             now,
             signs: Signs::default(),
             metrics: Metrics::default(),
@@ -123,8 +123,11 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         let mut stop = pin!(stop);
         poll_fn(|cx| {
             if !self.is_stopping() && stop.as_mut().poll(cx).is_ready() {
-                self.stopping_since = Some(self.parts.breaker.clock().now());
-                self.sheds_suspects = self.has_many_suspects();
+                let now = self.parts.breaker.clock().now();
+                self.stopping_since = Some(now);
+                self.shedding_until = self
+                    .has_many_suspects()
+                    .then_some(now + room::SHEDDING_TIME);
             }
             let polled = self.poll(cx);
             self.report();

@@ -1,16 +1,25 @@
-//! How much more may be held, and letting bad messages go early when that is little. Only new
-//! messages can show held ones to be bad, so a consumer with no room and no suspects is stuck.
+//! How many more messages may be held, and whether suspects must give up their places.
+//!
+//! Nothing here dead-letters a message. A shortage of room only brings a suspect's next attempt
+//! forward, and [`Held::fail`](crate::subscriber::held::Held::fail) judges that attempt.
 
 use std::time::Duration;
 
 use super::Engine;
 use crate::subscriber::gate::Phase;
-use crate::subscriber::jobs::DeadLetter;
+use crate::subscriber::held::Situation;
 use crate::subscriber::unacked::State;
 use crate::{Handler, Source};
 
 /// The longest that a stop goes on with the strikes of its suspects.
 pub(super) const SHEDDING_TIME: Duration = Duration::from_secs(10);
+
+/// About how many more messages fail while one is judged at the usual pace, if a third are bad.
+const ROOM_FOR_A_VERDICT: usize = 128;
+
+/// The reserve is an eighth of the limit, but at least this many places or half of the limit. A
+/// shorter run of bad messages could use it up, and would then pass for an outage.
+const MIN_RESERVE: usize = 16;
 
 impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
     fn max_held(&self) -> usize {
@@ -18,14 +27,18 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
         self.schedule.settings.max_held.get().min(broker_limit)
     }
 
-    /// How many more messages may be fetched, in case they all fail.
+    fn others_succeed(&self) -> bool {
+        self.gate.phase == Phase::Flowing && !self.schedule.suggests_outage()
+    }
+
+    /// Returns how many more messages may be fetched, given that all of them may fail.
     pub(super) fn room(&self) -> usize {
-        // Suspects will make room by themselves. The last eighth is kept for probes, and for when
-        // there are no suspects, as after a crash.
-        let keeps_reserve = self.schedule.suspects() > 0 && self.gate.phase == Phase::Flowing;
+        // While others succeed, suspects make room by themselves. A reserve is kept for the new
+        // messages that must show whether an outage has begun, and for after a crash.
+        let keeps_reserve = self.schedule.suspects() > 0 && self.others_succeed();
         let usable = |limit: usize| {
             if keeps_reserve {
-                limit - limit / 8
+                limit - (limit / 8).max(MIN_RESERVE.min(limit / 2))
             } else {
                 limit
             }
@@ -38,62 +51,47 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
         usable(self.max_held()).saturating_sub(held.count + blocked.count)
     }
 
-    /// Has the oldest messages with all their strikes go early, if little room is left or coming.
+    /// Returns the facts by which a failure would be judged now, whichever message it belonged to.
+    pub(super) fn situation(&self) -> Situation {
+        let room = self.room();
+        let held_bytes = self.unacked.amount(State::Held).bytes;
+        Situation {
+            now: self.now,
+            others_succeed: self.others_succeed(),
+            new_messages_fail: self.schedule.new_messages_fail(),
+            is_nearly_full: room < ROOM_FOR_A_VERDICT
+                || held_bytes > self.schedule.settings.max_held_bytes.get() / 4,
+            is_full: room == 0,
+        }
+    }
+
+    /// Lets the oldest suspects with all their strikes go before their minimum hold time is over,
+    /// if their places are needed and other messages succeed.
     pub(super) fn make_room(&mut self) {
+        if self.schedule.suspects() > 0 && self.others_succeed() && self.needs_room() {
+            self.schedule.waive_hold_time(self.now);
+        }
+    }
+
+    fn needs_room(&self) -> bool {
+        if self.is_stopping() {
+            return self.is_shedding();
+        }
         let coming = self.busy.dead_letters + self.dead_letters.len();
         // With little room, few new messages run at once, and the last place fills slowly.
-        let little = self
-            .concurrency()
-            .min(self.unacked.amount(State::Held).count / 8);
-        if self.room() + coming <= little && !self.schedule.suggests_outage() {
-            self.schedule.make_room(self.now);
-        }
+        let held = self.unacked.amount(State::Held).count;
+        self.room() + coming <= self.concurrency().min(held / 8)
     }
 
-    /// Dead-letters the oldest suspects if they leave no room to fetch a probe. They can earn few
-    /// strikes until such a probe has closed the breaker.
-    pub(super) fn make_room_for_probe(&mut self) {
-        if self.room() > 0 || self.busy.dead_letters > 0 {
-            return;
-        }
-        let old = self.schedule.old_suspects(self.now);
-        for key in self.schedule.take_waiting(|key| old.contains(&key)) {
-            let reason = self
-                .history(key)
-                .map(|history| history.reason)
-                .unwrap_or_default();
-            self.start_dead_letter(DeadLetter {
-                key,
-                reason,
-                failures: 0,
-            });
-        }
-    }
-
-    /// Handed back, this many would return in a run that leaves no room to judge them again.
+    /// Whether the suspects, if handed back, would return in a run that left no room to judge them.
     pub(super) fn has_many_suspects(&self) -> bool {
         self.schedule.suspects() > (self.max_held() / 8).max(1)
     }
 
+    /// Whether a stop is waiting for suspects to take their strikes.
     pub(super) fn is_shedding(&self) -> bool {
-        self.sheds_suspects
+        self.shedding_until.is_some_and(|until| self.now < until)
             && self.schedule.suspects() > 0
-            && self.gate.phase == Phase::Flowing
-            && !self.schedule.suggests_outage()
-            && self
-                .stopping_since
-                .is_some_and(|since| self.now < since + SHEDDING_TIME)
-    }
-
-    /// Starts the strikes that are due, during a stop.
-    pub(super) fn shed_suspects(&mut self) {
-        self.schedule.make_room(self.now);
-        let parts = self.parts;
-        while self.busy.slots() < self.concurrency()
-            && let Ok(permit) = parts.breaker.try_acquire()
-            && let Some(turn) = self.schedule.next_suspect(self.now)
-        {
-            self.start_attempt(turn, permit);
-        }
+            && self.others_succeed()
     }
 }

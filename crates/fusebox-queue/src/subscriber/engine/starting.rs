@@ -22,9 +22,9 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         self.gate.look(&self.parts.breaker, self.now);
         self.pace.pass_time(self.now);
         self.keep_up();
+        self.make_room();
         match self.gate.phase {
-            _ if self.is_shedding() => self.shed_suspects(),
-            _ if self.is_stopping() => {}
+            _ if self.is_stopping() => self.start_last_strikes(),
             Phase::Flowing => self.start_attempts(),
             Phase::Paused { .. } => self.pace.start_ramp(),
             Phase::Probing { .. } => {
@@ -40,7 +40,9 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         if let Phase::Probing { held_from } = self.gate.phase
             && self.busy.attempts == 0
             && !self.busy.admission
-            && self.schedule.has_probe(self.now, held_from <= self.now)
+            && self
+                .schedule
+                .has_probe(self.situation(), held_from <= self.now)
         {
             self.busy.admission = true;
             self.spawn(self.parts.admit_probe());
@@ -64,12 +66,21 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
     }
 
     fn start_attempts(&mut self) {
-        self.make_room();
         while self.busy.slots() < self.concurrency()
             && self.busy.acks < MAX_ACKS
             && self.schedule.has_work(self.now)
             && let Ok(permit) = self.parts.breaker.try_acquire()
             && let Some(turn) = self.schedule.next(self.now)
+        {
+            self.start_attempt(turn, permit);
+        }
+    }
+
+    fn start_last_strikes(&mut self) {
+        while self.is_shedding()
+            && self.busy.slots() < self.concurrency()
+            && let Ok(permit) = self.parts.breaker.try_acquire()
+            && let Some(turn) = self.schedule.next_strike(self.situation())
         {
             self.start_attempt(turn, permit);
         }

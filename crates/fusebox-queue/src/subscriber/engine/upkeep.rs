@@ -34,9 +34,7 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
             self.swept_at = self.now;
             self.sweep_lost();
             self.sweep_last_deliveries();
-            if self.gate.phase != Phase::Flowing {
-                self.make_room_for_probe();
-            }
+
             self.signs.obstacle = self.parts.intake.obstacle();
         }
         if !self.busy.renewal && self.next_renewal().is_some_and(|at| at <= self.now) {
