@@ -25,14 +25,14 @@ use tokio::sync::Notify;
 use crate::servers::{Release, Server};
 
 const CONCURRENCY: usize = 16;
-const TURNS: usize = 11;
+const ROUNDS: usize = 11;
 
 #[derive(Clone, Copy)]
 struct Case {
     size: usize,
-    /// How many attempts make a turn.
+    /// How many attempts make a round.
     count: usize,
-    /// Of the attempts. The bare loop hands a failure back.
+    /// The share of the attempts that fail. The bare loop hands a failure back.
     percent_failing: u8,
 }
 
@@ -54,11 +54,11 @@ const CASES: [Case; 3] = [
     },
 ];
 
-/// The bare loop runs with each, and its best counts.
+/// The prefetch windows that the bare loop tries. Its best result counts.
 const PREFETCHES: [u16; 3] = [50, 200, 1000];
 
 impl Case {
-    /// Whether it succeeded.
+    /// Handles one message, and returns whether the attempt succeeded.
     async fn handle(self, body: &[u8]) -> bool {
         std::hint::black_box(body);
         tokio::task::yield_now().await;
@@ -94,8 +94,8 @@ async fn guarded(source: impl Source, case: Case) -> Duration {
     time
 }
 
-/// With no `prefetch`, it is Fusebox's turn. Both times include connecting.
-async fn nats_turn(
+/// With no `prefetch`, Fusebox runs. Both times include connecting.
+async fn nats_round(
     port: u16,
     case @ Case { size, count, .. }: Case,
     prefetch: Option<u16>,
@@ -132,7 +132,9 @@ async fn nats_turn(
         .unwrap();
 
     let Some(prefetch) = prefetch else {
-        let [stream, consumer, dead_letter] = ["s", "c", "dead"].map(String::from);
+        let stream = "s".into();
+        let consumer = "c".into();
+        let dead_letter = "dead".into();
         let options = nats::Options {
             url,
             stream,
@@ -166,7 +168,7 @@ async fn nats_turn(
             .await
             .unwrap();
     };
-    // The server cuts off a client that falls 64 MB behind, and a turn that it stalls is lost.
+    // The server cuts off a client that falls 64 MB behind, and a round that it stalls is lost.
     _ = tokio::time::timeout(
         Duration::from_secs(3),
         messages.take(count).for_each_concurrent(CONCURRENCY, each),
@@ -175,7 +177,7 @@ async fn nats_turn(
     start.elapsed()
 }
 
-async fn rabbitmq_turn(
+async fn rabbitmq_round(
     port: u16,
     case @ Case { size, count, .. }: Case,
     prefetch: Option<u16>,
@@ -265,7 +267,7 @@ async fn rabbitmq_turn(
 async fn compare(
     name: &str,
     mut server: Server,
-    turn: impl AsyncFn(u16, Case, Option<u16>) -> Duration,
+    run_round: impl AsyncFn(u16, Case, Option<u16>) -> Duration,
 ) {
     if std::env::args()
         .skip(1)
@@ -281,17 +283,17 @@ async fn compare(
     } in CASES
     {
         let mut times = [const { Vec::new() }; 1 + PREFETCHES.len()];
-        for _ in 0..TURNS {
+        for _ in 0..ROUNDS {
             for (times, prefetch) in times
                 .iter_mut()
                 .zip([None].into_iter().chain(PREFETCHES.map(Some)))
             {
-                times.push(turn(server.port, case, prefetch).await);
+                times.push(run_round(server.port, case, prefetch).await);
             }
         }
         let [ours, bare @ ..] = times.map(|mut times| {
             times.sort();
-            count as f64 / times[TURNS / 2].as_secs_f64()
+            count as f64 / times[ROUNDS / 2].as_secs_f64()
         });
         let best = bare.into_iter().fold(0.0, f64::max);
         println!(
@@ -306,6 +308,11 @@ async fn main() {
     println!(
         "| broker | bytes | failing | Fusebox, per second | bare client | share |\n|---|---|---|---|---|---|"
     );
-    compare("NATS", Server::nats(&[]), nats_turn).await;
-    compare("RabbitMQ", Server::rabbitmq(Release::V4, ""), rabbitmq_turn).await;
+    compare("NATS", Server::nats(&[]), nats_round).await;
+    compare(
+        "RabbitMQ",
+        Server::rabbitmq(Release::V4, ""),
+        rabbitmq_round,
+    )
+    .await;
 }

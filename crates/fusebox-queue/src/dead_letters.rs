@@ -24,13 +24,20 @@ use crate::headers::{self, CONSUMER, ORIGINAL};
 use crate::source::Done;
 use crate::{Message, SourceError};
 
-/// A place for dead letters that can be read.
-pub trait DeadLetterQueue: Sync {
-    /// What goes through the letters.
+mod sealed {
+    pub trait Sealed {}
+}
+
+pub(crate) use sealed::Sealed;
+
+/// A source whose dead letters a [`Pass`] can read. Only this crate's brokers implement it.
+pub trait DeadLetterQueue: Sealed + Sync {
+    /// The broker's cursor over its dead letters.
     type Reader: Reader;
 
-    /// Starts at the first letter. A broker that can look letters up may give only those in `ids`,
-    /// unless that is empty.
+    /// Returns a reader at the first letter. A broker that can look letters up may return only
+    /// those in `ids`, unless that is empty.
+    #[doc(hidden)]
     fn read(
         &self,
         consumer: &str,
@@ -38,15 +45,16 @@ pub trait DeadLetterQueue: Sync {
     ) -> impl Future<Output = Result<Self::Reader, SourceError>> + Send;
 }
 
-/// Goes once through the letters that were there at its start.
-pub trait Reader: Send {
-    /// About how many letters there are, of all consumers, if the broker says.
+/// A broker's cursor over the letters that existed when it was opened. [`Pass`] drives it.
+#[doc(hidden)]
+pub trait Reader: Sealed + Send {
+    /// Returns about how many letters there are, of all consumers, if the broker says.
     fn total(&self) -> Option<u64>;
 
-    /// The next letter. It stays where it is, unless it is removed.
+    /// Returns the next letter, which stays in its queue unless it is removed.
     fn next(&mut self) -> impl Future<Output = Result<Option<Letter>, SourceError>> + Send;
 
-    /// Removes the letter that [`next`](Self::next) gave last.
+    /// Removes the letter that [`next`](Self::next) returned last.
     fn remove(&mut self) -> impl Future<Output = Done> + Send;
 
     /// Gives the other letters back to the broker.
@@ -56,19 +64,19 @@ pub trait Reader: Send {
 /// A stored dead letter.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Letter {
-    /// Names the letter in its queue, from one pass to the next.
+    /// The letter's id in its queue, which is the same in every pass.
     pub id: String,
     /// The message, with the [headers] that it gained.
     pub message: Message,
 }
 
 impl Letter {
-    /// The name of the consumer that wrote it. A letter of the first format has none.
+    /// Returns the name of the consumer that wrote the letter. Earlier versions wrote none.
     pub fn consumer(&self) -> Option<&str> {
         str::from_utf8(self.message.header(CONSUMER)?).ok()
     }
 
-    /// The message with the headers and the `Idempotency-Key` of its first delivery.
+    /// Returns the message with the headers and the `Idempotency-Key` of its first delivery.
     pub fn for_replay(&self) -> Message {
         let mut message = self.message.clone();
         message
@@ -83,24 +91,24 @@ impl Letter {
     }
 }
 
-/// Which letters a pass gives. It never gives those of another consumer.
+/// Which letters a pass returns. A pass never returns another consumer's letters.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selection {
     /// The letters that name this consumer.
     Own,
-    /// Those, and the letters that name no consumer.
+    /// The letters that name this consumer, and those that name no consumer.
     OwnAndUnnamed,
     /// The letters with these ids.
     Ids(BTreeSet<String>),
 }
 
-/// What a pass did not give.
+/// The letters that a pass did not return.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Skipped {
     /// How many letters named another consumer.
     pub of_others: u64,
-    /// How many named no consumer.
+    /// How many letters named no consumer.
     pub unnamed: u64,
     /// The ids that were asked for, and that no letter of this consumer had.
     pub missing: BTreeSet<String>,
@@ -116,7 +124,7 @@ pub struct Pass<R> {
 }
 
 impl<R: Reader> Pass<R> {
-    /// Starts at the first letter.
+    /// Opens a pass at the first letter of `queue`.
     pub async fn open(
         queue: &impl DeadLetterQueue<Reader = R>,
         consumer: &str,
@@ -135,7 +143,7 @@ impl<R: Reader> Pass<R> {
         })
     }
 
-    /// At most about how many letters it will give, if that is known.
+    /// Returns about the most letters that the pass will return, if that is known.
     pub fn total(&self) -> Option<u64> {
         match &self.selection {
             Selection::Ids(ids) => Some(ids.len() as u64),
@@ -143,7 +151,7 @@ impl<R: Reader> Pass<R> {
         }
     }
 
-    /// The next selected letter.
+    /// Returns the next selected letter.
     pub async fn next(&mut self) -> Result<Option<Letter>, SourceError> {
         while !matches!(&self.selection, Selection::Ids(ids) if ids.is_empty())
             && let Some(letter) = self.reader.next().await?
@@ -162,7 +170,7 @@ impl<R: Reader> Pass<R> {
         Ok(None)
     }
 
-    /// Removes the letter that [`next`](Self::next) gave last.
+    /// Removes the letter that [`next`](Self::next) returned last.
     pub async fn remove(&mut self) -> Done {
         self.reader.remove().await
     }

@@ -9,27 +9,34 @@ use crate::headers::{
     CONSUMER, DELIVERY_COUNT, FIRST_FAILED, IDEMPOTENCY_KEY, LAST_FAILED, REASON, SUBJECT,
 };
 
-/// A message that a broker has lent out.
+/// A message that a broker has delivered, and that has not been settled yet.
 #[derive(Debug)]
 pub struct Delivery<R> {
     /// The message.
     pub message: Message,
-    /// What settles it.
+    /// The broker's handle for settling this delivery.
     pub receipt: R,
-    /// What the broker says about it.
+    /// The broker's metadata about this delivery.
     pub envelope: Envelope,
-    /// The consumer's name and the message's failures, set before it is dead-lettered.
-    pub(crate) condemned: OnceLock<Box<(Arc<str>, Option<History>)>>,
+    /// Set just before the message is dead-lettered.
+    pub(crate) dead_letter_info: OnceLock<Box<DeadLetterInfo>>,
 }
 
-/// What a broker says about a delivery. The default says nothing.
+/// What a dead letter says beyond what its delivery does.
+#[derive(Debug)]
+pub(crate) struct DeadLetterInfo {
+    pub(crate) consumer: Arc<str>,
+    pub(crate) history: Option<History>,
+}
+
+/// A broker's metadata about a delivery. The default is for a broker that has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Envelope {
     /// The subject, routing key or topic.
     pub subject: Bytes,
     /// How many times the message has been delivered, this time included.
     pub count: u32,
-    /// Messages of one group are handled one at a time, in the order of their arrival.
+    /// The message's group. A group's messages are handled one at a time, in order of arrival.
     pub group: Option<String>,
     /// Where the message stands against a limit at which the broker would drop it.
     pub limit: DeliveryLimit,
@@ -38,12 +45,12 @@ pub struct Envelope {
 /// Where a message stands against its broker's limit on deliveries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeliveryLimit {
-    /// The broker would deliver it again, or dead-letter it itself.
+    /// The broker would deliver the message again, or dead-letter it itself.
     #[default]
     Below,
-    /// This delivery is its last, so it is dead-lettered rather than handed back.
+    /// This is the last delivery, so the message is dead-lettered rather than handed back.
     Reached,
-    /// The broker has given up on it already, so it is dead-lettered at once.
+    /// The broker has given up on the message already, so it is dead-lettered at once.
     Passed,
 }
 
@@ -53,9 +60,9 @@ pub enum DeliveryLimit {
 pub struct History {
     /// How many attempts have failed.
     pub failures: u32,
-    /// When the first did.
+    /// When the first attempt failed.
     pub first_failed: SystemTime,
-    /// When the latest did.
+    /// When the latest attempt failed.
     pub last_failed: SystemTime,
     /// The latest error. It starts with the error type.
     pub reason: String,
@@ -79,7 +86,7 @@ fn rfc3339(time: SystemTime) -> Option<String> {
 }
 
 impl<R> Delivery<R> {
-    /// The message with its subject and delivery count, as a handler gets it.
+    /// Returns the message with its subject and delivery count, as a handler gets it.
     pub(crate) fn for_handler(&self) -> Message {
         let Envelope { subject, count, .. } = &self.envelope;
         let mut headers = Vec::with_capacity(self.message.headers.len() + 2);
@@ -99,16 +106,16 @@ impl<R> Delivery<R> {
         }
     }
 
-    /// The headers that this message's dead letter gains, the most important first.
+    /// Returns the headers that this message's dead letter gains, the most important first.
     pub fn dead_letter_headers(&self, reason: &str) -> Vec<(&'static str, String)> {
         let Envelope { subject, count, .. } = &self.envelope;
-        let condemned = self.condemned.get();
-        let history = condemned.and_then(|condemned| condemned.1.as_ref());
+        let info = self.dead_letter_info.get();
+        let history = info.and_then(|info| info.history.as_ref());
         let has_key = self.message.header(IDEMPOTENCY_KEY).is_some();
 
         let headers = [
             (REASON, Some(reason.into())),
-            (CONSUMER, condemned.map(|condemned| condemned.0.to_string())),
+            (CONSUMER, info.map(|info| info.consumer.to_string())),
             (
                 IDEMPOTENCY_KEY,
                 (!has_key).then(|| self.message.default_key().into()),

@@ -7,9 +7,9 @@ use crate::Message;
 
 const MAX_DETAIL_CHARS: usize = 300;
 
-/// What a subscriber does with each message. A closure that returns a future is one.
+/// Handles a subscriber's messages. A closure that returns a future implements this trait.
 pub trait Handler {
-    /// `Ok` lets the message be acknowledged.
+    /// Handles one message, which is acknowledged if the result is `Ok`.
     fn handle(&self, message: Message) -> impl Future<Output = Result<(), Failure>> + Send;
 }
 
@@ -33,9 +33,9 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// A failure that may pass, so the message is kept and tried again.
+    /// Creates a failure that may pass, so that the message is held and tried again.
     pub fn new(error_type: ErrorType, detail: impl Display) -> Self {
-        // It may end up in a header.
+        // The detail may end up in a header.
         let printable = |c: char| if c.is_control() { ' ' } else { c };
         let detail = detail
             .to_string()
@@ -51,7 +51,7 @@ impl Failure {
         }
     }
 
-    /// From an error that may name its type. One that does not is `APP:ERROR`.
+    /// Creates a failure from an error. An error that names no type gets `APP:ERROR`.
     pub fn of(error: &(impl HasErrorType + Display)) -> Self {
         let error_type = error
             .error_type()
@@ -62,7 +62,7 @@ impl Failure {
         }
     }
 
-    /// The same, as the message's own fault: it can never succeed, and is dead-lettered at once.
+    /// Marks the failure as the message's own fault, so that the message is dead-lettered at once.
     pub fn blaming_message(self) -> Self {
         Self {
             blames_message: true,
@@ -70,7 +70,7 @@ impl Failure {
         }
     }
 
-    /// The same, except that the next attempt waits this long, and this one earns no strike.
+    /// Makes the message's next attempt wait this long. Such a failure is no strike.
     pub fn wait(self, wait: Option<Duration>) -> Self {
         Self { wait, ..self }
     }

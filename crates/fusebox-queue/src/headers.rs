@@ -4,7 +4,7 @@
 pub const SUBJECT: &str = "Fusebox-Subject";
 /// How many times the broker has delivered a message. Attempts at a held message do not add to it.
 pub const DELIVERY_COUNT: &str = "Fusebox-Delivery-Count";
-/// The same at each attempt at one message, so that an endpoint can drop a duplicate.
+/// A key that is the same at each attempt at a message, so that an endpoint can drop a duplicate.
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 /// Why a message was dead-lettered. The value starts with the error type.
 pub const REASON: &str = "Fusebox-Reason";
@@ -15,7 +15,7 @@ pub const FIRST_FAILED: &str = "Fusebox-First-Failed";
 /// When a dead letter last failed, in RFC 3339.
 pub const LAST_FAILED: &str = "Fusebox-Last-Failed";
 
-/// Goes before the name of a header that the broker would act on if a copy kept it.
+/// The prefix for a header that the broker would act on if a copy kept its name.
 pub(crate) const ORIGINAL: &str = "Fusebox-Original-";
 
 /// Whether a header describes a delivery. A publisher's header of that name is not passed on.

@@ -23,7 +23,7 @@ const MAX_BODY_BYTES: usize = 64 * 1024;
 const MAX_TEXT_BYTES: usize = 1024;
 const MAX_BODY_WAIT: Duration = Duration::from_millis(250);
 
-/// These would change the request's framing or its target.
+/// A message's headers that would change the request's framing or its target.
 const NOT_PASSED_ON: [&str; 17] = [
     "connection",
     "content-length",
@@ -44,7 +44,7 @@ const NOT_PASSED_ON: [&str; 17] = [
     "x-rewrite-url",
 ];
 
-/// A [`Handler`] that POSTs each message. Any 2xx answer is a success.
+/// A [`Handler`] that POSTs each message. Any 2xx response is a success.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     client: Client<Full<Bytes>>,
@@ -54,12 +54,13 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// `headers` go with every request, and replace a message's own of the same names.
+    /// Creates an endpoint without TLS. `headers` go with every request, and replace a message's
+    /// own headers of the same names.
     pub fn new(authority: Authority, path: PathAndQuery, headers: HeaderMap) -> Self {
         Self::at(authority.into(), path, headers)
     }
 
-    /// As [`new`](Self::new), for one that may have TLS.
+    /// Creates an endpoint as [`new`](Self::new) does, at an origin that may have TLS.
     pub fn at(origin: Origin, path: PathAndQuery, mut headers: HeaderMap) -> Self {
         headers
             .values_mut()
@@ -75,7 +76,7 @@ impl Endpoint {
         }
     }
 
-    /// Waits up to `limit` for it to accept a connection, and says whether it did.
+    /// Waits up to `limit` for the endpoint to accept a connection, and returns whether it did.
     pub async fn wait_until_up(&self, limit: Duration) -> bool {
         let up = async {
             while TcpStream::connect(self.origin.host_and_port())
@@ -102,7 +103,7 @@ impl Endpoint {
         });
         for (name, value) in own {
             if !NOT_PASSED_ON.contains(&name.as_str()) && !self.headers.contains_key(&name) {
-                // It is full at some 24,000 names, far more than any server accepts.
+                // The map is full at some 24,000 names, far more than any server accepts.
                 _ = headers.try_append(name, value);
             }
         }

@@ -6,11 +6,11 @@ use parking_lot::Mutex;
 
 use crate::{Delivery, Envelope, Message, headers};
 
-/// No more is fetched while this much waits to start.
+/// No more messages are fetched while this many bytes of them wait to start.
 pub(crate) const MAX_WAITING_BYTES: usize = 8 << 20;
 
-/// Where a [`Source`](crate::Source) learns how many messages are wanted, and leaves them. It must be
-/// used from within the future of the fetch, and by one waiter at a time.
+/// Tells a [`Source`](crate::Source) how many messages are wanted, and takes them from it. Use it
+/// only within the future of the fetch, and from one waiter at a time.
 #[derive(Debug)]
 pub struct Intake<R>(Mutex<Inner<R>>);
 
@@ -27,9 +27,9 @@ struct Inner<R> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Demand {
-    /// How many more messages. Any beyond this are accepted too.
+    /// How many more messages the subscriber wants. It accepts any beyond this too.
     pub wanted: usize,
-    /// How many it likes to have at once, apart from those that it holds.
+    /// How many messages the subscriber likes to have at once, apart from those that it holds.
     pub capacity: usize,
     /// The part of `capacity` that is fetched ahead of the running messages.
     pub ahead: usize,
@@ -48,7 +48,7 @@ impl<R> Intake<R> {
         }))
     }
 
-    /// The demand once `is_enough` holds of it, or `None` once fetching is to stop.
+    /// Waits for a demand that `is_enough` accepts. Returns `None` once fetching is to stop.
     pub async fn demand(&self, is_enough: impl Fn(Demand) -> bool) -> Option<Demand> {
         poll_fn(|cx| {
             let mut inner = self.0.lock();
@@ -69,12 +69,12 @@ impl<R> Intake<R> {
         self.demand(|_| false).await;
     }
 
-    /// Hands a message over.
+    /// Hands a message to the subscriber.
     pub fn deliver(&self, message: Message, receipt: R) {
         self.deliver_with(message, receipt, Envelope::default());
     }
 
-    /// Hands a message over, with what the broker says about it.
+    /// Hands a message to the subscriber, with the broker's metadata about it.
     pub fn deliver_with(&self, mut message: Message, receipt: R, envelope: Envelope) {
         message
             .headers
@@ -85,19 +85,19 @@ impl<R> Intake<R> {
             message,
             receipt,
             envelope,
-            condemned: OnceLock::new(),
+            dead_letter_info: OnceLock::new(),
         });
         if let Some(demand) = &mut inner.demand {
             demand.wanted = demand.wanted.saturating_sub(1);
         }
     }
 
-    /// The bytes of the messages that have been handed over, and have not started.
+    /// Returns the size of the messages that have been handed over, and have not started.
     pub fn waiting_bytes(&self) -> usize {
         self.0.lock().waiting_bytes
     }
 
-    /// Says why the broker delivers nothing though messages wait, or that it no longer does so.
+    /// Reports in health why the broker delivers nothing though messages wait. `None` clears that.
     pub fn set_obstacle(&self, obstacle: Option<String>) {
         self.0.lock().obstacle = obstacle;
     }
@@ -110,7 +110,8 @@ impl<R> Intake<R> {
         std::mem::take(&mut self.0.lock().arrived)
     }
 
-    /// A rise of less than `batch` is not passed on, so that requests to the broker come in batches.
+    /// Publishes the demand. A rise of less than `batch` is held back, so that requests to the
+    /// broker come in batches.
     pub(crate) fn set_demand(&self, demand: Option<Demand>, batch: usize, waiting_bytes: usize) {
         let mut inner = self.0.lock();
         inner.waiting_bytes = waiting_bytes;

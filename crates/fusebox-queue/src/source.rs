@@ -40,7 +40,8 @@ pub trait Source: Send + Sync {
         reason: &str,
     ) -> impl Future<Output = Done> + Send;
 
-    /// How long the broker waits for an answer or a renewal, if there is a limit that can be renewed.
+    /// Returns how long the broker waits for an ack or a renewal, if it has a limit that can be
+    /// renewed.
     fn lease(&self) -> Option<Duration> {
         None
     }
@@ -50,7 +51,8 @@ pub trait Source: Send + Sync {
         async { Ok(()) }
     }
 
-    /// Renews several leases, and gives the first error. A broker that bills each call has a batch.
+    /// Renews several leases, and returns the first error. Override it if the broker has a batch
+    /// call.
     fn renew_all(&self, receipts: &[&Self::Receipt]) -> impl Future<Output = Done> + Send {
         let calls: Vec<_> = receipts.iter().map(|receipt| self.renew(receipt)).collect();
         let results = stream::iter(calls).buffer_unordered(CALLS_AT_ONCE);
@@ -64,7 +66,7 @@ pub trait Source: Send + Sync {
         false
     }
 
-    /// The most messages that the broker lends at once, if it has such a limit.
+    /// Returns the most unacknowledged messages that the broker allows, if it has such a limit.
     fn max_unacked(&self) -> Option<usize> {
         None
     }
@@ -90,7 +92,7 @@ pub struct SourceError {
     cause: Box<dyn Error + Send + Sync>,
 }
 
-/// An HTTP client's own message says only that the request failed.
+/// Appends the root cause, since an HTTP client's own message says only that the request failed.
 fn with_root(error: &(dyn Error + 'static)) -> String {
     let root = anyhow::Chain::new(error).last().unwrap_or(error);
     let text = error.to_string();
@@ -103,7 +105,7 @@ fn with_root(error: &(dyn Error + 'static)) -> String {
 }
 
 impl SourceError {
-    /// `doing` completes "could not".
+    /// Creates an error that reads "could not `doing`: `cause`".
     pub fn new(doing: &'static str, cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
         Self {
             doing,
@@ -111,7 +113,7 @@ impl SourceError {
         }
     }
 
-    /// The same, for `map_err`.
+    /// Returns a function that does what [`new`](Self::new) does, for `map_err`.
     pub fn of<E: Into<Box<dyn Error + Send + Sync>>>(doing: &'static str) -> impl Fn(E) -> Self {
         move |cause| Self::new(doing, cause)
     }

@@ -16,13 +16,13 @@ use tokio::net::TcpListener;
 
 type Seen = Arc<Mutex<Vec<(HeaderMap, Bytes)>>>;
 
-/// It answers with the request's `Answer` as its status, and with the request's `Fusebox-` headers and
-/// `Retry-After`.
+/// Starts a server whose response has the status in the request's `Status` header, and the
+/// request's `Fusebox-` and `Retry-After` headers.
 async fn endpoint(headers: HeaderMap) -> (Endpoint, Seen) {
-    let answer = |State(seen): State<Seen>, headers: HeaderMap, body: Bytes| async move {
+    let respond = |State(seen): State<Seen>, headers: HeaderMap, body: Bytes| async move {
         let status = headers
-            .get("answer")
-            .map_or(&b"200"[..], |it| it.as_bytes());
+            .get("status")
+            .map_or(&b"200"[..], |value| value.as_bytes());
         let echoed = headers
             .iter()
             .filter(|(name, _)| name.as_str().starts_with("fusebox-") || *name == "retry-after");
@@ -37,7 +37,7 @@ async fn endpoint(headers: HeaderMap) -> (Endpoint, Seen) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let authority = listener.local_addr().unwrap().to_string().parse().unwrap();
     let app = axum::Router::new()
-        .route("/in", axum::routing::post(answer))
+        .route("/in", axum::routing::post(respond))
         .with_state(seen.clone());
     tokio::spawn(async { axum::serve(listener, app).await });
     let endpoint = Endpoint::new(authority, "/in".parse().unwrap(), headers);
@@ -80,7 +80,7 @@ async fn a_message_arrives_whole_and_cannot_steer_its_request() {
     assert!(headers["host"].as_bytes().starts_with(b"127.0.0.1:"));
     let others = headers.iter().filter(|(name, _)| *name != "host");
     let mut others: Vec<_> = others
-        .map(|(name, it)| format!("{name}: {}", it.to_str().unwrap()))
+        .map(|(name, value)| format!("{name}: {}", value.to_str().unwrap()))
         .collect();
     others.sort();
     let expected = "authorization: Bearer ours|content-length: 2|content-type: application/avro|\
@@ -89,23 +89,23 @@ async fn a_message_arrives_whole_and_cannot_steer_its_request() {
 }
 
 #[tokio::test]
-async fn the_answer_names_the_error() {
+async fn the_response_names_the_error() {
     let (endpoint, _) = endpoint(HeaderMap::new()).await;
     for (headers, expected) in [
         (
-            &[("Answer", "503")][..],
+            &[("Status", "503")][..],
             "HTTP:503 the endpoint answered 503 Service Unavailable: done",
         ),
-        (&[("Answer", "302")], "HTTP:302 "),
+        (&[("Status", "302")], "HTTP:302 "),
         (
             &[
-                ("Answer", "500"),
+                ("Status", "500"),
                 ("Fusebox-Error-Type", "APP:CUSTOM_ERROR"),
             ],
             "APP:CUSTOM_ERROR ",
         ),
         (
-            &[("Answer", "500"), ("Fusebox-Error-Type", "not a type")],
+            &[("Status", "500"), ("Fusebox-Error-Type", "not a type")],
             "HTTP:500 ",
         ),
         (&[("Fusebox-Error-Type", "APP:LATER")], "APP:LATER "),
@@ -120,17 +120,17 @@ async fn the_answer_names_the_error() {
 }
 
 #[tokio::test]
-async fn some_answers_blame_the_message() {
+async fn some_responses_blame_the_message() {
     let (endpoint, _) = endpoint(HeaderMap::new()).await;
     let queue = Queue::new(Duration::from_secs(60), 3, Clock::system());
     for status in ["400", "401", "404", "413", "415", "422", "500"] {
-        queue.publish("", &[("Answer", status)]).unwrap();
+        queue.publish("", &[("Status", status)]).unwrap();
     }
     queue
-        .publish("", &[("Answer", "409"), ("Fusebox-Blame", "message")])
+        .publish("", &[("Status", "409"), ("Fusebox-Blame", "message")])
         .unwrap();
     queue
-        .publish("", &[("Answer", "413"), ("Retry-After", "60")])
+        .publish("", &[("Status", "413"), ("Retry-After", "60")])
         .unwrap();
     let breaker = Breaker::builder("b")
         .rule(Consecutive { failures: 100 })
@@ -147,7 +147,7 @@ async fn some_answers_blame_the_message() {
     let mut reasons: Vec<_> = queue
         .dead_letters()
         .iter()
-        .map(|it| it.header(REASON).unwrap()[5..8].to_vec())
+        .map(|letter| letter.header(REASON).unwrap()[5..8].to_vec())
         .collect();
     reasons.sort();
     assert_eq!(reasons, [b"400", b"409", b"413", b"415", b"422"]);

@@ -3,7 +3,7 @@
 /// A message is suspect once a good one would have failed as often less than once in this many.
 const SUSPECT_ODDS: f64 = 1e7;
 
-/// The same for a message that has long kept the others out, and so can have no more trials.
+/// The odds that suffice for a message that has long kept others out, and can have no more trials.
 const STUCK_ODDS: f64 = 1e3;
 
 /// The most that one trial can count for, however many other messages succeeded around it.
@@ -17,14 +17,14 @@ const MEMORY: f64 = 64.0;
 
 /// The first attempts so far: how many have started, have finished, and have failed.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Tally {
+pub(super) struct Counts {
     pub(super) started: u64,
     attempts: u64,
     failures: u64,
 }
 
-impl Tally {
-    /// About how many first attempts have run beside an attempt that started at `start`.
+impl Counts {
+    /// Returns about how many first attempts have run beside an attempt that started at `start`.
     pub(super) fn beside(self, start: Self) -> u64 {
         (self.started - start.started).max(self.attempts - start.attempts)
     }
@@ -32,7 +32,7 @@ impl Tally {
 
 #[derive(Debug, Default)]
 pub(super) struct FirstAttempts {
-    pub(super) tally: Tally,
+    pub(super) counts: Counts,
     /// A moving average of the share that fail, as of the latest success.
     usual_share: f64,
     failures_in_a_row: i32,
@@ -43,7 +43,7 @@ pub(super) struct FirstAttempts {
 impl FirstAttempts {
     pub(super) fn succeeded(&mut self) {
         const KEPT: f64 = 1.0 - 1.0 / MEMORY;
-        self.tally.attempts += 1;
+        self.counts.attempts += 1;
         self.new_failures_in_a_row = 0;
         let run = std::mem::take(&mut self.failures_in_a_row);
         if run > 0 {
@@ -54,15 +54,15 @@ impl FirstAttempts {
     }
 
     pub(super) fn failed(&mut self, is_redelivery: bool) {
-        self.tally.attempts += 1;
-        self.tally.failures += 1;
+        self.counts.attempts += 1;
+        self.counts.failures += 1;
         self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
         if !is_redelivery {
             self.new_failures_in_a_row = self.new_failures_in_a_row.saturating_add(1);
         }
     }
 
-    /// Whether more have just failed in a row than bad messages account for.
+    /// Whether more first attempts have just failed in a row than bad messages account for.
     pub(super) fn suggest_outage(&self) -> bool {
         self.is_outage(self.failures_in_a_row)
     }
@@ -86,16 +86,16 @@ impl FirstAttempts {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Odds {
     odds: f64,
-    /// The tally when the latest trial started.
-    since: Tally,
+    /// The counts when the latest trial started.
+    since: Counts,
 }
 
 impl Odds {
-    /// For a message whose first attempt started at this tally. If that attempt `is_tallied`, it is
-    /// no witness of its own message.
-    pub(super) fn new(mut start: Tally, is_tallied: bool) -> Self {
-        start.attempts += u64::from(is_tallied);
-        start.failures += u64::from(is_tallied);
+    /// Creates the odds for a message whose first attempt began at `start`. If that attempt
+    /// `is_counted`, it is left out, since it is no evidence about its own message.
+    pub(super) fn new(mut start: Counts, is_counted: bool) -> Self {
+        start.attempts += u64::from(is_counted);
+        start.failures += u64::from(is_counted);
         Self {
             odds: 1.0,
             since: start,
@@ -103,7 +103,7 @@ impl Odds {
     }
 
     /// Leaves out the first attempts up to `now`, which are too old to speak for the next trial.
-    pub(super) fn skip_to(&mut self, now: Tally) {
+    pub(super) fn skip_to(&mut self, now: Counts) {
         self.since = now;
     }
 
@@ -111,9 +111,9 @@ impl Odds {
         self.odds >= STUCK_ODDS
     }
 
-    /// Counts a failed trial that started at this tally. Says whether the message is now suspect,
-    /// and if so starts again.
-    pub(super) fn add_failed_trial(&mut self, start: Tally) -> bool {
+    /// Adds a failed trial that began at `start`. Returns whether the message is now suspect, and
+    /// if so resets the odds.
+    pub(super) fn add_failed_trial(&mut self, start: Counts) -> bool {
         let attempts = start.attempts.saturating_sub(self.since.attempts);
         let failures = start.failures.saturating_sub(self.since.failures);
         self.odds *= ((attempts + 1) as f64 / (failures + 1) as f64).min(MAX_TRIAL_ODDS);

@@ -1,4 +1,4 @@
-//! What the breaker allows, and what it is told.
+//! Follows the breaker's state, and classifies failures for it.
 
 use std::time::Duration;
 
@@ -9,13 +9,17 @@ use fusebox::{Breaker, ErrorType, Outcome, Pattern};
 /// How long a probe waits for a new message, before a held one goes.
 const NEW_MESSAGE_WAIT: Duration = Duration::from_millis(100);
 
-/// The same after each redelivery that is fetched past, which may take a few round trips.
+/// How long a probe waits for a new message after each redelivery that is fetched past. The next
+/// fetch may take a few round trips.
 const SEARCH_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
+    /// The breaker admits every call.
     Flowing,
+    /// The breaker is open, so nothing is fetched or started.
     Paused { until: Time },
+    /// One message runs at a time. Before `held_from`, a probe waits for a new message.
     Probing { held_from: Time },
 }
 
@@ -34,48 +38,54 @@ impl Gate {
         }
     }
 
-    pub(super) fn look(&mut self, breaker: &Breaker, now: Time) {
-        let status = (breaker.state() != State::Closed).then(|| breaker.status());
-        self.phase = match status.map(|it| (it.state, it.since, it.probe_at.unwrap_or(Time::NEVER)))
-        {
-            Some((State::ForcedOpen, ..)) => Phase::Paused { until: Time::NEVER },
-            Some((State::Open, since, until)) if now < until => {
-                self.trip_timeout = until - since;
+    pub(super) fn update(&mut self, breaker: &Breaker, now: Time) {
+        if breaker.state() == State::Closed {
+            self.phase = Phase::Flowing;
+            return;
+        }
+        let status = breaker.status();
+        let until = status.probe_at.unwrap_or(Time::NEVER);
+        self.phase = match status.state {
+            State::ForcedOpen => Phase::Paused { until: Time::NEVER },
+            State::Open if now < until => {
+                self.trip_timeout = until - status.since;
                 Phase::Paused { until }
             }
-            Some((State::Open | State::HalfOpen, ..)) => match self.phase {
+            State::Open | State::HalfOpen => match self.phase {
                 probing @ Phase::Probing { .. } => probing,
-                _ => Phase::Probing {
+                Phase::Flowing | Phase::Paused { .. } => Phase::Probing {
                     held_from: now + NEW_MESSAGE_WAIT.min(self.trip_timeout / 4),
                 },
             },
-            _ => Phase::Flowing,
+            State::Closed | State::Disabled | State::MetricsOnly => Phase::Flowing,
         };
     }
 
-    /// The longest that a held message waits between attempts.
+    /// Returns the longest that a held message waits between attempts.
     pub(super) fn longest_wait(&self, breaker: &Breaker) -> Duration {
         self.trip_timeout
             .max(breaker.open_waits().max.unwrap_or_default())
     }
 
-    /// A redelivery has been set aside, so a new message may be close behind.
+    /// Puts off probing with a held message, since a new one may be close behind a redelivery.
     pub(super) fn wait_for_new_message(&mut self, now: Time) {
         if let Phase::Probing { held_from } = &mut self.phase {
             *held_from = (now + SEARCH_WAIT).max(*held_from);
         }
     }
 
-    /// A probe failed, and the breaker was not told. The next must be a new message, or wait.
-    pub(super) fn learnt_nothing(&mut self, now: Time) {
+    /// Notes a failed probe that the breaker was not told of. The next probe must be a new message,
+    /// or wait for an open period.
+    pub(super) fn probe_was_inconclusive(&mut self, now: Time) {
         if let Phase::Probing { held_from } = &mut self.phase {
             *held_from = now + self.trip_timeout;
         }
     }
 }
 
-/// What to record for a failure, if it counts. With no list, every error does: a wrong URL or an
-/// expired token stops the queue as surely as a 500. One that does not count is no success either.
+/// Returns the outcome to record for a failure, if it counts. If the breaker lists no errors, every
+/// error counts: a wrong URL or an expired token stops the queue as surely as a 500. An error that
+/// does not count is no success either.
 pub(super) fn outcome(breaker: &Breaker, error: &ErrorType, is_exhausted: bool) -> Option<Outcome> {
     let filter = breaker.settings().errors;
     let outcome = Outcome::from(error.clone());
@@ -84,6 +94,6 @@ pub(super) fn outcome(breaker: &Breaker, error: &ErrorType, is_exhausted: bool) 
     }
     let is_listed = filter.record.is_empty() && filter.judge.is_none()
         || is_exhausted && filter.record.contains(&ErrorType::RETRY_EXHAUSTED);
-    let is_ignored = filter.ignore.iter().any(|it| it.covers(error));
+    let is_ignored = filter.ignore.iter().any(|ignored| ignored.covers(error));
     (is_listed && !is_ignored).then_some(Outcome::Failure)
 }

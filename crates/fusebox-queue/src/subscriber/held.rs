@@ -8,53 +8,16 @@ use std::time::Duration;
 use fusebox::clock::Time;
 use fusebox::{Backoff, ErrorType, HasErrorType};
 
-use super::evidence::{Odds, Tally};
-use crate::{Failure, Settings};
+use super::attempt::{AttemptKind, FailedAttempt};
+use super::evidence::Odds;
+use crate::Settings;
 
 const MIN_HOLD_TIME: Duration = Duration::from_secs(30);
-/// Shorter, since the messages behind an ordered one wait as long as it is held.
+/// An ordered message is held for less time, since the messages behind it wait as long.
 const MIN_ORDERED_HOLD_TIME: Duration = Duration::from_secs(5);
 /// Most outages are over in this time, so a message that still blocks others is judged on less.
 const STUCK_TIME: Duration = Duration::from_secs(300);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    First,
-    /// The first attempt at a message that was [set aside](super::schedule::Schedule::set_aside).
-    Deferred,
-    /// An attempt after a random number of first attempts. Its failure adds to the odds.
-    Trial,
-    /// An attempt after a wait. Its failure may be a strike.
-    Retry,
-}
-
-/// One attempt at a message.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Turn {
-    pub(super) key: Key,
-    /// Turns are numbered as they start.
-    pub(super) number: u64,
-    pub(super) kind: Kind,
-    /// The tally of first attempts at its start.
-    pub(super) tally: Tally,
-}
-
-/// Names a message for as long as the subscriber has it.
-pub(super) type Key = u64;
-
-/// An attempt that has just failed.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Failed<'a> {
-    pub(super) turn: Turn,
-    pub(super) failure: &'a Failure,
-    pub(super) is_probe: bool,
-    /// The message blocks a partition or a message group.
-    pub(super) is_ordered: bool,
-    pub(super) is_redelivery: bool,
-    /// The longest that the message may wait for its next attempt.
-    pub(super) longest_wait: Duration,
-}
 
 /// How the subscriber as a whole is faring.
 #[derive(Clone, Copy, Debug)]
@@ -77,20 +40,20 @@ pub(super) struct Held {
     /// The message must make room, so the minimum hold time does not apply to its next attempt.
     pub(super) is_hold_waived: bool,
     is_ordered: bool,
-    /// The number of the first turn to start after its first failure.
-    pub(super) since_turn: u64,
+    /// The number of the first attempt, at any message, to start after this one's first failure.
+    pub(super) since_attempt: u64,
     pub(super) odds: Odds,
     first_error: ErrorType,
-    /// The error that made it suspect. Another error may be an outage's, and earns no strike.
+    /// The error that made the message suspect. Another error may be an outage's, and is no strike.
     suspected_of: Option<ErrorType>,
     strikes: u32,
     waits: u32,
-    /// How many first attempts must have started before its next trial.
+    /// How many first attempts must have started before the message's next trial.
     pub(super) trial_at: Option<u64>,
     pub(super) retry_at: Time,
     /// The end of the wait that the endpoint asked for, which holds for a probe too.
     pub(super) not_before: Time,
-    pub(super) last_turn: u64,
+    pub(super) last_attempt: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,21 +62,21 @@ pub(super) enum Verdict {
     /// The endpoint has asked for a wait.
     NeedsWait,
     NeedsStrike,
-    /// It has all its strikes, and lacks only the minimum hold time.
+    /// The message has all its strikes, and lacks only the minimum hold time.
     StruckOut,
     DeadLetter,
 }
 
 impl Held {
-    pub(super) fn new(failed: Failed<'_>, since_turn: u64, now: Time) -> Self {
-        let first = failed.turn;
+    pub(super) fn new(failed: FailedAttempt<'_>, since_attempt: u64, now: Time) -> Self {
+        let first = failed.attempt;
         Self {
             since: now,
             min_hold_end: now,
             is_hold_waived: false,
             is_ordered: failed.is_ordered,
-            since_turn,
-            odds: Odds::new(first.tally, first.kind == Kind::First),
+            since_attempt,
+            odds: Odds::new(first.counts, first.kind == AttemptKind::First),
             first_error: failed.failure.error_type.clone(),
             suspected_of: None,
             strikes: 0,
@@ -121,7 +84,7 @@ impl Held {
             trial_at: None,
             retry_at: now,
             not_before: now,
-            last_turn: first.number,
+            last_attempt: first.number,
         }
     }
 
@@ -140,11 +103,13 @@ impl Held {
 
     pub(super) fn fail(
         &mut self,
-        failed: Failed<'_>,
+        failed: FailedAttempt<'_>,
         situation: Situation,
         settings: &Settings,
     ) -> Verdict {
-        let Failed { turn, failure, .. } = failed;
+        let FailedAttempt {
+            attempt, failure, ..
+        } = failed;
         let now = situation.now;
         let is_hold_waived = std::mem::take(&mut self.is_hold_waived);
         if settings
@@ -161,17 +126,17 @@ impl Held {
             MIN_HOLD_TIME
         };
         self.min_hold_end = self.since + settings.min_hold_time.unwrap_or(default);
-        self.last_turn = turn.number;
+        self.last_attempt = attempt.number;
         self.waits = self
             .waits
-            .saturating_add(u32::from(turn.kind != Kind::Trial));
+            .saturating_add(u32::from(attempt.kind != AttemptKind::Trial));
         self.retry_at = now + backoff.wait(self.waits);
         if let Some(wait) = failure.retry_after() {
             self.not_before = now + wait.clamp(interval.min(MAX_RETRY_AFTER), MAX_RETRY_AFTER);
             self.retry_at = self.not_before;
             return Verdict::NeedsWait;
         }
-        if turn.kind == Kind::Trial && self.odds.add_failed_trial(turn.tally) {
+        if attempt.kind == AttemptKind::Trial && self.odds.add_failed_trial(attempt.counts) {
             self.suspected_of = Some(failure.error_type.clone());
             self.retry_at = now + interval;
             return Verdict::NeedsStrike;
@@ -183,7 +148,7 @@ impl Held {
         if !is_suspect {
             return Verdict::NeedsTrial;
         }
-        if turn.kind == Kind::Trial || !self.may_strike(situation) {
+        if attempt.kind == AttemptKind::Trial || !self.may_strike(situation) {
             return Verdict::NeedsStrike;
         }
         self.strikes = self.strikes.saturating_add(1);

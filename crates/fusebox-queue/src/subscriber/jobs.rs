@@ -1,4 +1,4 @@
-//! Everything that waits: for the handler, the broker or the breaker. Each ends in an event.
+//! The jobs that wait for the handler, the broker or the breaker. Each job ends in an event.
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -10,8 +10,8 @@ use futures_util::future::{Either, poll_immediate, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt, stream};
 
-use super::attempt::{Attempted, Attempts};
-use super::held::{Key, Turn};
+use super::attempt::{Attempt, Key};
+use super::runner::{AttemptResult, Runner};
 use crate::source::{CALLS_AT_ONCE, Done};
 use crate::{Delivery, Handler, Intake, Source, SourceError};
 
@@ -21,16 +21,17 @@ const BROKER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How many leases one call to the source renews.
 const RENEWALS_AT_ONCE: usize = 100;
 
-pub(super) struct Parts<S: Source, H> {
+/// What the jobs borrow from the subscriber.
+pub(super) struct Resources<S: Source, H> {
     pub(super) name: Arc<str>,
     pub(super) source: S,
-    pub(super) attempts: Attempts<H>,
+    pub(super) runner: Runner<H>,
     pub(super) breaker: Breaker,
     pub(super) intake: Intake<S::Receipt>,
 }
 
 pub(super) enum Event<'a> {
-    Attempted(Turn, Attempted<'a>),
+    AttemptEnded(Attempt, AttemptResult<'a>),
     Admitted(Permit<&'a Breaker>),
     BreakerChanged(Watch),
     Fetched(Done),
@@ -44,22 +45,22 @@ pub(super) enum Event<'a> {
 pub(super) struct DeadLetter {
     pub(super) key: Key,
     pub(super) reason: String,
-    /// How often the broker has failed to store it.
+    /// How often the broker has failed to store the dead letter.
     pub(super) failures: u32,
 }
 
-pub(super) type Shared<S> = Arc<Delivery<<S as Source>::Receipt>>;
+pub(super) type SharedDelivery<S> = Arc<Delivery<<S as Source>::Receipt>>;
 
-impl<S: Source, H: Handler + Sync> Parts<S, H> {
+impl<S: Source, H: Handler + Sync> Resources<S, H> {
     pub(super) fn attempt<'a>(
         &'a self,
         pipeline: Pipeline,
-        delivery: Shared<S>,
-        turn: Turn,
+        delivery: SharedDelivery<S>,
+        attempt: Attempt,
         permit: Permit<&'a Breaker>,
     ) -> impl Future<Output = Event<'a>> + Send {
-        let attempt = self.attempts.run(pipeline, delivery, turn, permit);
-        attempt.map(move |attempted| Event::Attempted(turn, attempted))
+        let running = self.runner.run(pipeline, delivery, attempt, permit);
+        running.map(move |result| Event::AttemptEnded(attempt, result))
     }
 
     pub(super) async fn admit_probe(&self) -> Event<'_> {
@@ -80,8 +81,8 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
         Event::Fetched(self.source.fetch(&self.intake).await)
     }
 
-    /// Most brokers' acknowledgements complete at once, and those share one allocation.
-    pub(super) async fn ack_all(&self, deliveries: Vec<Shared<S>>) -> Event<'_> {
+    /// Acknowledges each delivery. Most acks complete at once, and those share one allocation.
+    pub(super) async fn ack_all(&self, deliveries: Vec<SharedDelivery<S>>) -> Event<'_> {
         let count = deliveries.len();
         let mut unfinished = FuturesUnordered::new();
         let mut spare: Option<Pin<Box<_>>> = None;
@@ -102,14 +103,14 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
         Event::Settled(count)
     }
 
-    async fn ack(&self, delivery: Shared<S>) {
+    async fn ack(&self, delivery: SharedDelivery<S>) {
         if let Err(error) = self.in_time(pin!(self.source.ack(&delivery.receipt))).await {
             let error = error.to_string();
             tracing::warn!(id = ?delivery.message.id, error, "cannot acknowledge; the message may come again");
         }
     }
 
-    pub(super) async fn hand_back(&self, delivery: Shared<S>) -> Event<'_> {
+    pub(super) async fn hand_back(&self, delivery: SharedDelivery<S>) -> Event<'_> {
         log_failure(
             self.in_time(pin!(self.source.hand_back(&delivery.receipt)))
                 .await,
@@ -117,14 +118,18 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
         Event::Settled(1)
     }
 
-    pub(super) async fn dead_letter(&self, delivery: Shared<S>, letter: DeadLetter) -> Event<'_> {
+    pub(super) async fn dead_letter(
+        &self,
+        delivery: SharedDelivery<S>,
+        letter: DeadLetter,
+    ) -> Event<'_> {
         let stored = self
             .in_time(pin!(self.source.dead_letter(&delivery, &letter.reason)))
             .await;
         Event::DeadLettered(letter, stored)
     }
 
-    pub(super) async fn renew(&self, deliveries: Vec<Shared<S>>) -> Event<'_> {
+    pub(super) async fn renew(&self, deliveries: Vec<SharedDelivery<S>>) -> Event<'_> {
         let receipts: Vec<_> = deliveries
             .iter()
             .map(|delivery| &delivery.receipt)
@@ -136,7 +141,7 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
     }
 
     /// Hands each message back, or dead-letters it if it comes with a reason.
-    pub(super) async fn close(&self, deliveries: Vec<(Shared<S>, Option<String>)>) {
+    pub(super) async fn close(&self, deliveries: Vec<(SharedDelivery<S>, Option<String>)>) {
         let calls = deliveries.iter().map(|(delivery, reason)| match reason {
             Some(reason) => self.dead_letter_at_stop(delivery, reason).left_future(),
             None => self.source.hand_back(&delivery.receipt).right_future(),
@@ -145,7 +150,7 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
         log_failure(self.in_time(pin!(self.source.close())).await);
     }
 
-    async fn dead_letter_at_stop(&self, delivery: &Shared<S>, reason: &str) -> Done {
+    async fn dead_letter_at_stop(&self, delivery: &SharedDelivery<S>, reason: &str) -> Done {
         let id = &delivery.message.id;
         self.source
             .dead_letter(delivery, reason)
@@ -162,7 +167,7 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
         self.source.ack(&delivery.receipt).await
     }
 
-    /// Logs the first failure, and gives up once the broker has stopped answering.
+    /// Makes the calls and logs the first failure. Gives up once the broker has stopped responding.
     async fn call_all(&self, calls: Vec<impl Future<Output = Done>>) {
         let mut results = stream::iter(calls).buffer_unordered(CALLS_AT_ONCE);
         let mut first = Ok(());
@@ -170,24 +175,25 @@ impl<S: Source, H: Handler + Sync> Parts<S, H> {
             match self.in_time(results.next().map(Ok)).await {
                 Ok(Some(result)) => first = first.and(result),
                 Ok(None) => break,
-                Err(silence) => break first = Err(silence),
+                Err(timeout) => break first = Err(timeout),
             }
         }
         log_failure(first);
     }
 
-    /// The caller pins the call, so that a job's future holds it once and not twice.
+    /// Fails a call that the broker leaves waiting. The caller pins the call, so that a job's
+    /// future holds it once and not twice.
     async fn in_time<T>(
         &self,
         call: impl Future<Output = Result<T, SourceError>> + Unpin,
     ) -> Result<T, SourceError> {
-        // In a block, so that a call that is ready at once reads no clock.
+        // The sleep is in a block, so that a call that is ready at once reads no clock.
         let limit = async { self.breaker.clock().sleep(BROKER_TIMEOUT).await };
         match select(call, pin!(limit)).await {
             Either::Left((result, _)) => result,
             Either::Right(_) => Err(SourceError::new(
                 "reach the broker",
-                "it did not answer in 10 s",
+                "it did not respond in 10 s",
             )),
         }
     }

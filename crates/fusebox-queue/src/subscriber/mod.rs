@@ -1,13 +1,15 @@
-//! The subscriber. `schedule`, `held`, `pace` and `gate` decide, `jobs` act, and `engine` joins them.
+//! The subscriber. `schedule`, `held`, `flow` and `gate` decide, `jobs` act, and `engine` joins
+//! them.
 
 mod attempt;
 mod engine;
 mod evidence;
+mod flow;
 mod gate;
 mod held;
 mod jobs;
 mod monitor;
-mod pace;
+mod runner;
 mod schedule;
 mod unacked;
 
@@ -15,15 +17,15 @@ use std::sync::Arc;
 
 use fusebox::{Breaker, Pattern, Pipeline};
 
-pub use attempt::MAX_ATTEMPT_TIME;
 pub use monitor::{HeldMessage, Metrics, Monitor};
+pub use runner::MAX_ATTEMPT_TIME;
 
-use self::attempt::Attempts;
 use self::engine::Engine;
-use self::jobs::Parts;
+use self::jobs::Resources;
+use self::runner::Runner;
 use crate::{Handler, Intake, Settings, Source};
 
-/// Handles a source's messages while a breaker allows it. Its time is the breaker's clock.
+/// Handles a source's messages while a breaker allows it. It keeps time by the breaker's clock.
 #[derive(Debug)]
 pub struct Subscriber<S> {
     name: Arc<str>,
@@ -36,14 +38,14 @@ pub struct Subscriber<S> {
 }
 
 impl<S: Source> Subscriber<S> {
-    /// With the default settings. Subscribers that share a breaker stop together, and probe with
-    /// one message between them.
+    /// Creates a subscriber with the default settings. Subscribers that share a breaker stop
+    /// together, and probe with one message between them.
     pub fn new(source: S, breaker: Breaker) -> Self {
         Self {
             name: breaker.name().into(),
             source,
             monitor: Monitor {
-                exchange: Arc::default(),
+                shared: Arc::default(),
                 breaker: breaker.clone(),
             },
             pipeline: Pipeline::builder().clock(breaker.clock()).build(),
@@ -53,7 +55,7 @@ impl<S: Source> Subscriber<S> {
         }
     }
 
-    /// Sets the name that its dead letters carry. The default is the breaker's name.
+    /// Sets the consumer name that dead letters carry. The default is the breaker's name.
     pub fn name(self, name: &str) -> Self {
         Self {
             name: name.into(),
@@ -61,13 +63,13 @@ impl<S: Source> Subscriber<S> {
         }
     }
 
-    /// Replaces its settings.
+    /// Replaces the subscriber's settings.
     pub fn settings(self, settings: Settings) -> Self {
         Self { settings, ..self }
     }
 
-    /// What runs inside the breaker: a retry, a rate limiter, a time limiter or a bulkhead. A
-    /// message that one of them refuses waits, and has not failed.
+    /// Sets the patterns that run inside the breaker: a retry, a rate limiter, a time limiter or a
+    /// bulkhead. A message that one of them refuses waits, and has not failed.
     ///
     /// With no time limiter, an attempt counts as a failure after 30 s, but may still succeed until
     /// [`MAX_ATTEMPT_TIME`].
@@ -78,7 +80,7 @@ impl<S: Source> Subscriber<S> {
         }
     }
 
-    /// Fixes its random choices, for a test that must repeat.
+    /// Seeds the subscriber's random choices, for a test that must repeat.
     pub fn seed(self, seed: u64) -> Self {
         Self {
             random: fastrand::Rng::with_seed(seed),
@@ -86,15 +88,15 @@ impl<S: Source> Subscriber<S> {
         }
     }
 
-    /// A handle that outlives [`run`](Self::run).
+    /// Returns a handle for watching the subscriber, which outlives [`run`](Self::run).
     pub fn monitor(&self) -> Monitor {
         self.monitor.clone()
     }
 
     /// Runs until `stop`, then finishes what is running and hands back the rest.
     ///
-    /// The handler's futures share this one's task, so spawn any work that blocks or computes for
-    /// long. A panic in one is a failure. Dropping this future loses nothing, as a crash does not.
+    /// The handler's futures share this future's task, so spawn any work that blocks or computes for
+    /// long. A panic in the handler is a failure. Dropping this future loses no message.
     pub async fn run(self, handler: impl Handler + Sync, stop: impl Future<Output = ()> + Send) {
         let Self {
             name,
@@ -105,16 +107,16 @@ impl<S: Source> Subscriber<S> {
             monitor,
             random,
         } = self;
-        let attempts = Attempts::new(handler, &breaker);
-        let parts = Parts {
+        let runner = Runner::new(handler, &breaker);
+        let resources = Resources {
             name,
             source,
-            attempts,
+            runner,
             breaker,
             intake: Intake::new(),
         };
         Engine::new(
-            &parts,
+            &resources,
             pipeline,
             schedule::Schedule::new(settings, random),
             monitor,

@@ -6,7 +6,7 @@ use fusebox::component::{Component, Health, Metric, Snapshot};
 use fusebox::{Breaker, Pattern, Pipeline};
 use parking_lot::Mutex;
 
-use super::held::Key;
+use super::attempt::Key;
 use crate::{Delivery, Failure, History, Settings};
 
 /// A snapshot of a subscriber.
@@ -23,9 +23,9 @@ pub struct Metrics {
     pub held: usize,
     /// Messages that the handler has now.
     pub running: usize,
-    /// Whether it holds as much as it may, and so fetches nothing.
+    /// Whether the subscriber holds as much as it may, and so fetches nothing.
     pub is_full: bool,
-    /// Whether its last fetch failed, and neither a message nor a quiet 15 s has followed.
+    /// Whether the last fetch failed, and neither a message nor a quiet 15 s has followed.
     pub is_disconnected: bool,
 }
 
@@ -35,11 +35,11 @@ pub struct Metrics {
 pub struct HeldMessage {
     /// The message's id.
     pub id: String,
-    /// Its subject, routing key or topic.
+    /// The message's subject, routing key or topic.
     pub subject: String,
-    /// The length of its body.
+    /// The length of the message's body.
     pub bytes: usize,
-    /// Its failures.
+    /// The message's failures so far.
     pub history: History,
 }
 
@@ -47,20 +47,21 @@ pub struct HeldMessage {
 /// the dashboard, [publish](fusebox::Registry::publish) it under the kind `consumer`.
 #[derive(Clone, Debug)]
 pub struct Monitor {
-    pub(super) exchange: Arc<Mutex<Exchange>>,
+    pub(super) shared: Arc<Mutex<SharedState>>,
     pub(super) breaker: Breaker,
 }
 
+/// The state that the engine and its monitors share.
 #[derive(Debug, Default)]
-pub(super) struct Exchange {
+pub(super) struct SharedState {
     pub(super) metrics: Metrics,
     pub(super) held: BTreeMap<Key, HeldMessage>,
     /// What keeps work from being done, other than the breaker.
-    pub(super) trouble: Option<(Health, String)>,
+    pub(super) problem: Option<(Health, String)>,
     pub(super) change: Option<(Settings, Pipeline)>,
 }
 
-impl Exchange {
+impl SharedState {
     pub(super) fn note_failure<R>(
         &mut self,
         key: Key,
@@ -87,19 +88,19 @@ impl Exchange {
 }
 
 impl Monitor {
-    /// Its counts.
+    /// Returns the subscriber's counts.
     pub fn metrics(&self) -> Metrics {
-        self.exchange.lock().metrics
+        self.shared.lock().metrics
     }
 
-    /// The messages that it holds, oldest first.
+    /// Returns the messages that the subscriber holds, oldest first.
     pub fn held(&self) -> Vec<HeldMessage> {
-        self.exchange.lock().held.values().cloned().collect()
+        self.shared.lock().held.values().cloned().collect()
     }
 
-    /// Changes its settings and its pipeline within a second. It keeps the messages that it has.
+    /// Changes the subscriber's settings and pipeline within a second. It keeps its messages.
     pub fn reconfigure(&self, settings: Settings, pipeline: Pipeline) {
-        self.exchange.lock().change = Some((settings, pipeline));
+        self.shared.lock().change = Some((settings, pipeline));
     }
 }
 
@@ -112,9 +113,9 @@ const RUNNING: Metric = Metric::gauge("running", "Messages that are being handle
 impl Component for Monitor {
     fn snapshot(&self) -> Snapshot {
         let metrics = self.metrics();
-        let trouble = self.exchange.lock().trouble.clone();
-        let (health, summary) = match trouble {
-            Some(trouble) => trouble,
+        let problem = self.shared.lock().problem.clone();
+        let (health, summary) = match problem {
+            Some(problem) => problem,
             None if self.breaker.state().may_refuse() => {
                 (Health::Degraded, "paused until its breaker closes".into())
             }

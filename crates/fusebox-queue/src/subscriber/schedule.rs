@@ -1,12 +1,13 @@
-//! Which message goes next. It has no clock, and does no I/O.
+//! Decides which message goes next. The schedule has no clock, and does no I/O.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::RangeInclusive;
 
 use fusebox::clock::Time;
 
+use super::attempt::{Attempt, AttemptKind, FailedAttempt, Key};
 use super::evidence::FirstAttempts;
-use super::held::{Failed, Held, Key, Kind, Situation, Turn, Verdict};
+use super::held::{Held, Situation, Verdict};
 use crate::Settings;
 
 /// How many first attempts start between a message's trials. It is random, so that no message keeps
@@ -27,22 +28,22 @@ pub(super) struct Schedule {
     /// The held messages that are not running, in each order in which they may be picked.
     by_trial: BTreeSet<(u64, Key)>,
     by_retry: BTreeSet<(Time, Key)>,
-    by_last_turn: BTreeSet<(u64, Key)>,
+    by_last_attempt: BTreeSet<(u64, Key)>,
     suspects: BTreeSet<Key>,
     /// The waiting messages that have all their strikes, oldest first.
     struck_out: BTreeSet<Key>,
     /// The messages whose minimum hold time has been waived, until their next attempt ends.
     making_room: BTreeSet<Key>,
     first_attempts: FirstAttempts,
-    turns: u64,
-    latest_kind: Kind,
-    latest_good_turn: u64,
+    attempts: u64,
+    latest_kind: AttemptKind,
+    latest_good_attempt: u64,
     rejected_in_a_row: u32,
     random: fastrand::Rng,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Fate {
+pub(super) struct Disposition {
     pub(super) is_dead_letter: bool,
     pub(super) counts_against_breaker: bool,
 }
@@ -56,14 +57,14 @@ impl Schedule {
             held: BTreeMap::new(),
             by_trial: BTreeSet::new(),
             by_retry: BTreeSet::new(),
-            by_last_turn: BTreeSet::new(),
+            by_last_attempt: BTreeSet::new(),
             suspects: BTreeSet::new(),
             struck_out: BTreeSet::new(),
             making_room: BTreeSet::new(),
             first_attempts: FirstAttempts::default(),
-            turns: 0,
-            latest_kind: Kind::First,
-            latest_good_turn: 0,
+            attempts: 0,
+            latest_kind: AttemptKind::First,
+            latest_good_attempt: 0,
             rejected_in_a_row: 0,
             random,
         }
@@ -86,7 +87,7 @@ impl Schedule {
     }
 
     /// Returns a suspect whose attempt is due, and whose failure would be a strike.
-    fn pick_strike(&self, situation: Situation) -> Option<(Key, Kind)> {
+    fn pick_strike(&self, situation: Situation) -> Option<(Key, AttemptKind)> {
         let may_strike = |key: &Key| {
             self.suspects.contains(key)
                 && self
@@ -99,10 +100,10 @@ impl Schedule {
             .iter()
             .take_while(|(at, _)| *at <= situation.now);
         let key = due.map(|(_, key)| *key).find(may_strike)?;
-        Some((key, Kind::Retry))
+        Some((key, AttemptKind::Retry))
     }
 
-    pub(super) fn next_strike(&mut self, situation: Situation) -> Option<Turn> {
+    pub(super) fn next_strike(&mut self, situation: Situation) -> Option<Attempt> {
         let (key, kind) = self.pick_strike(situation)?;
         Some(self.start(key, kind))
     }
@@ -123,7 +124,7 @@ impl Schedule {
         self.first_attempts.new_messages_fail()
     }
 
-    /// When a held message is next due, if no more first attempts start.
+    /// Returns when a held message is next due, if no more first attempts start.
     pub(super) fn next_retry(&self) -> Option<Time> {
         self.by_retry.first().map(|(at, _)| *at)
     }
@@ -132,30 +133,31 @@ impl Schedule {
         self.pick(now).is_some()
     }
 
-    /// Trials go first. Old and new messages take turns, so that neither starves the other.
-    fn pick(&self, now: Time) -> Option<(Key, Kind)> {
+    /// Picks the next attempt. Trials go first. Old and new messages alternate, so that neither
+    /// starves the other.
+    fn pick(&self, now: Time) -> Option<(Key, AttemptKind)> {
         let trial = self
             .by_trial
             .first()
-            .filter(|due| due.0 <= self.first_attempts.tally.started);
-        let trial = trial.map(|(_, key)| (*key, Kind::Trial));
+            .filter(|due| due.0 <= self.first_attempts.counts.started);
+        let trial = trial.map(|(_, key)| (*key, AttemptKind::Trial));
         let retry = self.by_retry.first().filter(|(at, _)| *at <= now);
-        let retry = retry.map(|(_, key)| (*key, Kind::Retry));
+        let retry = retry.map(|(_, key)| (*key, AttemptKind::Retry));
         let old = self
             .deferred
             .front()
-            .map(|key| (*key, Kind::Deferred))
+            .map(|key| (*key, AttemptKind::Deferred))
             .or(retry);
-        let fresh = self.fresh.front().map(|key| (*key, Kind::First));
-        let is_turn_of_fresh = matches!(self.latest_kind, Kind::Retry | Kind::Deferred);
-        trial.or(if is_turn_of_fresh {
+        let fresh = self.fresh.front().map(|key| (*key, AttemptKind::First));
+        let prefers_fresh = matches!(self.latest_kind, AttemptKind::Retry | AttemptKind::Deferred);
+        trial.or(if prefers_fresh {
             fresh.or(old)
         } else {
             old.or(fresh)
         })
     }
 
-    pub(super) fn next(&mut self, now: Time) -> Option<Turn> {
+    pub(super) fn next(&mut self, now: Time) -> Option<Attempt> {
         let (key, kind) = self.pick(now)?;
         Some(self.start(key, kind))
     }
@@ -167,31 +169,35 @@ impl Schedule {
     /// Picks a new message if there is one. In a full consumer a suspect's strike comes next, since
     /// it can make room for a new message. Otherwise, if `may_be_held`, the probe is a message that
     /// was set aside, or the held one that was tried longest ago.
-    fn pick_probe(&self, situation: Situation, may_be_held: bool) -> Option<(Key, Kind)> {
+    fn pick_probe(&self, situation: Situation, may_be_held: bool) -> Option<(Key, AttemptKind)> {
         let is_allowed = |key: &Key| {
             self.held
                 .get(key)
                 .is_some_and(|held| held.not_before <= situation.now)
         };
         let held = || {
-            self.by_last_turn
+            self.by_last_attempt
                 .iter()
                 .map(|(_, key)| *key)
                 .find(is_allowed)
         };
         let old = || match self.deferred.front() {
             _ if !may_be_held => None,
-            Some(key) => Some((*key, Kind::Deferred)),
-            None => held().map(|key| (key, Kind::Retry)),
+            Some(key) => Some((*key, AttemptKind::Deferred)),
+            None => held().map(|key| (key, AttemptKind::Retry)),
         };
         self.fresh
             .front()
-            .map(|key| (*key, Kind::First))
+            .map(|key| (*key, AttemptKind::First))
             .or_else(|| situation.is_full.then(|| self.pick_strike(situation))?)
             .or_else(old)
     }
 
-    pub(super) fn next_probe(&mut self, situation: Situation, may_be_held: bool) -> Option<Turn> {
+    pub(super) fn next_probe(
+        &mut self,
+        situation: Situation,
+        may_be_held: bool,
+    ) -> Option<Attempt> {
         // Bad messages come back first, so a later one makes a better probe.
         if self.fresh.is_empty() && may_be_held && !self.deferred.is_empty() {
             let picked = self
@@ -203,22 +209,22 @@ impl Schedule {
         Some(self.start(key, kind))
     }
 
-    fn start(&mut self, key: Key, kind: Kind) -> Turn {
+    fn start(&mut self, key: Key, kind: AttemptKind) -> Attempt {
         match kind {
-            Kind::First => {
+            AttemptKind::First => {
                 self.fresh.pop_front();
-                self.first_attempts.tally.started += 1;
+                self.first_attempts.counts.started += 1;
             }
-            Kind::Deferred => drop(self.deferred.pop_front()),
-            Kind::Trial | Kind::Retry => self.unlist(key),
+            AttemptKind::Deferred => drop(self.deferred.pop_front()),
+            AttemptKind::Trial | AttemptKind::Retry => self.unlist(key),
         }
-        self.turns += 1;
+        self.attempts += 1;
         self.latest_kind = kind;
-        Turn {
+        Attempt {
             key,
-            number: self.turns,
+            number: self.attempts,
             kind,
-            tally: self.first_attempts.tally,
+            counts: self.first_attempts.counts,
         }
     }
 
@@ -241,10 +247,10 @@ impl Schedule {
         }
     }
 
-    /// Takes out the messages that are not running, and of which `is_picked` holds.
+    /// Removes and returns the messages that are not running, and that `is_picked` accepts.
     pub(super) fn take_waiting(&mut self, is_picked: impl Fn(Key) -> bool) -> Vec<Key> {
         let waiting = self
-            .by_last_turn
+            .by_last_attempt
             .iter()
             .map(|(_, key)| key)
             .chain(&self.fresh)
@@ -259,63 +265,69 @@ impl Schedule {
         picked.into_iter().collect()
     }
 
-    /// For a turn that must wait.
-    pub(super) fn put_back(&mut self, turn: Turn) {
-        match self.held.remove(&turn.key) {
-            Some(held) => self.list(turn.key, held),
-            None if turn.kind == Kind::Deferred => self.deferred.push_front(turn.key),
-            None => self.fresh.push_front(turn.key),
+    /// Puts back the message of an attempt that was refused, to be picked again.
+    pub(super) fn put_back(&mut self, attempt: Attempt) {
+        match self.held.remove(&attempt.key) {
+            Some(held) => self.list(attempt.key, held),
+            None if attempt.kind == AttemptKind::Deferred => self.deferred.push_front(attempt.key),
+            None => self.fresh.push_front(attempt.key),
         }
     }
 
-    /// For a message that is not listed, and will have no more turns.
+    /// Forgets a message that is not listed, and will have no more attempts.
     pub(super) fn forget(&mut self, key: Key) {
         self.held.remove(&key);
         self.suspects.remove(&key);
         self.making_room.remove(&key);
     }
 
-    pub(super) fn succeeded(&mut self, turn: Turn) {
-        if turn.kind == Kind::First {
+    pub(super) fn succeeded(&mut self, attempt: Attempt) {
+        if attempt.kind == AttemptKind::First {
             self.first_attempts.succeeded();
         } else {
-            self.forget(turn.key);
+            self.forget(attempt.key);
         }
-        self.latest_good_turn = self.latest_good_turn.max(turn.number);
+        self.latest_good_attempt = self.latest_good_attempt.max(attempt.number);
         self.rejected_in_a_row = 0;
     }
 
     /// Once a later message has succeeded, a message's failures say nothing of the dependency. A
     /// message that was set aside runs only after such a success, or as a probe.
-    pub(super) fn counts_against_breaker(&self, turn: Turn, is_probe: bool) -> bool {
-        match self.held.get(&turn.key) {
-            Some(held) => self.latest_good_turn < held.since_turn,
-            None => turn.kind != Kind::Deferred || is_probe,
+    pub(super) fn counts_against_breaker(&self, attempt: Attempt, is_probe: bool) -> bool {
+        match self.held.get(&attempt.key) {
+            Some(held) => self.latest_good_attempt < held.since_attempt,
+            None => attempt.kind != AttemptKind::Deferred || is_probe,
         }
     }
 
-    pub(super) fn failed(&mut self, failed: Failed<'_>, situation: Situation) -> Fate {
-        let Failed { turn, failure, .. } = failed;
-        let counts_against_breaker = self.counts_against_breaker(turn, failed.is_probe);
-        self.suspects.remove(&turn.key);
-        let earlier = self.held.remove(&turn.key);
-        self.making_room.remove(&turn.key);
+    pub(super) fn failed(
+        &mut self,
+        failed: FailedAttempt<'_>,
+        situation: Situation,
+    ) -> Disposition {
+        let FailedAttempt {
+            attempt, failure, ..
+        } = failed;
+        let counts_against_breaker = self.counts_against_breaker(attempt, failed.is_probe);
+        self.suspects.remove(&attempt.key);
+        let earlier = self.held.remove(&attempt.key);
+        self.making_room.remove(&attempt.key);
         if failure.blames_message && self.rejected_in_a_row < self.settings.max_rejected_in_a_row {
             self.rejected_in_a_row += 1;
-            return Fate {
+            return Disposition {
                 is_dead_letter: true,
                 counts_against_breaker: false,
             };
         }
-        if turn.kind == Kind::First {
+        if attempt.kind == AttemptKind::First {
             self.first_attempts.failed(failed.is_redelivery);
         }
-        let since_turn = if counts_against_breaker {
-            self.turns + 1
+        let since_attempt = if counts_against_breaker {
+            self.attempts + 1
         } else {
             0
         };
-        let new = || Held::new(failed, since_turn, situation.now);
+        let new = || Held::new(failed, since_attempt, situation.now);
         let mut held = earlier.unwrap_or_else(new);
         let verdict = held.fail(failed, situation, &self.settings);
         let is_dead_letter = verdict == Verdict::DeadLetter;
@@ -323,34 +335,42 @@ impl Schedule {
             let needs_trial = verdict == Verdict::NeedsTrial;
             held.trial_at = needs_trial.then(|| self.plan_trial(&mut held, failed, situation));
             let is_suspect = matches!(verdict, Verdict::NeedsStrike | Verdict::StruckOut);
-            self.suspects.extend(is_suspect.then_some(turn.key));
+            self.suspects.extend(is_suspect.then_some(attempt.key));
             self.struck_out
-                .extend((verdict == Verdict::StruckOut).then_some(turn.key));
-            self.list(turn.key, held);
+                .extend((verdict == Verdict::StruckOut).then_some(attempt.key));
+            self.list(attempt.key, held);
         }
-        Fate {
+        Disposition {
             is_dead_letter,
             counts_against_breaker,
         }
     }
 
-    fn plan_trial(&mut self, held: &mut Held, failed: Failed<'_>, situation: Situation) -> u64 {
-        let turn = failed.turn;
+    fn plan_trial(
+        &mut self,
+        held: &mut Held,
+        failed: FailedAttempt<'_>,
+        situation: Situation,
+    ) -> u64 {
+        let attempt = failed.attempt;
         // A retry that came before the trial shows that there is little traffic.
-        let is_scarce = failed.is_ordered || situation.is_nearly_full || turn.kind == Kind::Retry;
+        let is_scarce =
+            failed.is_ordered || situation.is_nearly_full || attempt.kind == AttemptKind::Retry;
         let gaps = if is_scarce {
             SHORT_TRIAL_GAP
         } else {
             TRIAL_GAP
         };
         // Where many attempts start together, the trial may take any place among them.
-        let tally = self.first_attempts.tally;
-        let longest = tally.beside(turn.tally).clamp(*gaps.end(), MAX_TRIAL_GAP);
-        let trial_at = tally.started + self.random.u64(*gaps.start()..=longest);
-        match (turn.kind, held.trial_at) {
-            (Kind::Retry, Some(planned)) => return planned.min(trial_at),
-            (Kind::Retry, None) => held.odds.skip_to(turn.tally),
-            (Kind::First | Kind::Deferred | Kind::Trial, _) => {}
+        let counts = self.first_attempts.counts;
+        let longest = counts
+            .beside(attempt.counts)
+            .clamp(*gaps.end(), MAX_TRIAL_GAP);
+        let trial_at = counts.started + self.random.u64(*gaps.start()..=longest);
+        match (attempt.kind, held.trial_at) {
+            (AttemptKind::Retry, Some(planned)) => return planned.min(trial_at),
+            (AttemptKind::Retry, None) => held.odds.skip_to(attempt.counts),
+            (AttemptKind::First | AttemptKind::Deferred | AttemptKind::Trial, _) => {}
         }
         trial_at
     }
@@ -358,7 +378,7 @@ impl Schedule {
     fn list(&mut self, key: Key, held: Held) {
         self.by_trial.extend(held.trial_at.map(|at| (at, key)));
         self.by_retry.insert((held.retry_at, key));
-        self.by_last_turn.insert((held.last_turn, key));
+        self.by_last_attempt.insert((held.last_attempt, key));
         self.held.insert(key, held);
     }
 
@@ -370,7 +390,7 @@ impl Schedule {
             self.by_trial.remove(&(at, key));
         }
         self.by_retry.remove(&(held.retry_at, key));
-        self.by_last_turn.remove(&(held.last_turn, key));
+        self.by_last_attempt.remove(&(held.last_attempt, key));
         self.struck_out.remove(&key);
     }
 }

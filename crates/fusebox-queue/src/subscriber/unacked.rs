@@ -1,9 +1,9 @@
-//! Every message that the subscriber has, from its arrival until the broker is told its end.
+//! Every message that the subscriber has, from its arrival until it is settled.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
-use super::held::Key;
+use super::attempt::Key;
 use crate::Delivery;
 
 #[derive(Debug)]
@@ -29,11 +29,11 @@ struct Entry<R> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
-    /// It is set aside, or an earlier message of its group is not settled.
+    /// The message is set aside, or an earlier message of its group is not settled.
     Blocked,
     Waiting,
     Started,
-    /// It has failed.
+    /// The message has failed.
     Held,
 }
 
@@ -126,7 +126,7 @@ impl<R> Unacked<R> {
         !self.groups.is_empty()
     }
 
-    /// Changes a message's state, unless it is held, which it stays.
+    /// Changes a message's state. A held message stays held.
     pub(super) fn set(&mut self, key: Key, state: State) -> Option<&Arc<Delivery<R>>> {
         let entry = self.entries.get_mut(&key)?;
         if entry.state != State::Held {

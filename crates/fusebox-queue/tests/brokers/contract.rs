@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
-/// Where a broker's leases can be set.
+/// The length of a lease, on the brokers that let it be set.
 pub(crate) const LEASE: Duration = Duration::from_millis(1500);
 const TRIP_TIMEOUT: Duration = Duration::from_millis(250);
 
@@ -25,10 +25,10 @@ pub(crate) trait Queue {
 
     fn source(&self) -> Self::Source;
 
-    /// Each with the header `Tenant: a`.
+    /// Publishes a message with each body, and the header `Tenant: a`.
     async fn publish(&self, bodies: Vec<String>);
 
-    /// It is asked once, at the end.
+    /// Returns the dead letters. A test calls this once, at its end.
     async fn dead_letters(&self) -> Vec<Message>;
 
     async fn accept_dead_letters(&self, accepts: bool);
@@ -49,7 +49,7 @@ pub(crate) struct Service {
     pub(crate) failing_percent: AtomicU32,
     attempts: Mutex<Vec<Instant>>,
     pub(crate) handled: Mutex<Vec<String>>,
-    /// What each attempt was given.
+    /// The message that each attempt was given.
     pub(crate) seen: Mutex<Vec<Message>>,
 }
 
@@ -137,14 +137,14 @@ impl Service {
     pub(crate) async fn has_handled(&self, count: usize) {
         let distinct = || self.handled.lock().iter().collect::<BTreeSet<_>>().len();
         let latest = || self.handled.lock().last().cloned();
-        let complaint = || {
+        let describe = || {
             format!(
                 "{} of {count} were handled, last {:.20?}",
                 distinct(),
                 latest()
             )
         };
-        until(|| distinct() >= count, complaint).await;
+        until(|| distinct() >= count, describe).await;
     }
 }
 
@@ -173,23 +173,23 @@ impl Running {
     }
 }
 
-pub(crate) async fn until(holds: impl Fn() -> bool, complaint: impl Fn() -> String) {
+pub(crate) async fn until(holds: impl Fn() -> bool, describe: impl Fn() -> String) {
     let deadline = Instant::now() + Duration::from_secs(90);
     while !holds() {
-        assert!(Instant::now() < deadline, "{}", complaint());
+        assert!(Instant::now() < deadline, "{}", describe());
         sleep(Duration::from_millis(10)).await;
     }
 }
 
-/// Each part gets a queue of its own, and they run at the same time.
+/// Checks the whole contract. Each part gets a queue of its own, and all run at the same time.
 pub(crate) async fn holds<Q: Queue>(new: impl AsyncFn(&'static str) -> Q) {
     tokio::join!(
         Box::pin(async { pauses_and_probes(new("lone").await, 1).await }),
         Box::pin(async { pauses_and_probes(new("backlog").await, 50).await }),
         Box::pin(async { outlasts_an_outage(new("outage").await, 100).await }),
         Box::pin(async { outlasts_an_outage(new("brownout").await, 30).await }),
-        Box::pin(async { buries_only_bad_messages(new("rejected").await, 400).await }),
-        Box::pin(async { buries_only_bad_messages(new("poison").await, 500).await }),
+        Box::pin(async { dead_letters_only_bad_messages(new("rejected").await, 400).await }),
+        Box::pin(async { dead_letters_only_bad_messages(new("poison").await, 500).await }),
         Box::pin(async { is_not_drained_by_a_bad_deploy(new("deploy").await).await }),
         Box::pin(async { survives_a_stop_and_a_crash(new("crash").await).await }),
         Box::pin(async { keeps_a_refused_dead_letter(new("refused").await).await }),
@@ -234,7 +234,7 @@ async fn outlasts_an_outage(queue: impl Queue, percent: u32) {
     );
 }
 
-async fn buries_only_bad_messages(queue: impl Queue, status: u16) {
+async fn dead_letters_only_bad_messages(queue: impl Queue, status: u16) {
     let bad = bodies(&format!("{status}-"), 5);
     queue
         .publish([bad.clone(), bodies("good", 995)].concat())
@@ -257,9 +257,11 @@ async fn buries_only_bad_messages(queue: impl Queue, status: u16) {
     );
 
     let mut dead = queue.dead_letters().await;
-    dead.sort_by_key(|it| it.body.clone());
+    dead.sort_by_key(|letter| letter.body.clone());
     assert_eq!(
-        dead.iter().map(|it| it.body.clone()).collect::<Vec<_>>(),
+        dead.iter()
+            .map(|letter| letter.body.clone())
+            .collect::<Vec<_>>(),
         bad
     );
     for letter in dead {
@@ -301,7 +303,9 @@ async fn survives_a_stop_and_a_crash(queue: impl Queue) {
     last.stop().await;
     let all = service.handled.lock();
     assert!(
-        all[handled..].iter().all(|it| !all[..handled].contains(it)),
+        all[handled..]
+            .iter()
+            .all(|body| !all[..handled].contains(body)),
         "a stop caused a duplicate"
     );
 }
@@ -380,8 +384,9 @@ async fn replays_its_own_dead_letters(queue: impl Queue) {
             .await;
         running.stop().await;
     }
-    let bodies =
-        |letters: &[Letter]| Vec::from_iter(letters.iter().map(|it| it.message.body.clone()));
+    let bodies = |letters: &[Letter]| {
+        Vec::from_iter(letters.iter().map(|letter| letter.message.body.clone()))
+    };
     let (listed, skipped) = pass(&queue, Selection::OwnAndUnnamed, &[]).await;
     assert_eq!(bodies(&listed), ["400-0", "400-1", "400-2", "old"]);
     assert_eq!(skipped.of_others, 1);
@@ -390,7 +395,7 @@ async fn replays_its_own_dead_letters(queue: impl Queue) {
         .seen
         .lock()
         .iter()
-        .find(|it| it.body == "400-0")
+        .find(|message| message.body == "400-0")
         .cloned()
         .unwrap();
     let replayed = listed[0].for_replay();

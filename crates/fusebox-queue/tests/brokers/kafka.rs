@@ -154,7 +154,7 @@ impl Queue for Topic {
                     .headers()
                     .unwrap()
                     .iter()
-                    .map(|it| (it.key.into(), it.value.unwrap().to_vec().into()));
+                    .map(|header| (header.key.into(), header.value.unwrap().to_vec().into()));
                 Message {
                     id: String::new(),
                     body: record.payload().unwrap().to_vec().into(),
@@ -229,14 +229,14 @@ async fn it_keeps_order_through_a_long_pause_a_rebalance_and_a_broker_restart() 
         .handled
         .lock()
         .iter()
-        .map(|it| it.parse().unwrap())
+        .map(|body| body.parse().unwrap())
         .collect();
     assert_eq!(handled.len(), 400);
     for partition in 0..PARTITIONS {
         assert!(
             handled
                 .iter()
-                .filter(|it| *it % PARTITIONS == partition)
+                .filter(|number| *number % PARTITIONS == partition)
                 .is_sorted()
         );
     }

@@ -130,7 +130,7 @@ impl Queue for Stream {
         for body in bodies {
             let mut headers = HeaderMap::new();
             headers.insert("Tenant", "a");
-            // It would be refused as a dead letter, if this were copied.
+            // The dead letter would be refused if it kept this header.
             headers.insert("Nats-Expected-Stream", self.options.stream.as_str());
             let sent = self.context.publish_with_headers(
                 self.options.stream.clone(),
@@ -153,7 +153,7 @@ impl Queue for Stream {
             let headers = letter
                 .headers
                 .iter()
-                .map(|(name, it)| (name.to_string(), it[0].to_string().into()));
+                .map(|(name, values)| (name.to_string(), values[0].to_string().into()));
             letters.push(Message {
                 id: String::new(),
                 body: letter.payload,
@@ -233,7 +233,7 @@ async fn a_consumer_that_would_lose_or_loop_messages_is_not_used() {
     }
 }
 
-/// Server 2.9 has no priority groups, so the test answers in JetStream's place as a newer one does.
+/// Server 2.9 has no priority groups, so the test replies in JetStream's place as a newer one does.
 #[tokio::test]
 async fn a_consumer_with_a_priority_group_is_not_used() {
     let mut server = Server::nats(&["--js=false"]);
@@ -335,7 +335,7 @@ async fn pulls_keep_within_the_consumers_limits() {
                 .seen
                 .lock()
                 .iter()
-                .all(|it| text(it, DELIVERY_COUNT) == Some("1")),
+                .all(|message| text(message, DELIVERY_COUNT) == Some("1")),
             "{name}"
         );
     }
@@ -468,7 +468,7 @@ async fn messages_that_the_client_cannot_parse_are_handled_and_cost_the_others_n
             .seen
             .lock()
             .iter()
-            .any(|it| it.body == "odd0" && text(it, "a%20b") == Some("c"))
+            .any(|message| message.body == "odd0" && text(message, "a%20b") == Some("c"))
     );
     let (letters, _) = contract::pass(&stream, Selection::Own, &[]).await;
     assert_eq!(text(&letters[0].message, "a%20b"), Some("%FF"));

@@ -55,7 +55,7 @@ impl Declared {
             text(&options.dead_letter),
         );
         if kind == "quorum" {
-            // It counts the deliveries after the first.
+            // The limit counts the deliveries after the first.
             arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(2));
         }
         let routing_key = format!("{}.paid", options.queue);
@@ -173,8 +173,8 @@ impl Queue for Declared {
                 .headers()
                 .iter()
                 .flat_map(FieldTable::inner);
-            let headers = headers.filter_map(|(name, it)| {
-                Some((name.to_string(), it.as_long_string()?.to_string().into()))
+            let headers = headers.filter_map(|(name, value)| {
+                Some((name.to_string(), value.as_long_string()?.to_string().into()))
             });
             letters.push(Message {
                 id: String::new(),
@@ -253,11 +253,11 @@ async fn outlasts_the_delivery_limit(queue: Declared, crashes: bool) {
     );
     let seen = service.seen.lock();
     assert!(
-        seen.iter()
-            .all(|it| it.id == it.body && contract::text(it, SUBJECT) == queue.subject())
+        seen.iter().all(|message| message.id == message.body
+            && contract::text(message, SUBJECT) == queue.subject())
     );
-    let counts = seen.iter().map(|it| {
-        contract::text(it, DELIVERY_COUNT)
+    let counts = seen.iter().map(|message| {
+        contract::text(message, DELIVERY_COUNT)
             .unwrap()
             .parse::<u32>()
             .unwrap()

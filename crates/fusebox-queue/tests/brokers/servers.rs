@@ -18,7 +18,7 @@ pub(crate) struct Server {
     _folder: TempDir,
 }
 
-/// It leads a process group, all of which ends with it.
+/// A broker's process. It leads a process group, all of which ends with it.
 struct Process(Child);
 
 impl Process {
@@ -49,7 +49,7 @@ impl Drop for Process {
 fn free_ports<const N: usize>() -> [u16; N] {
     [(); N]
         .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
-        .map(|it| it.local_addr().unwrap().port())
+        .map(|listener| listener.local_addr().unwrap().port())
 }
 
 /// A release of RabbitMQ. `scripts/test` installs both.
@@ -60,8 +60,8 @@ pub(crate) enum Release {
 }
 
 impl Release {
-    /// The folders of its scripts and of its Erlang. They are not the wrappers on the path, which
-    /// switch to the system's own user and folders.
+    /// Returns the folders of the release's scripts and of its Erlang. The wrappers on the path
+    /// will not do, since they switch to the system's own user and folders.
     fn folders(self) -> (PathBuf, PathBuf) {
         match self {
             Self::V3 => ("/usr/lib/rabbitmq/bin".into(), "/usr/bin".into()),
@@ -156,7 +156,7 @@ impl Server {
         assert!(output.status.success(), "{output:?}");
     }
 
-    /// Stops it if it runs, and starts it with the data that it had.
+    /// Stops the server if it runs, and starts it with the data that it had.
     pub(crate) async fn start(&mut self) {
         self.stop().await;
         let process = self.process.insert(Process::start(&mut self.command));

@@ -9,7 +9,7 @@ fn bad_messages_at_the_head_are_dead_lettered_and_the_rest_handled() {
         let mut world = World::new(1);
         world.publish("bad", 5);
         world.publish("good", 995);
-        world.answer(failing_bad_ones(code));
+        world.respond(failing_bad_ones(code));
         let (breaker, _) = world.subscribe(concurrency(slots));
         let started = breaker.status();
         world.pass(TRIP_TIMEOUT * 6);
@@ -29,7 +29,7 @@ fn bad_messages_at_the_head_are_dead_lettered_and_the_rest_handled() {
 fn an_endpoint_that_rejects_everything_does_not_drain_the_queue() {
     let mut world = World::new(1);
     world.publish("good", 1000);
-    world.answer(|_| Err(status(400)));
+    world.respond(|_| Err(status(400)));
     let (breaker, _) = world.subscribe(Settings::default());
     world.pass(TRIP_TIMEOUT * 10);
     assert_eq!(
@@ -46,7 +46,7 @@ fn a_panic_is_a_failure_of_that_message_alone() {
     let mut world = World::new(1);
     world.publish("bad", 1);
     world.publish("good", 200);
-    world.answer(|body| {
+    world.respond(|body| {
         if body == "bad0" {
             std::panic::resume_unwind(Box::new(()))
         } else {
@@ -66,7 +66,7 @@ fn a_lone_bad_message_stays_held_unless_it_is_given_up() {
     for (give_up_after, dead) in [(None, 0), (Some(secs(100)), 1)] {
         let mut world = World::new(1);
         world.publish("bad", 1);
-        world.answer(failing_bad_ones(500));
+        world.respond(failing_bad_ones(500));
         world.subscribe(Settings {
             give_up_after,
             ..Settings::default()
@@ -85,7 +85,7 @@ fn a_lone_bad_message_stays_held_unless_it_is_given_up() {
 fn a_message_that_trips_the_breaker_as_it_is_given_up_ends_in_one_place() {
     let mut world = World::new(1);
     world.publish("bad", 1);
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     let (breaker, _) = world.subscribe(Settings {
         give_up_after: Some(secs(2)),
         ..Settings::default()
@@ -103,7 +103,7 @@ fn a_held_message_that_others_have_overtaken_cannot_reopen_the_breaker() {
     let mut world = World::new(1);
     world.publish("bad", 1);
     world.publish("good", 1);
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     let (breaker, _) = world.subscribe(concurrency(1));
     world.pass(TRIP_TIMEOUT * 4);
     assert_eq!(breaker.state(), State::Closed);
@@ -124,7 +124,7 @@ fn a_held_message_that_others_have_overtaken_cannot_reopen_the_breaker() {
 fn a_dead_letter_that_is_refused_is_kept_and_sent_again() {
     let mut world = World::new(1);
     world.publish("bad", 1);
-    world.answer(failing_bad_ones(400));
+    world.respond(failing_bad_ones(400));
     world.queue.refuse_dead_letters(true);
     world.subscribe(Settings::default());
     world.pass(secs(100));
@@ -142,7 +142,7 @@ fn a_success_that_began_before_a_failure_does_not_clear_the_dependency() {
     let mut world = World::new(1);
     world.publish("bad", 1);
     world.publish("good", 1);
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     let (breaker, _) = world.subscribe(concurrency(2));
     world.pass(secs(20));
     assert_eq!((world.handled(), breaker.state()), (1, State::Open));

@@ -1,4 +1,4 @@
-//! How far it fetches ahead, and a broker that is away, slow, or has taken its messages back.
+//! How far a subscriber prefetches, and a broker that is down, slow, or has taken messages back.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,55 +13,64 @@ use crate::world::{STEP, World, concurrency, failing_bad_ones, health, secs};
 
 type Done = Result<(), SourceError>;
 
-/// The queue at the end of a line that can be cut or slowed.
-struct Distant(Queue, Clock, Arc<Mutex<Line>>);
+/// A queue behind a network that can be down or slow.
+struct RemoteQueue {
+    queue: Queue,
+    clock: Clock,
+    network: Arc<Mutex<Network>>,
+}
 
 #[derive(Default)]
-struct Line {
-    is_cut: bool,
+struct Network {
+    is_down: bool,
     delay: Duration,
     fetches: u32,
 }
 
-impl Distant {
-    fn subscribe(world: &mut World, line: Line) -> (Arc<Mutex<Line>>, Monitor) {
-        let line = Arc::new(Mutex::new(line));
-        let source = Self(world.queue.clone(), (&world.clock).into(), line.clone());
+impl RemoteQueue {
+    fn subscribe(world: &mut World, network: Network) -> (Arc<Mutex<Network>>, Monitor) {
+        let network = Arc::new(Mutex::new(network));
+        let source = Self {
+            queue: world.queue.clone(),
+            clock: (&world.clock).into(),
+            network: network.clone(),
+        };
         (
-            line,
+            network,
             world.start(Subscriber::new(source, world.breaker().build().unwrap())),
         )
     }
 
     async fn after_delay(&self, call: impl Future<Output = Done>) -> Done {
-        let delay = self.2.lock().delay;
-        self.1.sleep(delay).await;
+        let delay = self.network.lock().delay;
+        self.clock.sleep(delay).await;
         call.await
     }
 }
 
-impl Source for Distant {
+impl Source for RemoteQueue {
     type Receipt = Receipt;
 
     async fn fetch(&self, intake: &Intake<Receipt>) -> Done {
-        self.2.lock().fetches += 1;
-        if self.2.lock().is_cut {
-            return Err(SourceError::new("connect", "the line is cut"));
+        self.network.lock().fetches += 1;
+        if self.network.lock().is_down {
+            return Err(SourceError::new("connect", "the network is down"));
         }
-        self.0.fetch(intake).await?;
+        self.queue.fetch(intake).await?;
         self.after_delay(async { Ok(()) }).await
     }
 
     async fn ack(&self, receipt: &Receipt) -> Done {
-        self.after_delay(self.0.ack(receipt)).await
+        self.after_delay(self.queue.ack(receipt)).await
     }
 
     async fn hand_back(&self, receipt: &Receipt) -> Done {
-        self.0.hand_back(receipt).await
+        self.queue.hand_back(receipt).await
     }
 
     async fn dead_letter(&self, delivery: &Delivery<Receipt>, reason: &str) -> Done {
-        self.after_delay(self.0.dead_letter(delivery, reason)).await
+        self.after_delay(self.queue.dead_letter(delivery, reason))
+            .await
     }
 }
 
@@ -137,7 +146,7 @@ fn it_stops_fetching_ahead_at_two_failures_running_and_not_at_one() {
         world.publish("good", 16 * 10 - bad);
         world.publish("bad", bad);
         world.publish("good", 500);
-        world.answer(failing_bad_ones(500));
+        world.respond(failing_bad_ones(500));
         world.subscribe(Settings::default());
         world.pass(STEP * 10);
         assert_eq!(ahead(&world) > 8, fetches_ahead);
@@ -160,24 +169,24 @@ fn after_a_lull_it_fetches_ahead_only_once_it_has_seen_the_new_pace() {
 fn a_broker_that_is_away_is_tried_less_and_less_and_shows_until_it_is_back() {
     for (messages, seconds_to_show) in [(1, 5), (0, 21)] {
         let mut world = World::new(1);
-        let (line, monitor) = Distant::subscribe(
+        let (network, monitor) = RemoteQueue::subscribe(
             &mut world,
-            Line {
-                is_cut: true,
-                ..Line::default()
+            Network {
+                is_down: true,
+                ..Network::default()
             },
         );
         world.pass(secs(30));
         assert_eq!(
-            (line.lock().fetches, monitor.metrics().is_disconnected),
+            (network.lock().fetches, monitor.metrics().is_disconnected),
             (11, true)
         );
         assert!(
             health(&monitor)
                 .1
-                .ends_with("could not connect: the line is cut")
+                .ends_with("could not connect: the network is down")
         );
-        line.lock().is_cut = false;
+        network.lock().is_down = false;
         world.publish("good", messages);
         world.pass(secs(seconds_to_show - 5));
         assert!(monitor.metrics().is_disconnected);
@@ -194,12 +203,12 @@ fn a_stop_waits_for_acks_and_dead_letters_and_two_seconds_for_a_fetch() {
     for (prefix, count, seconds) in [("good", 1, 3), ("bad", 1, 6), ("good", 0, 2)] {
         let mut world = World::new(1);
         world.publish(prefix, count);
-        world.answer(failing_bad_ones(400));
-        Distant::subscribe(
+        world.respond(failing_bad_ones(400));
+        RemoteQueue::subscribe(
             &mut world,
-            Line {
+            Network {
                 delay: secs(3),
-                ..Line::default()
+                ..Network::default()
             },
         );
         world.pass(STEP);

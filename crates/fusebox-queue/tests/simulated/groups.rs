@@ -94,7 +94,7 @@ fn handled_of(group: char, world: &World) -> Vec<String> {
 #[test]
 fn a_bad_message_blocks_its_own_group_for_five_seconds_and_no_other() {
     let mut world = World::new(1);
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     let blocked = (0..9).map(|number| format!("{number}a"));
     let others = (0..150).map(|number| format!("{number:03}{}", ['b', 'c', 'd'][number % 3]));
     let (fifo, _) = Fifo::subscribe(
@@ -122,7 +122,7 @@ fn a_message_that_was_locked_as_an_outage_blocked_every_group_outlasts_the_outag
     let others = (0..600).map(|number| format!("{number:03}{}", ['b', 'c', 'd', 'e'][number % 4]));
     let (fifo, _) = Fifo::subscribe(&mut world, ["locked-a".into()].into_iter().chain(others));
     world.pass(secs(2));
-    world.answer(|_| Err(status(503)));
+    world.respond(|_| Err(status(503)));
     world.pass(secs(1200));
     assert_eq!(fifo.0.lock().dead, [""; 0]);
     world.come_back();
@@ -133,7 +133,7 @@ fn a_message_that_was_locked_as_an_outage_blocked_every_group_outlasts_the_outag
 #[test]
 fn a_group_that_stays_blocked_brings_health_down_and_goes_back_whole_if_its_first_is_lost() {
     let mut world = World::new(1);
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     let (fifo, monitor) = Fifo::subscribe(
         &mut world,
         ["bad-a", "1a", "2a"].map(String::from).into_iter(),

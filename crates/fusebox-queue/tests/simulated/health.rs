@@ -57,7 +57,7 @@ fn failures_that_the_breaker_does_not_count_bring_it_down() {
 fn one_bad_message_on_an_idle_queue_does_not() {
     let mut world = World::new(1);
     world.publish("bad", 1);
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     let monitor = world.subscribe_by_default(Settings::default(), 1);
     world.pass(secs(60));
     assert_health(&monitor, Health::Up, "consuming");
@@ -81,7 +81,7 @@ fn a_dead_letter_that_cannot_be_stored_degrades_it_and_then_brings_it_down() {
     world.queue.refuse_dead_letters(true);
     world.publish("bad", 1);
     world.publish("good", 100);
-    world.answer(failing_bad_ones(400));
+    world.respond(failing_bad_ones(400));
     let (_, monitor) = world.subscribe(Settings::default());
     world.pass(secs(2));
     assert_eq!(world.handled(), 100);

@@ -33,7 +33,7 @@ fn a_long_outage_costs_no_delivery_whatever_the_error() {
         world.publish("good", 1000);
         let (breaker, _) = world.subscribe(Settings::default());
         world.pass(secs(1));
-        world.answer(move |_| Err(status(code)));
+        world.respond(move |_| Err(status(code)));
         world.pass(TRIP_TIMEOUT * 20);
         assert_eq!(breaker.state(), State::Open);
         world.come_back();
@@ -56,7 +56,7 @@ fn concurrency_ramps_up_after_a_probe_and_steps_back_on_failure() {
     let (breaker, monitor) = world.subscribe(concurrency(32));
     breaker.transition_to(State::Open);
     let mut calls = 0;
-    world.answer(move |_| {
+    world.respond(move |_| {
         calls += 1;
         if calls == 16 {
             Err(status(500))
@@ -79,7 +79,7 @@ fn bad_messages_do_not_keep_the_concurrency_down_after_a_probe() {
         world.publish("good", 3);
         world.publish("bad", 1);
     }
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     let breaker = world.default_breaker();
     breaker.transition_to(State::HalfOpen);
     let monitor = world.start(Subscriber::new(world.queue.clone(), breaker).seed(1));
@@ -107,7 +107,10 @@ fn subscribers_of_one_breaker_probe_with_one_message_between_them() {
     world.publish("good", 100);
     world.pass(TRIP_TIMEOUT + STEP);
     for probes in 1..=4 {
-        let running: usize = monitors.iter().map(|it| it.metrics().running).sum();
+        let running: usize = monitors
+            .iter()
+            .map(|monitor| monitor.metrics().running)
+            .sum();
         assert_eq!(
             (running, world.attempts(), breaker.state()),
             (1, probes, State::HalfOpen)
@@ -131,7 +134,7 @@ fn only_listed_errors_count_and_the_others_are_held() {
         (breaker.state(), monitor.metrics().held),
         (State::Closed, 5)
     );
-    world.answer(move |_| Err(listed.clone().into()));
+    world.respond(move |_| Err(listed.clone().into()));
     world.pass(secs(20));
     assert_eq!(
         (breaker.state(), world.dead_letters()),

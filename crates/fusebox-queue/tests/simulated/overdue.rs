@@ -94,7 +94,7 @@ fn a_message_that_hangs_again_after_others_have_succeeded_frees_its_place() {
     let mut world = World::new(1);
     world.publish("bad", 1);
     world.publish("good", 1);
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     world.subscribe(concurrency(1));
     world.pass(STEP * 4);
     world.service.lock().latency = secs(1000);

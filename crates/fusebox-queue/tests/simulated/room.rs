@@ -27,7 +27,7 @@ fn a_message_that_was_locked_as_an_outage_filled_the_consumer_outlasts_the_outag
             let monitor = world.start(subscriber.settings(settings).seed(1));
             world.pass(lock_time);
 
-            world.answer(|_| Err(status(503)));
+            world.respond(|_| Err(status(503)));
             world.publish("good", 100);
             world.pass(secs(15));
             assert!(monitor.metrics().is_full, "{case}");
@@ -67,7 +67,7 @@ fn a_queue_with_many_bad_messages_drains_however_few_may_be_held() {
                 world.publish(if is_bad { "bad" } else { "good" }, 1);
                 bad += usize::from(is_bad);
             }
-            world.answer(failing_bad_ones(500));
+            world.respond(failing_bad_ones(500));
             let settings = Settings {
                 max_held: max_held.try_into().unwrap(),
                 ..concurrency(slots)
@@ -97,7 +97,7 @@ fn the_bad_messages_that_come_back_in_a_run_after_a_restart_do_not_stall_it() {
             world.publish("good", 3);
             world.publish("bad", 1);
         }
-        world.answer(failing_bad_ones(500));
+        world.respond(failing_bad_ones(500));
         let settings = Settings {
             max_held: max_held.try_into().unwrap(),
             ..concurrency(64)
@@ -137,7 +137,7 @@ fn suspects_make_way_for_a_probe_behind_a_run_of_redeliveries() {
         max_held: 200.try_into().unwrap(),
         ..concurrency(64)
     };
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     let publish_with_bad = |world: &World, bad| {
         for _ in 0..bad {
             world.publish("good", 3);
@@ -170,7 +170,7 @@ fn a_consumer_that_is_full_of_suspects_when_its_breaker_opens_fetches_a_probe() 
         world.publish("good", 3);
         world.publish("bad", 1);
     }
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     let breaker = world
         .breaker()
         .rule(Consecutive { failures: 100 })
@@ -197,7 +197,7 @@ fn a_message_that_has_blocked_the_others_for_five_minutes_is_judged_on_fewer_tri
     world.publish("good", 22);
     world.publish("bad-later", 1);
     world.publish("good", 100);
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     world.subscribe_by_default(
         Settings {
             max_held: 2.try_into().unwrap(),
@@ -217,7 +217,7 @@ fn at_max_held_the_oldest_go_before_the_hold_time_but_not_in_an_outage() {
         let mut world = World::new(1);
         world.publish("bad", 1);
         world.publish("good", 200);
-        world.answer(failing_bad_ones(500));
+        world.respond(failing_bad_ones(500));
         let breaker = world
             .breaker()
             .initial_state(State::Disabled)
@@ -256,7 +256,7 @@ fn short_runs_of_bad_messages_do_not_pass_for_an_outage_in_a_small_consumer() {
                 good += 1;
             }
         }
-        world.answer(failing_bad_ones(500));
+        world.respond(failing_bad_ones(500));
         let settings = Settings {
             max_held: 50.try_into().unwrap(),
             ..Settings::default()

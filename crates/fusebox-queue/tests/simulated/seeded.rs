@@ -7,9 +7,9 @@ use fusebox_queue::Subscriber;
 
 use crate::world::{STEP, World, concurrency, secs, status};
 
-/// Bad messages always fail, and others when `fails` says so.
-fn weather(world: &World, mut fails: impl FnMut() -> bool + Send + 'static) {
-    world.answer(move |body| match body {
+/// Makes bad messages always fail, and other messages whenever `fails` returns true.
+fn fail_when(world: &World, mut fails: impl FnMut() -> bool + Send + 'static) {
+    world.respond(move |body| match body {
         _ if fails() => Err(status(503)),
         _ if body.starts_with("bad") => Err(status(500)),
         _ if body.starts_with("invalid") => Err(status(400)),
@@ -24,7 +24,7 @@ fn restart(world: &mut World, random: &mut Rng) {
 }
 
 #[test]
-fn outages_bad_messages_and_crashes_lose_nothing_and_bury_nothing_good() {
+fn outages_bad_messages_and_crashes_lose_nothing_and_dead_letter_nothing_good() {
     for seed in 0..40 {
         // Each crash or stop costs a delivery, and nothing else may.
         let mut random = Rng::with_seed(seed);
@@ -32,17 +32,17 @@ fn outages_bad_messages_and_crashes_lose_nothing_and_bury_nothing_good() {
         let mut good = 0;
         restart(&mut world, &mut random);
         for round in 0..12 {
-            let mut dice = random.fork();
+            let mut chance = random.fork();
             let mut calls = 0;
             match random.u8(0..5) {
-                0 => weather(&world, || true),
-                1 => weather(&world, move || dice.f32() < 0.3),
+                0 => fail_when(&world, || true),
+                1 => fail_when(&world, move || chance.f32() < 0.3),
                 // One dead server among eleven, behind a round-robin balancer.
-                2 => weather(&world, move || {
+                2 => fail_when(&world, move || {
                     calls += 1;
                     calls % 11 == 0
                 }),
-                _ => weather(&world, || false),
+                _ => fail_when(&world, || false),
             }
             let count = random.usize(0..300);
             world.publish(
@@ -59,7 +59,7 @@ fn outages_bad_messages_and_crashes_lose_nothing_and_bury_nothing_good() {
             }
             restart(&mut world, &mut random);
         }
-        weather(&world, || false);
+        fail_when(&world, || false);
         world.pass(secs(600));
         world.publish("good", 500);
         world.pass(secs(120));
@@ -72,7 +72,7 @@ fn outages_bad_messages_and_crashes_lose_nothing_and_bury_nothing_good() {
             "seed {seed}: {dead:?}"
         );
         assert!(
-            dead.len() == 12 && dead.iter().all(|it| it.contains(" HTTP:")),
+            dead.len() == 12 && dead.iter().all(|letter| letter.contains(" HTTP:")),
             "seed {seed}: {dead:?}"
         );
     }
@@ -80,11 +80,11 @@ fn outages_bad_messages_and_crashes_lose_nothing_and_bury_nothing_good() {
 
 /// Attempts start in batches here, so a trial that always led its batch would meet one server.
 #[test]
-fn one_dead_server_buries_nothing_when_the_concurrency_is_a_multiple_of_the_servers() {
+fn one_dead_server_dead_letters_nothing_when_the_concurrency_is_a_multiple_of_the_servers() {
     for (servers, dead) in [(2, 0), (2, 1), (4, 1), (16, 1), (32, 1)] {
         let mut world = World::new(1);
         let mut calls = 0;
-        weather(&world, move || {
+        fail_when(&world, move || {
             calls += 1;
             calls % servers == dead
         });
@@ -101,24 +101,24 @@ fn one_dead_server_buries_nothing_when_the_concurrency_is_a_multiple_of_the_serv
 
 /// No message is bad, and every failure has one error type, so only the odds protect them.
 #[test]
-fn flapping_brownouts_and_dead_servers_bury_nothing() {
+fn flapping_brownouts_and_dead_servers_dead_letter_nothing() {
     for seed in 0..60 {
         let mut random = Rng::with_seed(seed);
         let mut world = World::new(1);
         let clock = Clock::from(&world.clock);
         let start = clock.now();
-        let mut dice = random.fork();
+        let mut chance = random.fork();
         let mut calls = 0;
         let period = random.u128(2..60);
         let down = random.u128(1..period);
         let share = random.f32() * 0.9;
         let servers = random.u32(2..25);
         match seed % 3 {
-            0 => weather(&world, move || {
+            0 => fail_when(&world, move || {
                 (clock.now() - start).as_millis() / STEP.as_millis() % period < down
             }),
-            1 => weather(&world, move || dice.f32() < share),
-            _ => weather(&world, move || {
+            1 => fail_when(&world, move || chance.f32() < share),
+            _ => fail_when(&world, move || {
                 calls += 1;
                 calls % servers == 0
             }),
@@ -147,7 +147,7 @@ fn flapping_brownouts_and_dead_servers_bury_nothing() {
             world.publish("good", random.usize(0..500));
             world.pass(secs(random.u64(1..40)));
         }
-        weather(&world, || false);
+        fail_when(&world, || false);
         world.pass(secs(300));
         assert_eq!(
             (world.dead_letters(), world.queue.backlog()),

@@ -39,7 +39,7 @@ fn a_bad_message_takes_its_strikes_a_retry_interval_apart_and_goes_at_the_hold_t
         let mut world = World::new(1);
         world.publish("bad", 1);
         world.publish("good", 300);
-        world.answer(failing_bad_ones(500));
+        world.respond(failing_bad_ones(500));
         world.subscribe(Settings {
             min_hold_time,
             ..Settings::default()
@@ -68,7 +68,7 @@ fn retry_after_is_honoured_by_retries_and_probes_and_is_no_strike() {
             "bad0" => Err(status(429).wait(Some(secs(10)))),
             _ => Ok(()),
         };
-        world.answer(asks_to_wait);
+        world.respond(asks_to_wait);
         world.subscribe_by_default(Settings::default(), 1);
         world.pass(secs(125));
         let attempts = world.attempts_at("bad0");
@@ -85,7 +85,7 @@ fn retry_after_is_honoured_by_retries_and_probes_and_is_no_strike() {
 fn an_absurd_retry_after_is_cut_to_an_hour() {
     let mut world = World::new(1);
     world.publish("good", 1);
-    world.answer(|_| Err(status(503).wait(Some(Duration::MAX))));
+    world.respond(|_| Err(status(503).wait(Some(Duration::MAX))));
     world.subscribe(Settings::default());
     world.pass(secs(3599));
     world.come_back();
@@ -95,7 +95,7 @@ fn an_absurd_retry_after_is_cut_to_an_hour() {
 }
 
 #[test]
-fn an_outage_that_starts_during_a_row_lock_condemns_nothing() {
+fn an_outage_that_starts_during_a_row_lock_dead_letters_nothing() {
     for (error, later_messages) in [(503, 100), (502, 0)] {
         let mut world = World::new(1);
         world.lock_row("locked0", secs(2));
@@ -103,7 +103,7 @@ fn an_outage_that_starts_during_a_row_lock_condemns_nothing() {
         world.publish("good", 400);
         world.subscribe(Settings::default());
         world.pass(secs(2));
-        world.answer(move |_| Err(status(error)));
+        world.respond(move |_| Err(status(error)));
         world.publish("good", later_messages);
         world.pass(secs(300));
         world.come_back();
@@ -120,7 +120,7 @@ fn an_outage_that_starts_during_a_row_lock_condemns_nothing() {
 fn on_a_quiet_queue_a_bad_message_is_judged_within_forty_others() {
     let mut world = World::new(1);
     world.publish("bad", 1);
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     world.subscribe_by_default(Settings::default(), 1);
     for _ in 0..40 {
         world.publish("good", 1);
@@ -136,7 +136,7 @@ fn a_dead_letter_says_whose_it_is_and_when_it_failed() {
         .queue
         .publish("bad0", &[(CONSUMER, "earlier"), (DELIVERY_COUNT, "9")])
         .unwrap();
-    world.answer(failing_bad_ones(500));
+    world.respond(failing_bad_ones(500));
     let settings = Settings {
         give_up_after: Some(secs(2)),
         ..Settings::default()
@@ -161,8 +161,9 @@ fn a_dead_letter_says_whose_it_is_and_when_it_failed() {
         [CONSUMER, DELIVERY_COUNT, IDEMPOTENCY_KEY].map(header),
         ["orders", "1", "0"]
     );
-    let [first, last] =
-        [FIRST_FAILED, LAST_FAILED].map(|name| header(name).parse::<jiff::Timestamp>().unwrap());
+    let time = |name| header(name).parse::<jiff::Timestamp>().unwrap();
+    let first = time(FIRST_FAILED);
+    let last = time(LAST_FAILED);
     assert_eq!(
         first.as_millisecond(),
         jiff::Timestamp::try_from(held[0].history.first_failed)

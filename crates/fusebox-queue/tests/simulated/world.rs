@@ -14,7 +14,7 @@ use fusebox_queue::memory::Queue;
 use fusebox_queue::{Failure, Message, Monitor, REASON, Settings, Source, Subscriber};
 use parking_lot::Mutex;
 
-/// Time moves in steps of this, and an attempt takes one.
+/// Time moves in steps of this length, and an attempt takes one step.
 pub(crate) const STEP: Duration = Duration::from_millis(50);
 pub(crate) const TRIP_TIMEOUT: Duration = secs(30);
 
@@ -29,11 +29,11 @@ pub(crate) fn concurrency(count: usize) -> Settings {
     }
 }
 
-type Answer = dyn FnMut(&str) -> Result<(), Failure> + Send;
+type Responder = dyn FnMut(&str) -> Result<(), Failure> + Send;
 
 /// The dependency, and what it has seen.
 pub(crate) struct Service {
-    pub(crate) answer: Box<Answer>,
+    pub(crate) respond: Box<Responder>,
     pub(crate) latency: Duration,
     pub(crate) attempts: Vec<(Time, String)>,
     pub(crate) handled: Vec<String>,
@@ -56,15 +56,15 @@ impl Wake for Woken {
 }
 
 impl World {
-    /// With leases of 10 s.
+    /// Creates a world whose queue has leases of 10 s.
     pub(crate) fn new(max_deliveries: u32) -> Self {
         let clock = ManualClock::new();
-        let (attempts, handled) = Default::default();
+
         let service = Service {
-            answer: Box::new(|_| Ok(())),
+            respond: Box::new(|_| Ok(())),
             latency: STEP,
-            attempts,
-            handled,
+            attempts: Vec::new(),
+            handled: Vec::new(),
         };
         Self {
             queue: Queue::new(secs(10), max_deliveries, &clock),
@@ -97,7 +97,7 @@ impl World {
         self.start(subscriber.settings(settings).seed(seed))
     }
 
-    /// When each attempt at `body` started.
+    /// Returns when each attempt at `body` started.
     pub(crate) fn attempts_at(&self, body: &str) -> Vec<Time> {
         let attempts = &self.service.lock().attempts;
         attempts
@@ -111,15 +111,18 @@ impl World {
         (0..count).for_each(|n| self.queue.publish(format!("{prefix}{n}"), &[]).unwrap());
     }
 
-    pub(crate) fn answer(&self, answer: impl FnMut(&str) -> Result<(), Failure> + Send + 'static) {
-        self.service.lock().answer = Box::new(answer);
+    pub(crate) fn respond(
+        &self,
+        respond: impl FnMut(&str) -> Result<(), Failure> + Send + 'static,
+    ) {
+        self.service.lock().respond = Box::new(respond);
     }
 
     /// Makes the message with this body get a 503 for a while, among others that succeed.
     pub(crate) fn lock_row(&self, locked: &'static str, time: Duration) {
         let clock = Clock::from(&self.clock);
         let until = clock.now() + time;
-        self.answer(move |body| {
+        self.respond(move |body| {
             if body == locked && clock.now() < until {
                 Err(status(503))
             } else {
@@ -129,11 +132,11 @@ impl World {
     }
 
     pub(crate) fn go_down(&self) {
-        self.answer(|_| Err(ErrorType::HTTP_CONNECTIVITY.into()));
+        self.respond(|_| Err(ErrorType::HTTP_CONNECTIVITY.into()));
     }
 
     pub(crate) fn come_back(&self) {
-        self.answer(|_| Ok(()));
+        self.respond(|_| Ok(()));
     }
 
     pub(crate) fn subscribe(&mut self, settings: Settings) -> (Breaker, Monitor) {
@@ -159,7 +162,7 @@ impl World {
             async move {
                 latency.await;
                 let mut service = service.lock();
-                (service.answer)(&body).map(|()| service.handled.push(body))
+                (service.respond)(&body).map(|()| service.handled.push(body))
             }
         };
         let is_stopping = self.is_stopping.clone();
@@ -181,8 +184,9 @@ impl World {
         let end = self.clock.now() + time;
         loop {
             while woken.0.swap(false, Relaxed) {
-                self.running.retain_mut(|it| {
-                    it.as_mut()
+                self.running.retain_mut(|subscriber| {
+                    subscriber
+                        .as_mut()
                         .poll(&mut Context::from_waker(&waker))
                         .is_pending()
                 });
@@ -211,11 +215,16 @@ impl World {
         self.service.lock().handled.len()
     }
 
-    /// Each as its body and its reason.
+    /// Returns each dead letter as its body and its reason.
     pub(crate) fn dead_letters(&self) -> Vec<String> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let line =
-            |it: &Message| format!("{} {}", text(&it.body), text(it.header(REASON).unwrap()));
+        let line = |message: &Message| {
+            format!(
+                "{} {}",
+                text(&message.body),
+                text(message.header(REASON).unwrap())
+            )
+        };
         let mut lines: Vec<_> = self.queue.dead_letters().iter().map(line).collect();
         lines.sort();
         lines

@@ -22,14 +22,14 @@ pub(super) struct Api {
     base: Url,
     token_url: Url,
     client: Client,
-    grant: Mutex<Option<Arc<Grant>>>,
+    token: Mutex<Option<Arc<Token>>>,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ApiError {
     #[error(transparent)]
     Http(#[from] reqwest::Error),
-    #[error("the broker answered {0}: {1}")]
+    #[error("the broker responded with {0}: {1}")]
     Status(StatusCode, String),
     /// A response's own `status` is a failure, as it may be under a 200.
     #[error("{0}")]
@@ -37,7 +37,7 @@ pub(super) enum ApiError {
 }
 
 #[derive(Deserialize)]
-struct Grant {
+struct Token {
     access_token: String,
     /// A connected app's token comes without this.
     #[serde(default)]
@@ -97,7 +97,8 @@ pub(super) fn outcome(response: &Value) -> Result<(), ApiError> {
     Err(ApiError::Failed(response["statusMessage"].to_string()))
 }
 
-/// The platform's host is the broker's without its first label, as in `eu1.anypoint.mulesoft.com`.
+/// Returns the platform's token URL. Its host is the broker's without the first label, as in
+/// `eu1.anypoint.mulesoft.com`.
 fn platform_token_url(broker: &Url) -> Url {
     let mut url = broker.clone();
     let labels = broker
@@ -144,16 +145,16 @@ impl Api {
             base,
             token_url,
             client,
-            grant: Mutex::new(None),
+            token: Mutex::new(None),
         })
     }
 
-    /// The token in use, or a new one if that is the one that was `refused`.
-    async fn grant(&self, refused: Option<&Arc<Grant>>) -> reqwest::Result<Arc<Grant>> {
-        let mut current = self.grant.lock().await;
-        let is_good = |grant: &&Arc<Grant>| refused.is_none_or(|old| !Arc::ptr_eq(grant, old));
-        if let Some(grant) = current.as_ref().filter(is_good) {
-            return Ok(grant.clone());
+    /// Returns the token in use, or a new one if the one in use was `refused`.
+    async fn token(&self, refused: Option<&Arc<Token>>) -> reqwest::Result<Arc<Token>> {
+        let mut current = self.token.lock().await;
+        let is_good = |token: &&Arc<Token>| refused.is_none_or(|old| !Arc::ptr_eq(token, old));
+        if let Some(token) = current.as_ref().filter(is_good) {
+            return Ok(token.clone());
         }
         let Options {
             client_id,
@@ -172,15 +173,15 @@ impl Api {
         } else {
             request.form(&login)
         };
-        let mut grant: Grant = request.send().await?.error_for_status()?.json().await?;
+        let mut token: Token = request.send().await?.error_for_status()?.json().await?;
         if let Some(app) = connected_app {
-            grant.simple_client.org_id.clone_from(&app.organization_id);
-            grant.simple_client.env_id.clone_from(&app.environment_id);
+            token.simple_client.org_id.clone_from(&app.organization_id);
+            token.simple_client.env_id.clone_from(&app.environment_id);
         }
-        Ok(current.insert(Arc::new(grant)).clone())
+        Ok(current.insert(Arc::new(token)).clone())
     }
 
-    /// `path` is what follows the queue's `messages`. A token that has expired is renewed.
+    /// Sends a request, and renews an expired token. `path` is what follows the queue's `messages`.
     async fn send(
         &self,
         method: Method,
@@ -188,22 +189,22 @@ impl Api {
         path: &[&str],
         finish: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<reqwest::Response, ApiError> {
-        let send = |grant: &Grant| {
-            let Scope { org_id, env_id } = &grant.simple_client;
+        let send = |token: &Token| {
+            let Scope { org_id, env_id } = &token.simple_client;
             let environment = ["organizations", org_id, "environments", env_id];
             let segments = [&environment, &["destinations", queue, "messages"][..], path].concat();
             let request = self
                 .client
                 .request(method.clone(), joined(&self.base, &segments));
-            finish(request.bearer_auth(&grant.access_token)).send()
+            finish(request.bearer_auth(&token.access_token)).send()
         };
-        let grant = self.grant(None).await?;
-        let mut response = send(&grant).await?;
+        let token = self.token(None).await?;
+        let mut response = send(&token).await?;
         if matches!(
             response.status(),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
         ) {
-            response = send(&*self.grant(Some(&grant)).await?).await?;
+            response = send(&*self.token(Some(&token)).await?).await?;
         }
         let status = response.status();
         if status.is_success() {
@@ -267,14 +268,14 @@ impl Headers {
         [&self.message_id, "locks", &self.lock_id]
     }
 
-    /// The lock, as an item of a batch.
+    /// Returns the lock as an item of a batch.
     pub(super) fn lock(&self) -> Value {
         json!({"messageId": self.message_id, "lockId": self.lock_id})
     }
 }
 
 impl Received {
-    /// Takes the body out.
+    /// Converts to a message, and leaves the body empty.
     pub(super) fn take_message(&mut self) -> crate::Message {
         let header = |(name, value): (&String, &Value)| {
             // MuleSoft's connector writes the content type under this name.

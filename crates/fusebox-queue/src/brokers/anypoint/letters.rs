@@ -9,7 +9,7 @@ use reqwest::Method;
 use super::Anypoint;
 use super::api::{Api, Headers, MAX_BATCH, Received};
 use crate::SourceError;
-use crate::dead_letters::{DeadLetterQueue, Letter, Reader};
+use crate::dead_letters::{DeadLetterQueue, Letter, Reader, Sealed};
 use crate::source::Done;
 
 /// A poll that brings nothing new in this time ends the pass.
@@ -19,7 +19,7 @@ const LOCK: Duration = Duration::from_secs(600);
 /// The broker's own limit on the messages in flight.
 const MAX_KEPT: usize = 120_000;
 
-/// Goes through the dead letters. A letter's id is its `messageId`.
+/// Reads the dead letters. A letter's id is its `messageId`.
 #[derive(Debug)]
 pub struct Letters {
     api: Arc<Api>,
@@ -28,6 +28,9 @@ pub struct Letters {
     /// The lock of each letter that was received and not removed.
     locks: BTreeMap<String, Headers>,
 }
+
+impl Sealed for Anypoint {}
+impl Sealed for Letters {}
 
 impl DeadLetterQueue for Anypoint {
     type Reader = Letters;

@@ -23,14 +23,14 @@ const RENEWING: &str = "renew a lock in Anypoint MQ";
 /// The longest poll that the API allows. Every call is billed, an empty one too.
 const MAX_POLL: Duration = Duration::from_secs(20);
 
-/// Where the messages are. Both queues must exist.
+/// The Anypoint MQ queue to read. It and the queue for dead letters must exist.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Options {
     /// The broker's URL, such as `https://mq-us-east-1.anypoint.mulesoft.com/api/v1`.
     pub url: String,
     /// The id of a client app or of a connected app.
     pub client_id: String,
-    /// Its secret.
+    /// The app's secret.
     pub client_secret: String,
     /// The queue's name.
     pub queue: String,
@@ -46,18 +46,18 @@ pub struct Options {
     pub is_fifo: bool,
 }
 
-/// What a connected app's token does not say.
+/// The ids that a connected app needs, since its token does not carry them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ConnectedApp {
     /// The id of the queue's organization or business group.
     pub organization_id: String,
-    /// The id of its environment.
+    /// The id of the queue's environment.
     pub environment_id: String,
     /// Where tokens come from. The default is the Anypoint Platform that the broker belongs to.
     pub token_url: Option<String>,
 }
 
-/// Without the credentials.
+/// Leaves out the credentials.
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Options")
@@ -66,7 +66,7 @@ impl fmt::Debug for Options {
     }
 }
 
-/// The [`Source`]. It needs a tokio runtime.
+/// The [`Source`] for Anypoint MQ. It needs a tokio runtime.
 #[derive(Debug)]
 pub struct Anypoint {
     api: Arc<Api>,
@@ -81,7 +81,7 @@ pub struct Receipt {
 }
 
 impl Anypoint {
-    /// It connects on first use.
+    /// Creates the source, which connects on first use.
     pub fn new(options: Options) -> Result<Self, SourceError> {
         Ok(Self {
             api: Arc::new(Api::new(options)?),
@@ -161,7 +161,7 @@ impl Anypoint {
                 let note = |receipt: &&Receipt| {
                     let item = items
                         .iter()
-                        .find(|it| it["messageId"] == *receipt.headers.message_id);
+                        .find(|item| item["messageId"] == *receipt.headers.message_id);
                     self.note_renewal(receipt, outcome(item.unwrap_or(&Value::Null)))
                 };
                 receipts.iter().map(note).collect()

@@ -12,10 +12,11 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
 use tokio::task::spawn_blocking;
 
+use super::Kafka;
+use super::records::message;
 use super::replayed::Replayed;
-use super::{Kafka, message};
 use crate::SourceError;
-use crate::dead_letters::{DeadLetterQueue, Letter, Reader};
+use crate::dead_letters::{DeadLetterQueue, Letter, Reader, Sealed};
 use crate::source::Done;
 
 const READING: &str = "read the dead letters in Kafka";
@@ -29,20 +30,20 @@ enum Error {
     #[error(transparent)]
     Client(#[from] KafkaError),
     #[error("the broker sent no record for {TIMEOUT:?}")]
-    Silence,
+    Timeout,
     #[error(
         "too many earlier letters of its partition are left; replay or drop some of them first"
     )]
     TooScattered,
 }
 
-/// Goes through the dead letters. A letter's id is its partition and offset, as in `0-42`.
+/// Reads the dead letters. A letter's id is its partition and offset, as in `0-42`.
 pub struct Letters {
     cursor: Arc<Mutex<Cursor>>,
     total: u64,
 }
 
-/// Its calls block.
+/// The position of a pass in each partition. Its methods block.
 struct Cursor {
     client: BaseConsumer,
     topic: String,
@@ -75,6 +76,9 @@ async fn off_runtime<T: Send + 'static>(
         .map_err(SourceError::of(doing))
 }
 
+impl Sealed for Kafka {}
+impl Sealed for Letters {}
+
 impl DeadLetterQueue for Kafka {
     type Reader = Letters;
 
@@ -94,7 +98,7 @@ impl DeadLetterQueue for Kafka {
         let total = cursor
             .partitions
             .values()
-            .map(|it| it.replayed.left(it.end))
+            .map(|partition| partition.replayed.left(partition.end))
             .sum();
         Ok(Letters {
             cursor: Arc::new(Mutex::new(cursor)),
@@ -153,11 +157,11 @@ impl Cursor {
             .values()
             .any(|partition| partition.next < partition.end)
         {
-            let record = match self.client.poll(TIMEOUT).ok_or(Error::Silence)? {
+            let record = match self.client.poll(TIMEOUT).ok_or(Error::Timeout)? {
                 Err(KafkaError::PartitionEOF(number)) => {
                     self.partitions
                         .entry(number)
-                        .and_modify(|it| it.next = it.end);
+                        .and_modify(|partition| partition.next = partition.end);
                     continue;
                 }
                 record => record?.detach(),

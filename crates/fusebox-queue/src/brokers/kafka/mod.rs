@@ -1,16 +1,17 @@
 //! A Kafka topic, read as a member of a consumer group.
 //!
-//! Each partition lends one message at a time. That keeps its order, and makes the offset after
+//! Each partition delivers one message at a time. That keeps its order, and makes the offset after
 //! the last acknowledged message the one to commit.
 
 mod letters;
 mod partitions;
 mod poller;
+mod records;
 mod replayed;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -18,22 +19,23 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::select;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
+use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, Message as _};
 
 pub use letters::Letters;
 
 use self::poller::Shared;
+use self::records::{kept_headers, message};
 use crate::source::Done;
-use crate::{Delivery, DeliveryLimit, Envelope, Intake, Message, Source, SourceError};
+use crate::{Delivery, DeliveryLimit, Envelope, Intake, Source, SourceError};
 
 /// The header that holds a record's key.
 pub const KEY: &str = "Kafka-Key";
 /// The header that a record with no value has, to tell it from one whose value is empty.
 pub const TOMBSTONE: &str = "Kafka-Tombstone";
 
-/// A user's properties override these.
+/// The client's default properties, which a user's properties override.
 const DEFAULTS: [(&str, &str); 7] = [
     // With librdkafka's own default, a new group would skip the backlog.
     ("auto.offset.reset", "earliest"),
@@ -46,7 +48,7 @@ const DEFAULTS: [(&str, &str); 7] = [
     ("enable.metrics.push", "false"),
 ];
 
-/// These override a user's, since a message could otherwise be lost.
+/// The properties that override a user's, since a message could otherwise be lost.
 const REQUIRED: [(&str, &str); 4] = [
     ("enable.auto.commit", "true"),
     ("enable.auto.offset.store", "false"),
@@ -54,10 +56,10 @@ const REQUIRED: [(&str, &str); 4] = [
     ("message.timeout.ms", "8000"),
 ];
 
-/// Where the messages are.
+/// The Kafka topic to read.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Options {
-    /// Each as `host:port`, with commas between.
+    /// The bootstrap brokers, each as `host:port`, with commas between.
     pub brokers: String,
     /// The topic.
     pub topic: String,
@@ -69,7 +71,7 @@ pub struct Options {
     pub properties: BTreeMap<String, String>,
 }
 
-/// Without the properties, which may hold a password.
+/// Leaves out the properties, which may hold a password.
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Options")
@@ -79,8 +81,8 @@ impl fmt::Debug for Options {
     }
 }
 
-/// The [`Source`]. It polls from a thread of its own, and so stays in its group however long it is
-/// paused.
+/// The [`Source`] for Kafka. It polls from a thread of its own, and so stays in its group however
+/// long it is paused.
 pub struct Kafka {
     options: Options,
     config: ClientConfig,
@@ -104,7 +106,7 @@ pub struct Receipt {
 }
 
 impl Kafka {
-    /// It connects on first use.
+    /// Creates the source, which connects on first use.
     pub fn new(options: Options) -> Result<Self, SourceError> {
         let own = options
             .properties
@@ -165,48 +167,6 @@ impl Drop for Kafka {
     }
 }
 
-/// Without those whose name is not UTF-8, on which the client panics. A dead letter keeps them.
-fn headers(record: &OwnedMessage) -> impl Iterator<Item = Header<'_, &[u8]>> {
-    record.headers().into_iter().flat_map(|all| {
-        (0..all.count())
-            .filter_map(|index| catch_unwind(AssertUnwindSafe(|| all.try_get(index))).ok()?)
-    })
-}
-
-/// The record's time is in the id, since a topic that is made anew counts from 0 again.
-fn message(record: &OwnedMessage) -> Message {
-    let copy = |bytes: Option<&[u8]>| Bytes::copy_from_slice(bytes.unwrap_or_default());
-    let own = headers(record).filter(|header| !header.key.eq_ignore_ascii_case(TOMBSTONE));
-    let own = own.map(|header| (header.key.into(), copy(header.value)));
-    let key = record.key().map(|key| (KEY.into(), copy(Some(key))));
-    let tombstone = record
-        .payload()
-        .is_none()
-        .then(|| (TOMBSTONE.into(), "true".into()));
-    let time = record.timestamp().to_millis().unwrap_or_default();
-    Message {
-        id: format!(
-            "{}-{}-{}-{time}",
-            record.topic(),
-            record.partition(),
-            record.offset()
-        ),
-        body: copy(record.payload()),
-        headers: own.chain(key).chain(tombstone).collect(),
-    }
-}
-
-/// The original's headers, less those that an earlier dead letter of it gained.
-fn kept_headers(original: &OwnedMessage) -> OwnedHeaders {
-    let is_stale = |header: &Header<'_, _>| crate::headers::is_replaced(header.key);
-    if !headers(original).any(|header| is_stale(&header)) {
-        return original.headers().cloned().unwrap_or_default();
-    }
-    headers(original)
-        .filter(|header| !is_stale(header))
-        .fold(OwnedHeaders::new(), OwnedHeaders::insert)
-}
-
 impl Source for Kafka {
     type Receipt = Receipt;
 
@@ -215,15 +175,12 @@ impl Source for Kafka {
             .start(&self.config, &self.options.topic)
             .map_err(SourceError::of("use Kafka"))?;
         let mut result = Ok(());
-        while let Some(demand) = intake.demand(|it| it.wanted > 0).await {
+        while let Some(demand) = intake.demand(|demand| demand.wanted > 0).await {
             let changed = self.shared.changed.listen();
-            let (lent, error) = {
-                let mut state = self.shared.state.lock();
-                state.is_fetching = true;
-                (state.partitions.lend(demand.wanted), state.error.take())
-            };
-            let is_short = lent.len() < demand.wanted;
-            for receipt in lent {
+            let ready = self.shared.take_ready(demand.wanted);
+            let error = self.shared.state.lock().error.take();
+            let is_short = ready.len() < demand.wanted;
+            for receipt in ready {
                 let envelope = Envelope {
                     subject: Bytes::copy_from_slice(receipt.record.topic().as_bytes()),
                     // Kafka does not count deliveries.
@@ -251,7 +208,8 @@ impl Source for Kafka {
         Ok(())
     }
 
-    /// Its offset is not committed, so whoever gets the partition next starts with it.
+    /// Does nothing. The record's offset is not committed, so the partition's next owner starts
+    /// with it.
     async fn hand_back(&self, _: &Receipt) -> Done {
         Ok(())
     }

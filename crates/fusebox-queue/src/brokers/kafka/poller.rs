@@ -12,6 +12,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
+use super::Receipt;
 use super::partitions::Partitions;
 
 /// How often the client is told what is finished, and what to pause.
@@ -43,7 +44,7 @@ impl Shared {
         }
         let shared = self.clone();
         let config = config.clone();
-        let member = Member {
+        let context = GroupContext {
             shared: self.clone(),
             topic: topic.into(),
         };
@@ -51,8 +52,8 @@ impl Shared {
             .name("fusebox-kafka".into())
             .spawn(move || {
                 let error = config
-                    .create_with_context(member)
-                    .and_then(|it| poll(&it))
+                    .create_with_context(context)
+                    .and_then(|consumer| poll(&consumer))
                     .err();
                 let mut state = shared.state.lock();
                 state.partitions.retain(|_| false);
@@ -62,6 +63,13 @@ impl Shared {
             })?;
         state.has_thread = true;
         Ok(())
+    }
+
+    /// Takes up to `count` records, at most one of each partition, and keeps the client fetching.
+    pub(super) fn take_ready(&self, count: usize) -> Vec<Receipt> {
+        let mut state = self.state.lock();
+        state.is_fetching = true;
+        state.partitions.take_ready(count)
     }
 
     /// Waits until the client has committed its offsets and left its group.
@@ -77,13 +85,13 @@ impl Shared {
     }
 }
 
-struct Member {
+struct GroupContext {
     shared: Arc<Shared>,
     topic: String,
 }
 
 /// The client logs each failure to connect, many times a second. A fetch reports them instead.
-impl ClientContext for Member {
+impl ClientContext for GroupContext {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
         if (level as i32) <= RDKafkaLogLevel::Warning as i32
             && !["FAIL", "CONFWARN"].contains(&facility)
@@ -93,14 +101,14 @@ impl ClientContext for Member {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        // That all brokers are down follows each real cause.
+        // The error that all brokers are down follows each real cause, and would hide it.
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
             self.shared.state.lock().reason = Some(reason.into());
         }
     }
 }
 
-impl ConsumerContext for Member {
+impl ConsumerContext for GroupContext {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         let Rebalance::Revoke(revoked) = rebalance else {
             return;
@@ -110,20 +118,20 @@ impl ConsumerContext for Member {
             .state
             .lock()
             .partitions
-            .retain(|it| revoked.find_partition(&self.topic, it).is_none());
-        // The client would keep them paused when they come back.
+            .retain(|number| revoked.find_partition(&self.topic, number).is_none());
+        // The client would keep the revoked partitions paused when they come back.
         _ = consumer.resume(revoked);
     }
 }
 
-fn poll(consumer: &BaseConsumer<Member>) -> KafkaResult<()> {
-    let Member { shared, topic } = &**consumer.context();
+fn poll(consumer: &BaseConsumer<GroupContext>) -> KafkaResult<()> {
+    let GroupContext { shared, topic } = &**consumer.context();
     consumer.subscribe(&[topic])?;
     let mut synced = Instant::now();
     loop {
         let polled = consumer
             .poll(SYNC_INTERVAL)
-            .map(|it| it.map(|record| record.detach()));
+            .map(|result| result.map(|record| record.detach()));
         let mut state = shared.state.lock();
         let is_full = match polled {
             Some(Ok(record)) => {
@@ -150,22 +158,21 @@ fn poll(consumer: &BaseConsumer<Member>) -> KafkaResult<()> {
     }
 }
 
-/// These calls fail only for a partition that has just been revoked, which is forgotten next.
-fn sync(consumer: &BaseConsumer<Member>) {
-    let Member { shared, topic } = &**consumer.context();
+/// Tells the client what to commit and what to pause. Its calls fail only for a partition that has
+/// just been revoked, which is forgotten next.
+fn sync(consumer: &BaseConsumer<GroupContext>) {
+    let GroupContext { shared, topic } = &**consumer.context();
     let positions = consumer.position().unwrap_or_default();
-    let position = |it: &TopicPartitionListElem<'_>| match it.offset() {
-        Offset::Offset(offset) => Some((it.partition(), offset)),
+    let position = |element: &TopicPartitionListElem<'_>| match element.offset() {
+        Offset::Offset(offset) => Some((element.partition(), offset)),
         _ => None,
     };
     let positions: Vec<_> = positions.elements().iter().filter_map(position).collect();
-    let (offsets, pauses) = {
-        let state = &mut *shared.state.lock();
-        (
-            state.partitions.take_offsets(&positions),
-            state.partitions.take_pauses(state.is_fetching),
-        )
-    };
+    let mut state = shared.state.lock();
+    let is_fetching = state.is_fetching;
+    let offsets = state.partitions.take_offsets(&positions);
+    let pauses = state.partitions.take_pauses(is_fetching);
+    drop(state);
     for (number, offset) in offsets {
         let mut list = TopicPartitionList::new();
         _ = list.add_partition_offset(topic, number, Offset::Offset(offset));

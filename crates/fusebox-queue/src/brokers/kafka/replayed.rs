@@ -10,11 +10,12 @@ pub(super) struct Replayed {
 }
 
 impl Replayed {
-    /// `metadata` has the lengths of the gaps and the runs in turn, with commas between.
+    /// Reads a commit. `metadata` has the lengths of the gaps and the runs in turn, with commas
+    /// between.
     pub(super) fn new(offset: i64, metadata: &str) -> Self {
         let lengths: Vec<u32> = metadata
             .split(',')
-            .map_while(|it| it.parse().ok())
+            .map_while(|length| length.parse().ok())
             .collect();
         let mut end = offset;
         let runs = lengths.chunks_exact(2).map(|lengths| {

@@ -17,14 +17,14 @@ use crate::SourceError;
 
 const NO_SUCH_MESSAGE: u32 = 10037;
 
-/// The client reconnects by itself.
+/// A connection to NATS. The client reconnects by itself.
 #[derive(Debug)]
 pub(super) struct Connection {
     pub(super) client: Client,
     /// Changes each time that the connection is lost.
-    pub(super) drops: watch::Receiver<()>,
-    /// Counts the events after which the consumer may be another one of the same name.
-    pub(super) doubts: Arc<AtomicU64>,
+    pub(super) disconnects: watch::Receiver<()>,
+    /// Goes up at each event after which the consumer may be another one of the same name.
+    pub(super) generation: Arc<AtomicU64>,
     /// Whether the dead letters' stream is known to keep a message that no consumer wants.
     pub(super) keeps_letters: AtomicBool,
 }
@@ -42,7 +42,7 @@ pub(super) enum ApiError {
 
 /// A message as its stream stores it. The client does not parse these headers.
 #[derive(Debug, Deserialize)]
-pub(super) struct Stored {
+pub(super) struct StoredMessage {
     pub(super) subject: String,
     pub(super) seq: u64,
     time: String,
@@ -52,8 +52,8 @@ pub(super) struct Stored {
     pub(super) data: Bytes,
 }
 
-impl Stored {
-    /// When it was stored, as a reply subject gives it.
+impl StoredMessage {
+    /// Returns when the message was stored, as a reply subject gives it.
     pub(super) fn nanoseconds(&self) -> i128 {
         self.time.parse().map_or(0, jiff::Timestamp::as_nanosecond)
     }
@@ -85,13 +85,13 @@ impl Connection {
             let read = builder.credentials_file(path).await;
             builder = read.map_err(SourceError::of("read the credentials"))?;
         }
-        let (dropped, drops) = watch::channel(());
-        let doubts = Arc::new(AtomicU64::new(0));
-        let counter = doubts.clone();
+        let (disconnected, disconnects) = watch::channel(());
+        let generation = Arc::new(AtomicU64::new(0));
+        let counter = generation.clone();
         let on_event = move |event| {
             if matches!(event, Event::Disconnected) {
                 counter.fetch_add(1, Relaxed);
-                dropped.send_replace(());
+                disconnected.send_replace(());
             }
             std::future::ready(())
         };
@@ -103,13 +103,14 @@ impl Connection {
         let client = client.map_err(SourceError::of(DOING))?;
         Ok(Self {
             client,
-            drops,
-            doubts,
+            disconnects,
+            generation,
             keeps_letters: AtomicBool::new(false),
         })
     }
 
-    /// Our own types are used for responses, since the client's fail on a newer server's values.
+    /// Makes a request to JetStream's API. Responses have our own types, since the client's types
+    /// fail on a newer server's values.
     pub(super) async fn request<T: DeserializeOwned>(
         &self,
         api: String,
@@ -130,16 +131,16 @@ impl Connection {
         })
     }
 
-    /// The first message at or after `sequence` whose subject matches `filter`.
+    /// Returns the first message at or after `sequence` whose subject matches `filter`.
     pub(super) async fn next_stored(
         &self,
         stream: &str,
         sequence: u64,
         filter: &str,
-    ) -> Result<Option<Stored>, ApiError> {
+    ) -> Result<Option<StoredMessage>, ApiError> {
         #[derive(Deserialize)]
         struct Response {
-            message: Stored,
+            message: StoredMessage,
         }
         let body = json!({"seq": sequence.max(1), "next_by_subj": filter});
         match self
@@ -155,7 +156,7 @@ impl Connection {
         }
     }
 
-    /// The stream that stores a subject.
+    /// Returns the name of the stream that stores a subject.
     pub(super) async fn stream_of(&self, subject: &str) -> Result<Option<String>, ApiError> {
         let body = json!({"subject": subject});
         let response: Value = self.request("STREAM.NAMES".into(), Some(body)).await?;

@@ -27,7 +27,7 @@ pub(super) struct Position {
     pub(super) stream_seq: u64,
 }
 
-/// A limit that is 0 or less is no limit. Times are in nanoseconds.
+/// A consumer's configuration. A limit of 0 or less is no limit, and times are in nanoseconds.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Config {
@@ -51,8 +51,9 @@ fn limit(value: i64) -> Option<usize> {
 }
 
 impl Config {
-    /// Why a message could not be held, or would arrive wrong or never.
-    pub(super) fn objection(&self) -> Option<&'static str> {
+    /// Returns why Fusebox cannot use the consumer: a message could not be held, or would arrive
+    /// wrong or never.
+    pub(super) fn unsupported(&self) -> Option<&'static str> {
         if !self.deliver_subject.is_empty() || self.ack_policy != "explicit" {
             Some("it must be a pull consumer with explicit acks")
         } else if self.headers_only {
@@ -92,7 +93,7 @@ impl Config {
         limit(self.max_expires).map_or(Duration::MAX, |nanos| Duration::from_nanos(nanos as u64))
     }
 
-    /// One filter that matches at least the consumer's subjects.
+    /// Returns one filter that matches at least the consumer's subjects.
     pub(super) fn widest_filter(&self) -> &str {
         if self.filter_subject.is_empty() {
             ">"
@@ -116,7 +117,7 @@ fn matches(filter: &str, subject: &str) -> bool {
     filter.split('.').all(|part| {
         tokens
             .next()
-            .is_some_and(|it| [it, "*", ">"].contains(&part))
+            .is_some_and(|token| [token, "*", ">"].contains(&part))
     }) && (filter.ends_with('>') || tokens.next().is_none())
 }
 
@@ -133,7 +134,7 @@ impl Info {
         self.created().duration_since(time).unsigned_abs() < CREATION_JITTER
     }
 
-    /// Why the server delivers nothing, though messages wait.
+    /// Returns why the server delivers nothing, though messages wait.
     pub(super) fn obstacle(&self) -> Option<String> {
         if self.num_pending == 0 {
             return None;

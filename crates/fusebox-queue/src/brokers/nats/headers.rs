@@ -19,7 +19,7 @@ pub(super) fn from_client(headers: Option<&HeaderMap>) -> Vec<(String, Bytes)> {
     all.collect()
 }
 
-/// A value that the client would refuse is percent-encoded.
+/// Converts headers for the client. A value that it would refuse is percent-encoded.
 pub(super) fn to_client(headers: &[(String, Bytes)]) -> HeaderMap {
     let mut map = HeaderMap::new();
     for (name, value) in headers {

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::connection::Connection;
 use super::{Nats, Receipt, headers};
-use crate::dead_letters::{DeadLetterQueue, Letter, Reader};
+use crate::dead_letters::{DeadLetterQueue, Letter, Reader, Sealed};
 use crate::headers::{ORIGINAL, is_replaced};
 use crate::source::Done;
 use crate::{Delivery, Message, SourceError};
@@ -29,7 +29,7 @@ pub(super) async fn store(
     delivery: &Delivery<Receipt>,
     reason: &str,
 ) -> Done {
-    // A user who may not ask gets no response.
+    // The check has a timeout, since a user who may not ask gets no response.
     if timeout(CHECK_TIMEOUT, would_discard(connection, subject)).await == Ok(Some(true)) {
         let why = "its stream has interest retention and no consumer, so it would discard the \
                    letter; give the stream limits retention";
@@ -37,16 +37,16 @@ pub(super) async fn store(
     }
     let Message { body, headers, .. } = &delivery.message;
     // The server acts on these headers: it would drop the copy as a duplicate, say.
-    let is_an_order = |name: &str| {
+    let is_for_server = |name: &str| {
         name.get(..5)
-            .is_some_and(|it| it.eq_ignore_ascii_case("Nats-"))
+            .is_some_and(|prefix| prefix.eq_ignore_ascii_case("Nats-"))
     };
     let own = headers
         .iter()
         .filter(|(name, _)| !is_replaced(name))
         .cloned();
-    let (orders, bare): (Headers, Headers) = own.partition(|(name, _)| is_an_order(name));
-    let renamed = orders
+    let (for_server, bare): (Headers, Headers) = own.partition(|(name, _)| is_for_server(name));
+    let renamed = for_server
         .into_iter()
         .map(|(name, value)| (format!("{ORIGINAL}{name}"), value));
     let added = delivery.dead_letter_headers(reason).into_iter();
@@ -99,18 +99,21 @@ fn is_too_large(error: &PublishError) -> bool {
     refusal.map(jetstream::Error::error_code) == Some(ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM)
 }
 
-/// Goes through the dead letters. A letter's id is its sequence in their stream.
+/// Reads the dead letters. A letter's id is its sequence in their stream.
 #[derive(Debug)]
 pub struct Letters {
     connection: Connection,
     stream: String,
     subject: String,
-    /// The sequences to look up, if it is not to read them all.
+    /// The sequences to look up, unless every letter is to be read.
     wanted: Option<BTreeSet<u64>>,
     current: u64,
     last: u64,
     total: u64,
 }
+
+impl Sealed for Nats {}
+impl Sealed for Letters {}
 
 impl DeadLetterQueue for Nats {
     type Reader = Letters;

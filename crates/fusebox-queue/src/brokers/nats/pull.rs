@@ -10,14 +10,14 @@ use tokio::time::{sleep, timeout};
 
 use super::connection::Connection;
 use super::consumer::Position;
+use super::dispatcher::Dispatcher;
 use super::headers;
-use super::receipt::Receiver;
 use crate::intake::MAX_WAITING_BYTES;
 use crate::{Demand, SourceError};
 
 const DOING: &str = "pull from NATS";
 
-/// A pull is left to run out, since the client's `drain` drops the messages that are on their way,
+/// A pull is left to run out, since the client's `drain` disconnects the messages that are on their way,
 /// and each would lose a delivery attempt. So pulls are short.
 const PULL_EXPIRY: Duration = Duration::from_millis(250);
 
@@ -29,9 +29,9 @@ const MESSAGE_OVERHEAD: usize = 1024;
 
 pub(super) struct Puller<'a> {
     connection: &'a Connection,
-    receiver: &'a Receiver<'a>,
+    dispatcher: &'a Dispatcher<'a>,
     next: Subject,
-    /// Each pull's reply subject is this and its number.
+    /// The prefix of each pull's reply subject, which ends in the pull's number.
     inbox: String,
     pulls: u64,
     responses: Subscriber,
@@ -65,10 +65,10 @@ pub(super) struct Interrupted {
 impl<'a> Puller<'a> {
     pub(super) async fn new(
         connection: &'a Connection,
-        receiver: &'a Receiver<'a>,
+        dispatcher: &'a Dispatcher<'a>,
         latest: Position,
     ) -> Result<Self, SourceError> {
-        let options = receiver.options;
+        let options = dispatcher.options;
         let next = format!(
             "$JS.API.CONSUMER.MSG.NEXT.{}.{}",
             options.stream, options.consumer
@@ -77,7 +77,7 @@ impl<'a> Puller<'a> {
         let responses = connection.client.subscribe(format!("{inbox}.*")).await;
         Ok(Self {
             connection,
-            receiver,
+            dispatcher,
             next: next.into(),
             inbox,
             pulls: 0,
@@ -93,15 +93,15 @@ impl<'a> Puller<'a> {
     pub(super) async fn pull(&mut self, demand: Demand) -> Result<Pulled, SourceError> {
         let (batch, max_bytes) = self.size(demand);
         let expires = self
-            .receiver
+            .dispatcher
             .config
             .max_expires()
             .min(PULL_EXPIRY)
             .as_nanos() as u64;
         let request = json!({"batch": batch, "expires": expires, "max_bytes": max_bytes});
-        let mut drops = self.connection.drops.clone();
-        drops.mark_unchanged();
-        let asked_at = Instant::now();
+        let mut disconnects = self.connection.disconnects.clone();
+        disconnects.mark_unchanged();
+        let pulled_at = Instant::now();
         let client = &self.connection.client;
         let request = request.to_string().into();
         self.pulls += 1;
@@ -119,19 +119,19 @@ impl<'a> Puller<'a> {
         let mut is_dropped = false;
         while received.len() < batch && (max_bytes == 0 || bytes < max_bytes) {
             // The pull may outlive the connection, and go on once the client has subscribed again.
-            let patience = if is_dropped { PULL_EXPIRY } else { SILENCE };
+            let limit = if is_dropped { PULL_EXPIRY } else { SILENCE };
             let response = tokio::select! {
                 biased;
                 Some(response) = self.responses.next() => response,
-                Ok(()) = drops.changed(), if !is_dropped => {
+                Ok(()) = disconnects.changed(), if !is_dropped => {
                     is_dropped = true;
                     continue;
                 }
-                () = async { sleep(patience).await } => {
+                () = async { sleep(limit).await } => {
                     if is_dropped {
                         break;
                     }
-                    return Err(SourceError::new(DOING, "the server does not answer"));
+                    return Err(SourceError::new(DOING, "the server does not respond"));
                 }
             };
             // A publisher can give a message a status, but only a delivery has a reply subject.
@@ -151,8 +151,8 @@ impl<'a> Puller<'a> {
             let subject = self.subject.clone();
             let headers = headers::from_client(response.headers.as_ref());
             let at = self
-                .receiver
-                .deliver(subject, headers, response.payload, reply, asked_at);
+                .dispatcher
+                .deliver(subject, headers, response.payload, reply, pulled_at);
             self.is_alone &= at.consumer_seq == self.latest.consumer_seq + 1;
             self.latest = Position {
                 stream_seq: self.latest.stream_seq.max(at.stream_seq),
@@ -160,30 +160,33 @@ impl<'a> Puller<'a> {
             };
             received.push(at.stream_seq);
         }
-        Ok(if is_dropped || drops.has_changed().unwrap_or_default() {
-            Pulled::Interrupted(Interrupted {
-                before,
-                batch,
-                is_alone: was_alone,
-                received,
-            })
-        } else if received.is_empty() {
-            Pulled::Nothing
-        } else {
-            Pulled::Messages
-        })
+        Ok(
+            if is_dropped || disconnects.has_changed().unwrap_or_default() {
+                Pulled::Interrupted(Interrupted {
+                    before,
+                    batch,
+                    is_alone: was_alone,
+                    received,
+                })
+            } else if received.is_empty() {
+                Pulled::Nothing
+            } else {
+                Pulled::Messages
+            },
+        )
     }
 
-    /// The batch, and the limit in bytes or 0. Messages that will start at once are allowed their
-    /// full size, since server 2.9 charges a redelivery that does not fit an attempt.
+    /// Returns a pull's batch size, and its limit in bytes or 0. Messages that will start at once
+    /// are allowed their full size, since server 2.9 charges a delivery for a redelivery that does
+    /// not fit.
     fn size(&mut self, demand: Demand) -> (usize, usize) {
         if std::mem::take(&mut self.is_next_too_large) {
             return (1, 0);
         }
-        let config = &self.receiver.config;
+        let config = &self.dispatcher.config;
         let largest = self.connection.client.max_payload() + MESSAGE_OVERHEAD;
         let starting = demand.wanted.saturating_sub(demand.ahead);
-        let ahead = MAX_WAITING_BYTES.saturating_sub(self.receiver.intake.waiting_bytes());
+        let ahead = MAX_WAITING_BYTES.saturating_sub(self.dispatcher.intake.waiting_bytes());
         let max_bytes = (starting * largest + ahead).clamp(1, config.max_bytes());
         (demand.wanted.min(config.max_batch()), max_bytes)
     }
@@ -204,7 +207,7 @@ impl<'a> Puller<'a> {
             other => {
                 return Err(SourceError::new(
                     DOING,
-                    other.unwrap_or("the consumer does not answer"),
+                    other.unwrap_or("the consumer does not respond"),
                 ));
             }
         }

@@ -1,4 +1,4 @@
-//! Mends the frames that the client cannot parse. RabbitMQ passes on any bytes in a short string,
+//! Repairs the frames that the client cannot parse. RabbitMQ passes on any bytes in a short string,
 //! such as a `correlation-id`, but the client drops its connection unless they are UTF-8.
 
 use amq_protocol::frame::{FRAME_HEADER_SIZE, parse_frame};
@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 
-/// Holds the bytes of a header table from its first entry of an unknown type onwards.
+/// The header that holds the bytes of a table from its first entry of an unknown type onwards.
 const UNPARSED: &[u8] = b"Fusebox-Unparsed-Headers";
 
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ const PROPERTIES: [Field; 14] = [
 ];
 
 /// Returns a frame that the client can parse, in place of a whole frame that it cannot.
-pub(super) fn mend(frame: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn repair(frame: &[u8]) -> Option<Vec<u8>> {
     let kind = *frame
         .first()
         .filter(|kind| [FRAME_METHOD, FRAME_HEADER].contains(kind))?;
@@ -55,17 +55,18 @@ pub(super) fn mend(frame: &[u8]) -> Option<Vec<u8>> {
         match field {
             Fixed(length) => payload.extend(rest.split_off(..length)?),
             ShortString => write_short_string(&mut payload, read_short_string(&mut rest)?),
-            Table => write_long(&mut payload, &mend_table(read_long(&mut rest)?)),
+            Table => write_long(&mut payload, &repair_table(read_long(&mut rest)?)),
         }
     }
     payload.extend(rest);
-    let mut mended = frame[..3].to_vec();
-    write_long(&mut mended, &payload);
-    mended.push(FRAME_END);
-    Some(mended)
+    let mut repaired = frame[..3].to_vec();
+    write_long(&mut repaired, &payload);
+    repaired.push(FRAME_END);
+    Some(repaired)
 }
 
-/// The class, the weight, the body's size and the flags, and then the properties that are there.
+/// Returns the fields of a content header: the class, the weight, the body's size and the flags,
+/// and then the properties that are present.
 fn header_fields(payload: &[u8]) -> Option<Vec<Field>> {
     let flags = u16::from_be_bytes(*payload.get(12..)?.first_chunk()?);
     let present = PROPERTIES
@@ -80,7 +81,8 @@ fn header_fields(payload: &[u8]) -> Option<Vec<Field>> {
     )
 }
 
-/// The methods that carry a publisher's exchange and routing key: deliver, and get-ok.
+/// Returns the fields of the methods that carry a publisher's exchange and routing key, which are
+/// deliver and get-ok.
 fn method_fields(payload: &[u8]) -> Option<Vec<Field>> {
     match payload.first_chunk()? {
         [0, 60, 0, 60] => Some(vec![
@@ -95,11 +97,11 @@ fn method_fields(payload: &[u8]) -> Option<Vec<Field>> {
     }
 }
 
-fn mend_table(mut rest: &[u8]) -> Vec<u8> {
+fn repair_table(mut rest: &[u8]) -> Vec<u8> {
     let mut table = Vec::new();
     while !rest.is_empty() {
         let entry = rest;
-        if mend_entry(&mut rest, &mut table).is_none() {
+        if repair_entry(&mut rest, &mut table).is_none() {
             write_byte_array(&mut table, UNPARSED, entry);
             break;
         }
@@ -107,8 +109,8 @@ fn mend_table(mut rest: &[u8]) -> Vec<u8> {
     table
 }
 
-/// A nested table or array that the client cannot parse is kept as bytes.
-fn mend_entry(rest: &mut &[u8], table: &mut Vec<u8>) -> Option<()> {
+/// Copies one entry of a table. A nested table or array that the client cannot parse becomes bytes.
+fn repair_entry(rest: &mut &[u8], table: &mut Vec<u8>) -> Option<()> {
     let name = read_short_string(rest)?;
     if let Ok((after, _)) = parse_value(*rest) {
         write_short_string(table, name);

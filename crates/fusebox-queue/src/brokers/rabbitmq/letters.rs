@@ -13,36 +13,39 @@ use tokio::time::sleep;
 use super::publisher::Publisher;
 use super::session::{REQUEUE, Session, in_time};
 use super::{RabbitMq, properties};
-use crate::dead_letters::{DeadLetterQueue, Letter, Reader};
+use crate::dead_letters::{DeadLetterQueue, Letter, Reader, Sealed};
 use crate::source::Done;
 use crate::{Message, SourceError};
 
 const READING: &str = "read the dead letters in RabbitMQ";
 
-/// Goes through the dead letters. A letter's id is a hash of it, which a copy of it shares.
+/// Reads the dead letters. A letter's id is a hash of it, which a copy of it shares.
 #[derive(Debug)]
 pub struct Letters {
     session: Arc<Session>,
-    publisher: Arc<Publisher>,
+
     /// The first letter, which was taken to learn how many there are.
     first: Option<Delivery>,
     current: Option<Delivery>,
     /// The tag of the latest letter that is to go back as it is.
     latest_kept: Option<u64>,
-    queue: String,
+
     total: u64,
     left: u64,
     /// Whether a task holds a letter on this channel until it can be replaced.
-    is_lent: bool,
+    is_replacing: bool,
 }
+
+impl Sealed for RabbitMq {}
+impl Sealed for Letters {}
 
 impl DeadLetterQueue for RabbitMq {
     type Reader = Letters;
 
     async fn read(&self, _: &str, _: &BTreeSet<String>) -> Result<Letters, SourceError> {
-        let queue = self.options.dead_letter.clone();
+        let queue = &self.options.dead_letter;
         let publisher = Arc::new(Publisher::new(&self.options.url));
-        let session = Arc::new(Session::open(&self.options.url, &queue, &publisher).await?);
+        let session = Arc::new(Session::open(&self.options.url, queue, &publisher).await?);
         let first = session
             .channel
             .basic_get(queue.as_str().into(), BasicGetOptions::default());
@@ -53,10 +56,8 @@ impl DeadLetterQueue for RabbitMq {
             first: first.map(|first| first.delivery),
             current: None,
             latest_kept: None,
-            is_lent: false,
+            is_replacing: false,
             session,
-            publisher,
-            queue,
             left,
         })
     }
@@ -80,8 +81,8 @@ impl Letters {
                 sleep(Duration::from_secs(1)).await;
             }
         });
-        let replaced = self.publisher.unless_stuck(replacing).await;
-        self.is_lent = replaced.is_err();
+        let replaced = self.session.publisher.unless_stuck(replacing).await;
+        self.is_replacing = replaced.is_err();
         replaced.map(drop).map_err(SourceError::of(
             "replace a dead letter, to spare its deliveries",
         ))
@@ -96,7 +97,7 @@ impl Letters {
             return Ok(None);
         }
         self.left -= 1;
-        let queue = self.queue.as_str().into();
+        let queue = self.session.queue.as_str().into();
         let got = self
             .session
             .channel
@@ -111,7 +112,7 @@ fn letter(delivery: &Delivery) -> Letter {
     let mut hasher = DefaultHasher::new();
     (&own_id, &headers, &delivery.data).hash(&mut hasher);
     let id = format!("{:012x}", hasher.finish() >> 16);
-    // Not the hash: the endpoint would take two equal messages for one.
+    // The message's id is not the hash, since the endpoint would take two equal messages for one.
     let message_id = own_id.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
     Letter {
         id,
@@ -153,10 +154,10 @@ impl Reader for Letters {
             };
             in_time(READING, self.session.channel.basic_nack(tag, all)).await?;
         }
-        if self.is_lent {
+        if self.is_replacing {
             return kept;
         }
-        self.publisher.close().await;
+        self.session.publisher.close().await;
         self.session.close().await
     }
 }

@@ -1,5 +1,6 @@
 //! A classic or quorum queue of RabbitMQ.
 
+mod consumer;
 mod frames;
 mod letters;
 mod properties;
@@ -22,10 +23,11 @@ use self::session::{REQUEUE, Session};
 use crate::source::Done;
 use crate::{Delivery, Intake, Source, SourceError};
 
-/// Where the messages are. Both queues must exist.
+/// The RabbitMQ queue to read. It and the queue for dead letters must exist.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Options {
-    /// `amqp://` or `amqps://`, with `user:password@` and a virtual host if need be.
+    /// The broker's `amqp://` or `amqps://` URL, with `user:password@` and a virtual host if need
+    /// be.
     pub url: String,
     /// The queue's name.
     pub queue: String,
@@ -33,7 +35,7 @@ pub struct Options {
     pub dead_letter: String,
 }
 
-/// Without the URL, which may hold a password.
+/// Leaves out the URL, which may hold a password.
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Options")
@@ -42,7 +44,7 @@ impl fmt::Debug for Options {
     }
 }
 
-/// The [`Source`]. It needs a tokio runtime.
+/// The [`Source`] for RabbitMQ. It needs a tokio runtime.
 #[derive(Debug)]
 pub struct RabbitMq {
     options: Options,
@@ -51,7 +53,7 @@ pub struct RabbitMq {
 }
 
 impl RabbitMq {
-    /// It connects on first use.
+    /// Creates the source, which connects on first use.
     pub fn new(options: Options) -> Self {
         let publisher = Arc::new(Publisher::new(&options.url));
         Self {

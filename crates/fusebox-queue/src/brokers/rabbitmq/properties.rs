@@ -25,7 +25,7 @@ pub(super) struct Identity {
 }
 
 impl Identity {
-    /// `new_id` names a message that has no id of its own.
+    /// Returns a delivery's identity. `new_id` makes an id for a message that has none.
     pub(super) fn of(delivery: &Delivery, queue: &str, new_id: impl FnOnce() -> String) -> Self {
         let deliveries = returns(delivery)
             .unwrap_or(delivery.redelivered.into())
@@ -58,7 +58,8 @@ pub(super) fn message_id(properties: &BasicProperties) -> Option<String> {
         .filter(|id| !id.is_empty())
 }
 
-/// How often a quorum queue has had this message back. Each time counts towards its delivery limit.
+/// Returns how often a quorum queue has had this message back. Each time counts towards the queue's
+/// delivery limit.
 pub(super) fn returns(delivery: &Delivery) -> Option<u32> {
     let count = |name| number(header(&delivery.properties, name)?);
     delivery
@@ -75,7 +76,7 @@ fn number(value: &AMQPValue) -> Option<u32> {
     str::from_utf8(&text(value)?).ok()?.parse().ok()
 }
 
-/// The headers whose values can be written as text. A dead letter keeps the others too.
+/// Returns the headers whose values can be written as text. A dead letter keeps the others too.
 pub(super) fn headers(properties: &BasicProperties) -> Vec<(String, Bytes)> {
     let standard = [
         ("Content-Type", properties.content_type()),
@@ -84,7 +85,7 @@ pub(super) fn headers(properties: &BasicProperties) -> Vec<(String, Bytes)> {
     ];
     let standard = standard
         .into_iter()
-        .filter_map(|(name, it)| Some((name.into(), it.as_ref()?.to_string().into())));
+        .filter_map(|(name, value)| Some((name.into(), value.as_ref()?.to_string().into())));
     let own = properties.headers().iter().flat_map(FieldTable::inner);
     let own = own.filter(|(name, _)| !RETURN_COUNTS.contains(&name.as_str()));
     standard
@@ -96,18 +97,18 @@ fn text(value: &AMQPValue) -> Option<Bytes> {
     let shown: &dyn ToString = match value {
         AMQPValue::LongString(text) => return Some(Bytes::copy_from_slice(text.as_bytes())),
         AMQPValue::ByteArray(bytes) => return Some(Bytes::copy_from_slice(bytes.as_slice())),
-        AMQPValue::ShortString(it) => it,
-        AMQPValue::Boolean(it) => it,
-        AMQPValue::ShortShortInt(it) => it,
-        AMQPValue::ShortShortUInt(it) => it,
-        AMQPValue::ShortInt(it) => it,
-        AMQPValue::ShortUInt(it) => it,
-        AMQPValue::LongInt(it) => it,
-        AMQPValue::LongUInt(it) => it,
-        AMQPValue::LongLongInt(it) => it,
-        AMQPValue::Timestamp(it) => it,
-        AMQPValue::Float(it) => it,
-        AMQPValue::Double(it) => it,
+        AMQPValue::ShortString(value) => value,
+        AMQPValue::Boolean(value) => value,
+        AMQPValue::ShortShortInt(value) => value,
+        AMQPValue::ShortShortUInt(value) => value,
+        AMQPValue::ShortInt(value) => value,
+        AMQPValue::ShortUInt(value) => value,
+        AMQPValue::LongInt(value) => value,
+        AMQPValue::LongUInt(value) => value,
+        AMQPValue::LongLongInt(value) => value,
+        AMQPValue::Timestamp(value) => value,
+        AMQPValue::Float(value) => value,
+        AMQPValue::Double(value) => value,
         _ => return None,
     };
     Some(shown.to_string().into())
@@ -165,7 +166,8 @@ fn kept_headers(original: &BasicProperties, is_kept: impl Fn(&str) -> bool) -> F
     headers
 }
 
-/// It is persistent, and has no `user-id`, which the broker checks against the publisher's.
+/// Copies the properties, with new headers. The copy is persistent, and has no `user-id`, which the
+/// broker checks against the publisher's.
 fn with_headers(original: &BasicProperties, headers: FieldTable) -> BasicProperties {
     let mut copy = BasicProperties::default()
         .with_headers(headers)

@@ -38,7 +38,7 @@ pub(super) enum PublishError {
     Refused(String),
 }
 
-/// Without the URL, which may hold a password.
+/// Leaves out the URL, which may hold a password.
 impl std::fmt::Debug for Publisher {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Publisher").finish_non_exhaustive()
@@ -46,7 +46,7 @@ impl std::fmt::Debug for Publisher {
 }
 
 impl Publisher {
-    /// It connects on first use.
+    /// Creates a publisher, which connects on first use.
     pub(super) fn new(url: &str) -> Self {
         Self {
             url: url.into(),
@@ -86,9 +86,13 @@ impl Publisher {
         queue: &str,
         messages: Vec<(&[u8], BasicProperties)>,
     ) -> Result<(), PublishError> {
-        // One call at a time, since the client cannot say which of several messages was returned.
+        // Calls go one at a time, since the client cannot say which of several messages was
+        // returned.
         let mut open = self.open.lock().await;
-        let (connection, idle) = match open.take().filter(|(it, _)| it.status().connected()) {
+        let (connection, idle) = match open
+            .take()
+            .filter(|(connection, _)| connection.status().connected())
+        {
             Some(connected) => open.insert(connected),
             None => open.insert(self.connect().await?),
         };
@@ -129,7 +133,8 @@ impl Publisher {
         Ok((connection, Some(confirming(channel).await?)))
     }
 
-    /// A blocked connection cannot be closed in good order, and nothing depends on that.
+    /// Closes the connection if it can. A blocked one cannot be closed, and nothing depends on
+    /// that.
     pub(super) async fn close(&self) {
         let close = async {
             if let Some((connection, _channel)) = self.open.lock().await.take() {

@@ -1,18 +1,12 @@
 //! One connection and its channel, from which a queue is consumed.
 
-use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::stream::Fuse;
-use futures_util::{FutureExt, StreamExt};
 use lapin::message::Delivery;
-use lapin::options::{
-    BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicNackOptions, BasicQosOptions,
-};
-use lapin::types::FieldTable;
-use lapin::{Acker, BasicProperties, Channel, Connection, Consumer};
+use lapin::options::{BasicAckOptions, BasicNackOptions};
+use lapin::{Acker, BasicProperties, Channel, Connection};
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
@@ -21,34 +15,26 @@ use tokio::time::timeout;
 use super::properties::{self, Identity};
 use super::publisher::{PublishError, Publisher};
 use super::transport;
-use crate::intake::MAX_WAITING_BYTES;
-use crate::source::Done;
-use crate::{DeliveryLimit, Demand, Envelope, Intake, Message, SourceError};
 
-const CONSUMING: &str = "consume from RabbitMQ";
+use crate::SourceError;
+use crate::source::Done;
+
 pub(super) const REQUEUE: BasicNackOptions = BasicNackOptions {
     multiple: false,
     requeue: true,
 };
 
-/// How long the broker may take to answer a request, or to send the next message after a cancel.
+/// How long the broker may take to reply to a request, or to send the next message after a cancel.
 const TIMEOUT: Duration = Duration::from_secs(30);
-const COPIES_AT_ONCE: usize = 256;
-
-/// The most messages that a window has beyond the running ones. The broker has no limit in bytes.
-const MAX_AHEAD: usize = 512;
-
-/// A message that could not be copied is taken to be at its queue's limit after this many returns.
-const LOWEST_LIMIT: u32 = 2;
 
 #[derive(Debug)]
 pub(super) struct Session {
     connection: Connection,
     pub(super) channel: Channel,
-    queue: String,
-    publisher: Arc<Publisher>,
+    pub(super) queue: String,
+    pub(super) publisher: Arc<Publisher>,
     is_closed: AtomicBool,
-    /// With a delivery's tag, names a message that has no id of its own.
+    /// A random number that, with a delivery's tag, makes an id for a message that has none.
     nonce: u64,
 }
 
@@ -58,24 +44,11 @@ pub struct Receipt {
     pub(super) session: Arc<Session>,
     pub(super) acker: Acker,
     pub(super) properties: BasicProperties,
-    /// The task that publishes its dead letter, while there is one.
+    /// The task that publishes the message's dead letter, while there is one.
     pub(super) dead_letter: OnceLock<Box<Publishing>>,
 }
 
 type Publishing = Mutex<JoinSet<Result<(), PublishError>>>;
-
-/// What one consumer has been sent.
-struct Arrivals<'a> {
-    session: &'a Arc<Session>,
-    intake: &'a Intake<Receipt>,
-    concurrency: usize,
-    /// Whether messages were being handled quickly when the consumer started.
-    is_flowing: bool,
-    /// Redeliveries of a quorum queue, which wait to be replaced by copies.
-    returned: Vec<Delivery>,
-    /// Messages that came with no room for their bytes. They go back once the consumer is cancelled.
-    excess: Vec<Acker>,
-}
 
 impl Session {
     pub(super) async fn open(
@@ -98,77 +71,9 @@ impl Session {
         !self.is_closed.load(Relaxed) && self.channel.status().connected()
     }
 
-    /// Consumes until the window no longer suits the demand. The window is the consumer's own, and
-    /// a cancelled one's messages stay held, so a new consumer starts with all of its places free.
-    pub(super) async fn consume(self: &Arc<Self>, first: Demand, intake: &Intake<Receipt>) -> Done {
-        let window_for = |demand: Demand, ahead: usize| {
-            (demand.capacity - demand.ahead + ahead.min(MAX_AHEAD)).min(u16::MAX.into())
-        };
-        let window = window_for(first, 2 * first.ahead);
-        let needs_another = |now: Demand| {
-            let fits = (window / 4..=window).contains(&window_for(now, now.ahead));
-            !fits || now.wanted > 0 && 2 * (now.ever_held - first.ever_held) >= window as u64
-        };
-        let consumer = in_time(CONSUMING, self.start_consumer(window as u16)).await?;
-        let tag = consumer.tag();
-        // The client's stream tells of its end only once.
-        let mut consumer = consumer.fuse();
-        let mut arrivals = Arrivals {
-            session: self,
-            intake,
-            concurrency: first.capacity - first.ahead,
-            is_flowing: first.ahead > 0,
-            returned: Vec::new(),
-            excess: Vec::new(),
-        };
-        while arrivals.excess.is_empty() {
-            tokio::select! {
-                biased;
-                _ = intake.demand(needs_another) => break,
-                next = consumer.next() => {
-                    let next = next.ok_or_else(|| SourceError::new(CONSUMING, "the broker cancelled the consumer"))?;
-                    arrivals.take(next.map_err(SourceError::of(CONSUMING))?, &mut consumer).await?;
-                }
-            }
-        }
-
-        // The confirmation comes behind every message on its way, so those are taken meanwhile.
-        let cancel = self
-            .channel
-            .basic_cancel(tag, BasicCancelOptions::default());
-        let mut cancel = pin!(cancel.fuse());
-        loop {
-            tokio::select! {
-                biased;
-                cancelled = &mut cancel => cancelled.map_err(SourceError::of(CONSUMING))?,
-                next = in_time(CONSUMING, consumer.next().map(Option::transpose)) => match next? {
-                    Some(delivery) => arrivals.take(delivery, &mut consumer).await?,
-                    None => break,
-                }
-            }
-        }
-        for acker in arrivals.excess {
-            acker
-                .nack(REQUEUE)
-                .await
-                .map_err(SourceError::of(CONSUMING))?;
-        }
-        Ok(())
-    }
-
-    async fn start_consumer(&self, window: u16) -> lapin::Result<Consumer> {
-        self.channel
-            .basic_qos(window, BasicQosOptions::default())
-            .await?;
-        let queue = self.queue.as_str().into();
-        let options = BasicConsumeOptions::default();
-        self.channel
-            .basic_consume(queue, "".into(), options, FieldTable::default())
-            .await
-    }
-
-    /// Not a hash of the body: the endpoint would take two equal messages for one.
-    fn identity(&self, delivery: &Delivery) -> Identity {
+    /// Returns a delivery's identity. A missing id is not a hash of the body, since the endpoint
+    /// would take two equal messages for one.
+    pub(super) fn identity(&self, delivery: &Delivery) -> Identity {
         let new_id = || format!("{:016x}-{}", self.nonce, delivery.delivery_tag);
         Identity::of(delivery, &self.queue, new_id)
     }
@@ -203,7 +108,8 @@ impl Session {
     }
 }
 
-/// The client keeps a channel open, with all its messages, if it is dropped while a consumer starts.
+/// Closes the channel. If it is merely dropped while a consumer starts, the client keeps it open
+/// with all its messages.
 impl Drop for Session {
     fn drop(&mut self) {
         if let Some(runtime) = Handle::try_current().ok().filter(|_| self.is_open()) {
@@ -213,94 +119,11 @@ impl Drop for Session {
     }
 }
 
-impl Arrivals<'_> {
-    /// Takes a delivery. If it must be replaced, so are those that are ready behind it, in a batch.
-    async fn take(&mut self, delivery: Delivery, consumer: &mut Fuse<Consumer>) -> Done {
-        self.sort(delivery);
-        while (1..COPIES_AT_ONCE).contains(&self.returned.len())
-            && let Some(Some(next)) = consumer.next().now_or_never()
-        {
-            self.sort(next.map_err(SourceError::of(CONSUMING))?);
-        }
-        if self.returned.is_empty() {
-            return Ok(());
-        }
-        let returned = std::mem::take(&mut self.returned);
-        let replaced = self
-            .session
-            .publisher
-            .unless_stuck(self.session.replace(&returned))
-            .await;
-        if let Err(error) = replaced.flatten() {
-            tracing::warn!(
-                error = error.to_string(),
-                "cannot replace {} redelivered messages with copies, so their deliveries add up",
-                returned.len()
-            );
-            for delivery in returned {
-                self.deliver(delivery);
-            }
-        }
-        Ok(())
-    }
-
-    fn sort(&mut self, delivery: Delivery) {
-        // A window that suits its messages stays below this, even beside a cancelled consumer's.
-        let limit = MAX_WAITING_BYTES * 3 / 2 + self.concurrency * delivery.data.len();
-        let is_excess = !self.excess.is_empty() || self.intake.waiting_bytes() > limit;
-        match properties::returns(&delivery) {
-            // The broker itself returns what is on its way to a consumer that is cancelled. Such a
-            // message is about to be handled, and a copy would cost it its place.
-            Some(1) if self.is_flowing && !is_excess => self.deliver(delivery),
-            Some(_) => self.returned.push(delivery),
-            None if is_excess => self.excess.push(delivery.acker),
-            None => self.deliver(delivery),
-        }
-    }
-
-    fn deliver(&self, delivery: Delivery) {
-        let Identity {
-            id,
-            routing_key,
-            deliveries,
-        } = self.session.identity(&delivery);
-        let limit = match properties::returns(&delivery) {
-            Some(LOWEST_LIMIT..) => DeliveryLimit::Reached,
-            _ => DeliveryLimit::Below,
-        };
-        let envelope = Envelope {
-            subject: routing_key,
-            count: deliveries,
-            group: None,
-            limit,
-        };
-        let Delivery {
-            properties,
-            data,
-            acker,
-            ..
-        } = delivery;
-        let message = Message {
-            id,
-            body: data.into(),
-            headers: properties::headers(&properties),
-        };
-        let session = self.session.clone();
-        let receipt = Receipt {
-            session,
-            acker,
-            properties,
-            dead_letter: OnceLock::new(),
-        };
-        self.intake.deliver_with(message, receipt, envelope);
-    }
-}
-
 pub(super) async fn in_time<T>(
     doing: &'static str,
     request: impl Future<Output = lapin::Result<T>>,
 ) -> Result<T, SourceError> {
     let response = timeout(TIMEOUT, request).await;
-    let response = response.map_err(|_| SourceError::new(doing, "the broker does not answer"))?;
+    let response = response.map_err(|_| SourceError::new(doing, "the broker does not respond"))?;
     response.map_err(SourceError::of(doing))
 }

@@ -1,4 +1,4 @@
-//! Connecting, with [mended frames](super::frames) between the socket and the client.
+//! Connecting, with [repaired frames](super::frames) between the socket and the client.
 
 use std::io::{self, IoSlice, Read};
 use std::net::SocketAddr;
@@ -25,7 +25,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_BUFFER: usize = 64 << 10;
 
 /// A larger frame is passed on unread, for the client to refuse.
-const MAX_MENDED_FRAME: usize = 1 << 20;
+const MAX_REPAIRED_FRAME: usize = 1 << 20;
 
 /// Opens a connection and a channel on it.
 pub(super) async fn connect(url: &str, name: &str) -> Result<(Connection, Channel), SourceError> {
@@ -36,17 +36,17 @@ pub(super) async fn connect(url: &str, name: &str) -> Result<(Connection, Channe
     let properties = ConnectionProperties::default().with_connection_name(name.into());
     let runtime = Runtime::new(RuntimeParts::new(
         Tokio::current(),
-        Mending(Tokio::current()),
+        RepairingReactor(Tokio::current()),
     ));
     let tokio = Runtime::tokio_current();
-    let dial = async move |url: AMQPUri, _| {
+    let connect_socket = async move |url: AMQPUri, _| {
         let socket = url
             .connect_with_config_async(TLSConfig::default(), &tokio)
             .await?;
-        Ok(AsyncTcpStream::Plain(Mended::new(socket)))
+        Ok(AsyncTcpStream::Plain(RepairingStream::new(socket)))
     };
     let open = async {
-        let connection = Connection::connector(url, runtime, dial, properties).await?;
+        let connection = Connection::connector(url, runtime, connect_socket, properties).await?;
         let channel = connection.create_channel().await?;
         lapin::Result::Ok((connection, channel))
     };
@@ -58,10 +58,10 @@ pub(super) async fn connect(url: &str, name: &str) -> Result<(Connection, Channe
 
 /// Tokio's reactor with our stream, since the client takes its stream's type from its reactor.
 #[derive(Clone, Debug)]
-struct Mending(Tokio);
+struct RepairingReactor(Tokio);
 
-impl Reactor for Mending {
-    type TcpStream = Mended;
+impl Reactor for RepairingReactor {
+    type TcpStream = RepairingStream;
     type Sleep = <Tokio as Reactor>::Sleep;
 
     /// The client registers no socket of its own.
@@ -69,7 +69,7 @@ impl Reactor for Mending {
         &self,
         _: H,
     ) -> io::Result<impl AsyncRead + AsyncWrite + Send + Unpin + 'static> {
-        Err::<Mended, _>(io::ErrorKind::Unsupported.into())
+        Err::<RepairingStream, _>(io::ErrorKind::Unsupported.into())
     }
 
     fn sleep(&self, duration: Duration) -> Self::Sleep {
@@ -83,18 +83,18 @@ impl Reactor for Mending {
     fn tcp_connect_addr(
         &self,
         address: SocketAddr,
-    ) -> impl Future<Output = io::Result<Mended>> + Send + 'static {
+    ) -> impl Future<Output = io::Result<RepairingStream>> + Send + 'static {
         self.0
             .tcp_connect_addr(address)
-            .map_ok(|it| Mended::new(AsyncTcpStream::Plain(it)))
+            .map_ok(|socket| RepairingStream::new(AsyncTcpStream::Plain(socket)))
     }
 }
 
 type Socket = AsyncTcpStream<<Tokio as Reactor>::TcpStream>;
 
-struct Mended {
+struct RepairingStream {
     socket: BufReader<Socket>,
-    /// A frame that may need mending, or only the header of any other.
+    /// A frame that may need repair, or only the header of any other.
     frame: Vec<u8>,
     /// How much of `frame` has been passed on, once it is complete.
     passed: Option<usize>,
@@ -102,7 +102,7 @@ struct Mended {
     unread: usize,
 }
 
-impl Mended {
+impl RepairingStream {
     fn new(socket: Socket) -> Self {
         let socket = BufReader::with_capacity(READ_BUFFER, socket);
         Self {
@@ -113,23 +113,24 @@ impl Mended {
         }
     }
 
-    /// Completes `frame`. Says whether it did, or the socket ended first.
+    /// Completes `frame`. Returns false if the socket ended first.
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
         loop {
-            let length = frame_len(&self.frame[..]).map_or(FRAME_HEADER_SIZE, |it| it as usize);
-            let may_mend = matches!(self.frame.first(), Some(&(FRAME_METHOD | FRAME_HEADER)));
-            let needed = if may_mend && length <= MAX_MENDED_FRAME {
+            let length =
+                frame_len(&self.frame[..]).map_or(FRAME_HEADER_SIZE, |length| length as usize);
+            let may_repair = matches!(self.frame.first(), Some(&(FRAME_METHOD | FRAME_HEADER)));
+            let needed = if may_repair && length <= MAX_REPAIRED_FRAME {
                 length
             } else {
                 FRAME_HEADER_SIZE
             };
             if self.frame.len() == needed {
                 self.unread = length - needed;
-                if let Some(mended) = (self.unread == 0)
-                    .then(|| frames::mend(&self.frame))
+                if let Some(repaired) = (self.unread == 0)
+                    .then(|| frames::repair(&self.frame))
                     .flatten()
                 {
-                    self.frame = mended;
+                    self.frame = repaired;
                 }
                 return Poll::Ready(Ok(true));
             }
@@ -174,7 +175,7 @@ impl Mended {
     }
 }
 
-impl AsyncRead for Mended {
+impl AsyncRead for RepairingStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -191,7 +192,7 @@ impl AsyncRead for Mended {
     }
 }
 
-impl AsyncWrite for Mended {
+impl AsyncWrite for RepairingStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -1,4 +1,4 @@
-//! What follows from the end of a job.
+//! Acts on the event with which each job ends.
 
 use std::borrow::Borrow;
 use std::time::Duration;
@@ -8,10 +8,10 @@ use fusebox::{Backoff, Breaker, Outcome, Pattern};
 
 use super::Engine;
 use crate::source::Done;
-use crate::subscriber::attempt::{Attempted, MAX_ATTEMPT_TIME, TIME_LIMIT, timed_out};
+use crate::subscriber::attempt::{Attempt, FailedAttempt, Key};
 use crate::subscriber::gate::{self, Phase};
-use crate::subscriber::held::{Failed, Key, Turn};
 use crate::subscriber::jobs::{DeadLetter, Event};
+use crate::subscriber::runner::{AttemptResult, MAX_ATTEMPT_TIME, TIME_LIMIT, timed_out};
 use crate::subscriber::unacked::State;
 use crate::{Failure, Handler, Source};
 
@@ -22,113 +22,117 @@ const BACKOFF: Backoff =
 impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
     pub(super) fn act_on(&mut self, event: Event<'a>) {
         match event {
-            Event::Attempted(turn, Attempted::Finished(permit, result)) => {
-                self.finished(turn, permit, result)
+            Event::AttemptEnded(attempt, AttemptResult::Finished(permit, result)) => {
+                self.finished(attempt, permit, result)
             }
-            Event::Attempted(turn, Attempted::Refused) => {
-                self.busy.attempts -= 1;
-                self.schedule.put_back(turn);
+            Event::AttemptEnded(attempt, AttemptResult::Refused) => {
+                self.in_flight.attempts -= 1;
+                self.schedule.put_back(attempt);
             }
             Event::Admitted(permit) => self.admitted(permit),
-            Event::BreakerChanged(watch) => self.spawn(self.parts.watch_breaker(watch)),
+            Event::BreakerChanged(watch) => self.spawn(self.resources.watch_breaker(watch)),
             Event::Fetched(result) => self.fetched(result),
-            Event::Settled(count) => self.busy.acks -= count,
+            Event::Settled(count) => self.in_flight.acks -= count,
             Event::DeadLettered(letter, result) => self.dead_lettered(letter, result),
-            Event::Renewed => self.busy.renewal = false,
+            Event::Renewed => self.in_flight.renewal = false,
             Event::WatchEnded => {}
         }
     }
 
     fn admitted(&mut self, permit: Permit<&'a Breaker>) {
-        self.busy.admission = false;
+        self.in_flight.admission = false;
         if let Phase::Probing { held_from } = self.gate.phase
             && !self.is_stopping()
-            && let Some(turn) = self
+            && let Some(attempt) = self
                 .schedule
                 .next_probe(self.situation(), held_from <= self.now)
         {
-            return self.start_attempt(turn, permit);
+            return self.start_attempt(attempt, permit);
         }
         permit.release();
     }
 
     /// Counts each attempt that has just passed its time limit as a failure. It goes on running.
     pub(super) fn take_overdue(&mut self) -> usize {
-        let overdue = std::mem::take(&mut *self.parts.attempts.overdue.lock());
+        let overdue = std::mem::take(&mut *self.resources.runner.overdue.lock());
         let count = overdue.len();
-        for (turn, permit) in overdue {
-            let id = self.id(turn.key);
+        for (attempt, permit) in overdue {
+            let id = self.id(attempt.key);
             tracing::warn!(
                 ?id,
                 "not handled within {TIME_LIMIT:?}, which is a failure; waiting up to \
                  {MAX_ATTEMPT_TIME:?} in all. Declare a `timeLimiter` if jobs take this long"
             );
-            self.busy.attempts -= 1;
-            self.busy.overdue += 1;
+            self.in_flight.attempts -= 1;
+            self.in_flight.overdue += 1;
             let counts = self
                 .schedule
-                .counts_against_breaker(turn, permit.is_probe());
+                .counts_against_breaker(attempt, permit.is_probe());
             // A message that hangs while others succeed must not crowd them out at each trial.
-            self.busy.overdue_slots.extend(counts.then_some(turn.key));
-            self.record_failure(turn.key, permit, &timed_out(TIME_LIMIT), counts);
+            self.in_flight
+                .overdue_slots
+                .extend(counts.then_some(attempt.key));
+            self.record_failure(attempt.key, permit, &timed_out(TIME_LIMIT), counts);
         }
         count
     }
 
     fn finished(
         &mut self,
-        turn: Turn,
+        attempt: Attempt,
         permit: Option<Permit<&Breaker>>,
         result: Result<(), Failure>,
     ) {
         if permit.is_some() {
-            self.busy.attempts -= 1;
+            self.in_flight.attempts -= 1;
         } else {
             self.take_overdue();
-            self.busy.overdue -= 1;
-            self.busy.overdue_slots.remove(&turn.key);
+            self.in_flight.overdue -= 1;
+            self.in_flight.overdue_slots.remove(&attempt.key);
         }
-        self.pace
+        self.flow
             .attempted(self.schedule.settings.concurrency.get());
         match result {
-            Ok(()) => self.succeeded(turn, permit),
-            Err(failure) => self.failed(turn, permit, &failure),
+            Ok(()) => self.succeeded(attempt, permit),
+            Err(failure) => self.failed(attempt, permit, &failure),
         }
     }
 
-    fn succeeded(&mut self, turn: Turn, permit: Option<Permit<&Breaker>>) {
+    fn succeeded(&mut self, attempt: Attempt, permit: Option<Permit<&Breaker>>) {
         self.metrics.handled += 1;
-        self.signs.succeeded(self.now);
+        self.signals.succeeded(self.now);
         if let Some(permit) = permit {
             if permit.is_probe() {
-                self.busy.overdue_slots.clear();
+                self.in_flight.overdue_slots.clear();
             } else {
-                self.pace
+                self.flow
                     .succeeded(self.schedule.settings.concurrency.get());
             }
             permit.record(Outcome::Success);
         }
-        self.schedule.succeeded(turn);
-        self.start_ack(turn.key);
+        self.schedule.succeeded(attempt);
+        self.start_ack(attempt.key);
     }
 
-    fn failed(&mut self, turn: Turn, permit: Option<Permit<&Breaker>>, failure: &Failure) {
-        let key = turn.key;
+    fn failed(&mut self, attempt: Attempt, permit: Option<Permit<&Breaker>>, failure: &Failure) {
+        let key = attempt.key;
         let envelope = self.unacked.get(key).map(|delivery| &delivery.envelope);
-        let failed = Failed {
-            turn,
+        let failed = FailedAttempt {
+            attempt,
             failure,
             is_probe: permit.as_ref().is_some_and(Permit::is_probe),
             is_ordered: envelope.is_some_and(|envelope| envelope.group.is_some()),
             is_redelivery: envelope.is_some_and(|envelope| envelope.count > 1),
-            longest_wait: self.gate.longest_wait(&self.parts.breaker),
+            longest_wait: self.gate.longest_wait(&self.resources.breaker),
         };
-        let fate = self.schedule.failed(failed, self.situation());
+        let disposition = self.schedule.failed(failed, self.situation());
         match permit {
-            Some(permit) => self.record_failure(key, permit, failure, fate.counts_against_breaker),
+            Some(permit) => {
+                self.record_failure(key, permit, failure, disposition.counts_against_breaker)
+            }
             None => self.hold(key, failure, 0),
         }
-        if fate.is_dead_letter {
+        if disposition.is_dead_letter {
             self.start_dead_letter(DeadLetter {
                 key,
                 reason: failure.to_string(),
@@ -151,45 +155,45 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
         let error = &failure.error_type;
         let is_exhausted =
             self.pipeline.may_retry() && self.pipeline.is_failure(&error.clone().into());
-        let outcome = gate::outcome(&self.parts.breaker, error, is_exhausted);
+        let outcome = gate::outcome(&self.resources.breaker, error, is_exhausted);
         if let Some(outcome) = outcome.filter(|_| counts) {
-            self.pace.failed();
+            self.flow.failed();
             permit.record(outcome);
         } else {
             if was_held && permit.is_probe() {
-                self.gate.learnt_nothing(self.now);
+                self.gate.probe_was_inconclusive(self.now);
             }
             permit.release();
         }
     }
 
     fn hold(&mut self, key: Key, failure: &Failure, new_failures: u32) {
-        self.signs.failed(self.now, failure);
-        let now = self.parts.breaker.clock().wall_time(self.now);
+        self.signals.failed(self.now, failure);
+        let now = self.resources.breaker.clock().wall_time(self.now);
         if let Some(delivery) = self.unacked.set(key, State::Held) {
             self.monitor
-                .exchange
+                .shared
                 .lock()
                 .note_failure(key, delivery, failure, new_failures, now);
         }
     }
 
     fn fetched(&mut self, result: Done) {
-        self.busy.fetch = false;
+        self.in_flight.fetch = false;
         if let Err(error) = result {
             self.fetch_failures = self.fetch_failures.saturating_add(1);
             let wait = BACKOFF.wait(self.fetch_failures);
-            self.signs.fetch_error = error.to_string();
+            self.signals.fetch_error = error.to_string();
             tracing::warn!(
-                error = self.signs.fetch_error,
+                error = self.signals.fetch_error,
                 "cannot fetch; trying again in {wait:?}"
             );
-            self.fetch_at = self.parts.breaker.clock().now() + wait;
+            self.fetch_at = self.resources.breaker.clock().now() + wait;
         }
     }
 
     fn dead_lettered(&mut self, mut letter: DeadLetter, result: Done) {
-        self.busy.dead_letters -= 1;
+        self.in_flight.dead_letters -= 1;
         let id = self.id(letter.key);
         let Err(error) = result else {
             tracing::warn!(?id, reason = letter.reason, "dead-lettered");
@@ -204,8 +208,8 @@ impl<'a, S: Source, H: Handler + Sync> Engine<'a, S, H> {
                 "the dead letter failed; it is kept, and sent again"
             );
         }
-        self.signs.unstored.insert(letter.key);
-        self.signs.dead_letter_error = error;
+        self.signals.unstored.insert(letter.key);
+        self.signals.dead_letter_error = error;
         letter.failures = letter.failures.saturating_add(1);
         self.dead_letters.insert(
             (self.now + BACKOFF.wait(letter.failures), letter.key),

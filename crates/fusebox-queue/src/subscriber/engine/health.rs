@@ -1,4 +1,4 @@
-//! What the monitor is told: the counts, and whatever keeps work from being done.
+//! Reports to the monitor: the counts, and whatever keeps work from being done.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -8,8 +8,8 @@ use fusebox::component::Health;
 
 use super::Engine;
 use super::starting::MAX_ACKS;
+use crate::subscriber::attempt::Key;
 use crate::subscriber::gate::Phase;
-use crate::subscriber::held::Key;
 use crate::subscriber::monitor::Metrics;
 use crate::subscriber::unacked::State;
 use crate::{Failure, Handler, Source};
@@ -25,7 +25,7 @@ const FULL_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// What the engine has seen that bears on its health.
 #[derive(Default)]
-pub(super) struct Signs {
+pub(super) struct HealthSignals {
     pub(super) fetch_error: String,
     pub(super) dead_letter_error: String,
     /// The messages whose dead letters the broker has not taken.
@@ -37,7 +37,7 @@ pub(super) struct Signs {
     failing: Option<(Time, Failure)>,
 }
 
-impl Signs {
+impl HealthSignals {
     pub(super) fn succeeded(&mut self, now: Time) {
         self.latest_success = Some(now);
         self.failing = None;
@@ -53,34 +53,34 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
     pub(super) fn report(&mut self) {
         let held = self.unacked.amount(State::Held).count;
         let is_full = held > 0 && self.room() == 0;
-        if is_full && !self.metrics.is_full && self.signs.quiet_until <= self.now {
-            self.signs.quiet_until = self.now + FULL_WARNING_INTERVAL;
+        if is_full && !self.metrics.is_full && self.signals.quiet_until <= self.now {
+            self.signals.quiet_until = self.now + FULL_WARNING_INTERVAL;
             tracing::warn!("{held} messages keep failing, so no more are fetched");
         }
         if held == 0 {
-            self.signs.failing = None;
+            self.signals.failing = None;
         }
         self.metrics = Metrics {
             held,
-            running: self.busy.attempts + self.busy.overdue,
+            running: self.in_flight.attempts + self.in_flight.overdue,
             is_full,
             is_disconnected: self.fetch_failures > 0,
             ..self.metrics
         };
-        let trouble = self
-            .stoppage()
+        let problem = self
+            .stall_reason()
             .map(|why| (Health::Down, why))
             .or_else(|| self.unstored());
-        let mut exchange = self.monitor.exchange.lock();
-        exchange.metrics = self.metrics;
-        exchange.trouble = trouble;
-        if let Some(change) = exchange.change.take() {
+        let mut shared = self.monitor.shared.lock();
+        shared.metrics = self.metrics;
+        shared.problem = problem;
+        if let Some(change) = shared.change.take() {
             (self.schedule.settings, self.pipeline) = change;
         }
     }
 
-    /// Why no work can be done, if that is not just the breaker's doing.
-    fn stoppage(&self) -> Option<String> {
+    /// Returns why no work can be done, unless the only cause is the breaker.
+    fn stall_reason(&self) -> Option<String> {
         let Metrics {
             held,
             is_full,
@@ -90,7 +90,7 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
         if is_disconnected {
             return Some(format!(
                 "cannot fetch from its broker: {}",
-                self.signs.fetch_error
+                self.signals.fetch_error
             ));
         }
         if is_full {
@@ -102,16 +102,16 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
             ));
         }
         if self.gate.phase != Phase::Flowing {
-            return self.signs.obstacle.clone();
+            return self.signals.obstacle.clone();
         }
-        if self.busy.acks >= MAX_ACKS {
+        if self.in_flight.acks >= MAX_ACKS {
             return Some("its broker does not take its acknowledgements".into());
         }
-        if self.busy.overdue_slots.len() >= self.concurrency() {
+        if self.in_flight.overdue_slots.len() >= self.concurrency() {
             return Some("every running attempt is past its time limit".into());
         }
         let stall = self
-            .signs
+            .signals
             .failing
             .as_ref()
             .filter(|(since, _)| self.now - *since >= STALL);
@@ -122,14 +122,14 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
             Some((_, failure)) if self.unacked.has_groups() => Some(format!(
                 "a failing message blocks its partition or group: {failure}"
             )),
-            _ => self.signs.obstacle.clone(),
+            _ => self.signals.obstacle.clone(),
         }
     }
 
     fn unstored(&self) -> Option<(Health, String)> {
-        let count = Some(self.signs.unstored.len()).filter(|count| *count > 0)?;
+        let count = Some(self.signals.unstored.len()).filter(|count| *count > 0)?;
         let is_working = self
-            .signs
+            .signals
             .latest_success
             .is_some_and(|at| self.now - at < RECENT);
         let health = if is_working {
@@ -141,7 +141,7 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
             health,
             format!(
                 "{count} dead letters wait: {}",
-                self.signs.dead_letter_error
+                self.signals.dead_letter_error
             ),
         ))
     }

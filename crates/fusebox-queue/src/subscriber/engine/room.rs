@@ -23,7 +23,7 @@ const MIN_RESERVE: usize = 16;
 
 impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
     fn max_held(&self) -> usize {
-        let broker_limit = self.parts.source.max_unacked().unwrap_or(usize::MAX);
+        let broker_limit = self.resources.source.max_unacked().unwrap_or(usize::MAX);
         self.schedule.settings.max_held.get().min(broker_limit)
     }
 
@@ -77,7 +77,7 @@ impl<S: Source, H: Handler + Sync> Engine<'_, S, H> {
         if self.is_stopping() {
             return self.is_shedding();
         }
-        let coming = self.busy.dead_letters + self.dead_letters.len();
+        let coming = self.in_flight.dead_letters + self.dead_letters.len();
         // With little room, few new messages run at once, and the last place fills slowly.
         let held = self.unacked.amount(State::Held).count;
         self.room() + coming <= self.concurrency().min(held / 8)

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-/// Far shorter than the real hour, so that every test renews its token.
+/// A token's life is far shorter than the real hour, so that every test renews its token.
 const TOKEN_LIFE: Duration = Duration::from_secs(1);
 const EXPIRED: &str = "LockId provided is expired";
 
@@ -31,14 +31,14 @@ pub(super) struct Broker {
 }
 
 pub(super) struct Stored {
-    /// As it was published.
+    /// The message as it was published.
     pub(super) message: Value,
     pub(super) locked_until: Instant,
     deliveries: u32,
 }
 
 type Shared = State<Arc<Mutex<Broker>>>;
-type Answer = Result<Json<Value>, (StatusCode, &'static str)>;
+type JsonResponse = Result<Json<Value>, (StatusCode, &'static str)>;
 
 fn status(id: &Value, result: Result<(), &str>) -> Value {
     let status = if result.is_ok() {
@@ -80,7 +80,9 @@ impl Broker {
     fn lend(&mut self, queue: &str, count: usize, lock: Duration) -> Vec<Value> {
         let now = Instant::now();
         let orders = self.queues.get_mut("orders").unwrap();
-        let spent = orders.extract_if(.., |it| it.locked_until <= now && it.deliveries == 3);
+        let spent = orders.extract_if(.., |message| {
+            message.locked_until <= now && message.deliveries == 3
+        });
         for stored in spent.collect::<Vec<_>>() {
             self.publish("dead", stored.message).unwrap();
         }
@@ -100,7 +102,7 @@ impl Broker {
             .collect()
     }
 
-    fn grant(&mut self, login: &HashMap<String, String>, id: &str) -> Answer {
+    fn grant(&mut self, login: &HashMap<String, String>, id: &str) -> JsonResponse {
         let given = [
             &login["client_id"],
             &login["client_secret"],
@@ -116,7 +118,10 @@ impl Broker {
     }
 }
 
-async fn client_app(State(broker): Shared, Form(login): Form<HashMap<String, String>>) -> Answer {
+async fn client_app(
+    State(broker): Shared,
+    Form(login): Form<HashMap<String, String>>,
+) -> JsonResponse {
     let mut grant = broker.lock().grant(&login, "client")?;
     grant["simple_client"] = json!({"orgId": "o", "envId": "e"});
     Ok(grant)
@@ -125,7 +130,7 @@ async fn client_app(State(broker): Shared, Form(login): Form<HashMap<String, Str
 async fn connected_app(
     State(broker): Shared,
     Json(login): Json<HashMap<String, String>>,
-) -> Answer {
+) -> JsonResponse {
     broker.lock().grant(&login, "connected")
 }
 
@@ -153,7 +158,7 @@ async fn receive(
     State(broker): Shared,
     Path(queue): Path<String>,
     Query(query): Query<HashMap<String, u64>>,
-) -> Answer {
+) -> JsonResponse {
     assert!((1..=10).contains(&query["batchSize"]) && query["pollingTime"] <= 20_000);
     let deadline = Instant::now() + Duration::from_millis(query["pollingTime"]);
     let lock = Duration::from_millis(query["lockTtl"]);
@@ -181,7 +186,7 @@ async fn ack(
     State(broker): Shared,
     Path((queue, id)): Path<(String, String)>,
     Json(mut lock): Json<Value>,
-) -> Answer {
+) -> JsonResponse {
     let mut broker = broker.lock();
     lock["messageId"] = id.into();
     let index = broker
@@ -195,7 +200,7 @@ async fn set_lock(
     State(broker): Shared,
     Path((queue, id, lock)): Path<(String, String, String)>,
     body: Option<Json<Value>>,
-) -> Answer {
+) -> JsonResponse {
     let lock =
         json!({"messageId": id, "lockId": lock, "ttl": body.map(|body| body["ttl"].clone())});
     broker
@@ -209,7 +214,7 @@ async fn set_locks(
     State(broker): Shared,
     Path(queue): Path<String>,
     Json(locks): Json<Vec<Value>>,
-) -> Answer {
+) -> JsonResponse {
     assert!((1..=10).contains(&locks.len()));
     let mut broker = broker.lock();
     if broker.fails_whole_batches

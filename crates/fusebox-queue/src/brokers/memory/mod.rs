@@ -1,5 +1,7 @@
 //! A broker in memory, with leases and a delivery limit, for tests and examples.
 
+mod letters;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,11 +14,12 @@ use fusebox::clock::Time;
 use futures_util::future::select;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::dead_letters::{DeadLetterQueue, Letter, Reader};
+pub use letters::Letters;
+
 use crate::source::Done;
 use crate::{Delivery, Envelope, Intake, Message, REASON, Source, SourceError, headers};
 
-/// The most messages that it stores, dead letters included.
+/// The most messages that a queue stores, dead letters included.
 pub const CAPACITY: usize = 1_000_000;
 
 /// One queue. Clones share it, so give one to each subscriber and keep one to publish with.
@@ -36,9 +39,9 @@ struct Shared {
 struct State {
     stored: BTreeMap<u64, Stored>,
     ready: BTreeSet<u64>,
-    lent: BTreeSet<(Time, u64)>,
+    leases: BTreeSet<(Time, u64)>,
     dead: BTreeMap<u64, Message>,
-    buried: u64,
+    last_dead_letter: u64,
     published: u64,
     deliveries: u64,
     refuses_dead_letters: bool,
@@ -48,10 +51,10 @@ struct State {
 struct Stored {
     message: Message,
     deliveries: u32,
-    lent_until: Option<Time>,
+    leased_until: Option<Time>,
 }
 
-/// Names one delivery of a message.
+/// Identifies one delivery of a message.
 #[derive(Debug)]
 pub struct Receipt {
     sequence: u64,
@@ -59,16 +62,15 @@ pub struct Receipt {
 }
 
 impl Queue {
-    /// A message whose lease runs out, or that is handed back, is delivered again. After
-    /// `max_deliveries` it is dead-lettered instead, as `BROKER:DELIVERY_LIMIT`.
+    /// Creates an empty queue. A message whose lease runs out, or that is handed back, is delivered
+    /// again. After `max_deliveries` it is dead-lettered instead, as `BROKER:DELIVERY_LIMIT`.
     pub fn new(lease: Duration, max_deliveries: u32, clock: impl Into<Clock>) -> Self {
-        let (state, changed) = Default::default();
         Self(Arc::new(Shared {
             clock: clock.into(),
             lease,
             max_deliveries,
-            state,
-            changed,
+            state: Mutex::default(),
+            changed: Event::new(),
         }))
     }
 
@@ -85,7 +87,7 @@ impl Queue {
         state.published += 1;
         let headers = headers
             .iter()
-            .map(|&(name, it)| (name.into(), it.to_owned().into()))
+            .map(|&(name, value)| (name.into(), value.to_owned().into()))
             .collect();
         let message = Message {
             id: sequence.to_string(),
@@ -97,7 +99,7 @@ impl Queue {
             Stored {
                 message,
                 deliveries: 0,
-                lent_until: None,
+                leased_until: None,
             },
         );
         state.ready.insert(sequence);
@@ -105,17 +107,17 @@ impl Queue {
         Ok(())
     }
 
-    /// How many messages are neither acknowledged nor dead.
+    /// Returns how many messages are neither acknowledged nor dead-lettered.
     pub fn backlog(&self) -> usize {
         self.state().stored.len()
     }
 
-    /// How many times it has lent a message out.
+    /// Returns how many deliveries the queue has made.
     pub fn deliveries(&self) -> u64 {
         self.state().deliveries
     }
 
-    /// The dead letters so far.
+    /// Returns the dead letters so far.
     pub fn dead_letters(&self) -> Vec<Message> {
         self.state().dead.values().cloned().collect()
     }
@@ -125,11 +127,11 @@ impl Queue {
         self.state().refuses_dead_letters = refuses;
     }
 
-    /// With the leases that have run out taken back.
+    /// Locks the state, and takes back the messages whose leases have run out.
     fn state(&self) -> MutexGuard<'_, State> {
         let mut state = self.0.state.lock();
         let now = self.0.clock.now();
-        while let Some(&(_, sequence)) = state.lent.first().filter(|(until, _)| *until <= now) {
+        while let Some(&(_, sequence)) = state.leases.first().filter(|(until, _)| *until <= now) {
             self.take_back(&mut state, sequence);
         }
         state
@@ -140,20 +142,20 @@ impl Queue {
         if state
             .stored
             .get(&sequence)
-            .is_some_and(|it| it.deliveries < self.0.max_deliveries)
+            .is_some_and(|stored| stored.deliveries < self.0.max_deliveries)
         {
             state.ready.insert(sequence);
             self.0.changed.notify(usize::MAX);
         } else if let Some(stored) = state.stored.remove(&sequence) {
-            state.bury(
+            state.store_dead_letter(
                 stored.message,
                 vec![(REASON, "BROKER:DELIVERY_LIMIT".into())],
             );
         }
     }
 
-    /// Lends up to `count`, and says when a lease next runs out.
-    fn lend(&self, count: usize, intake: &Intake<Receipt>) -> Time {
+    /// Delivers up to `count` messages, and returns when a lease next runs out.
+    fn deliver(&self, count: usize, intake: &Intake<Receipt>) -> Time {
         let mut state = self.state();
         for _ in 0..count {
             let Some(sequence) = state.ready.pop_first() else {
@@ -174,7 +176,10 @@ impl Queue {
                 intake.deliver_with(stored.message.clone(), receipt, envelope);
             }
         }
-        state.lent.first().map_or(Time::NEVER, |(until, _)| *until)
+        state
+            .leases
+            .first()
+            .map_or(Time::NEVER, |(until, _)| *until)
     }
 
     fn settle(&self, receipt: &Receipt, act: impl FnOnce(&mut State, u64)) -> Done {
@@ -193,20 +198,22 @@ impl Queue {
 impl State {
     fn is_current(&self, receipt: &Receipt) -> bool {
         let stored = self.stored.get(&receipt.sequence);
-        stored.is_some_and(|it| it.deliveries == receipt.delivery && it.lent_until.is_some())
+        stored.is_some_and(|stored| {
+            stored.deliveries == receipt.delivery && stored.leased_until.is_some()
+        })
     }
 
     fn set_lease(&mut self, sequence: u64, until: Option<Time>) {
         let Some(stored) = self.stored.get_mut(&sequence) else {
             return;
         };
-        if let Some(old) = std::mem::replace(&mut stored.lent_until, until) {
-            self.lent.remove(&(old, sequence));
+        if let Some(old) = std::mem::replace(&mut stored.leased_until, until) {
+            self.leases.remove(&(old, sequence));
         }
-        self.lent.extend(until.map(|until| (until, sequence)));
+        self.leases.extend(until.map(|until| (until, sequence)));
     }
 
-    fn bury(&mut self, mut message: Message, added: Vec<(&str, String)>) {
+    fn store_dead_letter(&mut self, mut message: Message, added: Vec<(&str, String)>) {
         message
             .headers
             .retain(|(name, _)| !headers::is_replaced(name));
@@ -215,8 +222,8 @@ impl State {
                 .into_iter()
                 .map(|(name, value)| (name.into(), value.into())),
         );
-        self.buried += 1;
-        self.dead.insert(self.buried, message);
+        self.last_dead_letter += 1;
+        self.dead.insert(self.last_dead_letter, message);
     }
 }
 
@@ -224,9 +231,9 @@ impl Source for Queue {
     type Receipt = Receipt;
 
     async fn fetch(&self, intake: &Intake<Receipt>) -> Done {
-        while let Some(demand) = intake.demand(|it| it.wanted > 0).await {
+        while let Some(demand) = intake.demand(|demand| demand.wanted > 0).await {
             let changed = self.0.changed.listen();
-            let expiry = self.lend(demand.wanted, intake);
+            let expiry = self.deliver(demand.wanted, intake);
             if self.state().ready.is_empty() {
                 let more = select(changed, self.0.clock.sleep_until(expiry));
                 select(more, pin!(intake.stopped())).await;
@@ -254,7 +261,7 @@ impl Source for Queue {
                 "the queue refuses them",
             ));
         }
-        state.bury(
+        state.store_dead_letter(
             delivery.message.clone(),
             delivery.dead_letter_headers(reason),
         );
@@ -274,54 +281,5 @@ impl Source for Queue {
 
     fn is_lost(&self, receipt: &Receipt) -> bool {
         !self.state().is_current(receipt)
-    }
-}
-
-/// Goes through a [`Queue`]'s dead letters.
-#[derive(Debug)]
-pub struct Letters {
-    queue: Queue,
-    current: u64,
-    last: u64,
-}
-
-impl DeadLetterQueue for Queue {
-    type Reader = Letters;
-
-    async fn read(&self, _: &str, _: &BTreeSet<String>) -> Result<Letters, SourceError> {
-        Ok(Letters {
-            queue: self.clone(),
-            current: 0,
-            last: self.state().buried,
-        })
-    }
-}
-
-impl Reader for Letters {
-    fn total(&self) -> Option<u64> {
-        Some(self.queue.state().dead.len() as u64)
-    }
-
-    async fn next(&mut self) -> Result<Option<Letter>, SourceError> {
-        let state = self.queue.state();
-        let next = state.dead.range(self.current + 1..).next();
-        Ok(next
-            .filter(|(number, _)| **number <= self.last)
-            .map(|(number, message)| {
-                self.current = *number;
-                Letter {
-                    id: number.to_string(),
-                    message: message.clone(),
-                }
-            }))
-    }
-
-    async fn remove(&mut self) -> Done {
-        self.queue.state().dead.remove(&self.current);
-        Ok(())
-    }
-
-    async fn close(self) -> Done {
-        Ok(())
     }
 }

@@ -4,21 +4,20 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::connection::{ApiError, Connection, Stored};
+use super::connection::{ApiError, Connection, StoredMessage};
 use super::consumer::Info;
+use super::dispatcher::Dispatcher;
 use super::headers;
 use super::pull::Interrupted;
-use super::receipt::Receiver;
 
 /// How many stored messages one search looks at.
 const MAX_SEARCHED: u64 = 10_000;
 const MAX_REMEMBERED: usize = 100_000;
 
+/// The progress of the search for one consumer's unreadable messages.
 #[derive(Debug, Default)]
-pub(super) struct Unreadable {
-    /// When the consumer was created. Another one may have other messages at these sequences.
-    consumer: jiff::Timestamp,
-    /// The stream sequences of those that were handed over, so that none is taken twice.
+pub(super) struct Recovery {
+    /// The stream sequences of the messages that were handed over, so that none is taken twice.
     taken: BTreeSet<u64>,
     /// Where the search among redelivered messages goes on.
     resume_at: u64,
@@ -27,33 +26,27 @@ pub(super) struct Unreadable {
 /// What a search looks through.
 struct Search<'a> {
     connection: &'a Connection,
-    receiver: &'a Receiver<'a>,
+    dispatcher: &'a Dispatcher<'a>,
     received: &'a [u64],
 }
 
-fn is_readable(stored: &Stored) -> bool {
+fn is_readable(stored: &StoredMessage) -> bool {
     // The API's JSON has this character where a subject has bytes that are not UTF-8.
     !stored.subject.contains(char::REPLACEMENT_CHARACTER) && headers::is_readable(&stored.hdrs)
 }
 
-impl Unreadable {
-    /// Looks for the message that interrupted a pull, and says whether it found one.
+impl Recovery {
+    /// Looks for the message that interrupted a pull, and returns whether it found one.
     pub(super) async fn recover(
         &mut self,
         connection: &Connection,
-        receiver: &Receiver<'_>,
+        dispatcher: &Dispatcher<'_>,
         pull: &Interrupted,
         info: &Info,
     ) -> Result<bool, ApiError> {
-        if self.consumer != receiver.consumer.created {
-            *self = Self {
-                consumer: receiver.consumer.created,
-                ..Self::default()
-            };
-        }
         let search = Search {
             connection,
-            receiver,
+            dispatcher,
             received: &pull.received,
         };
         let last = info.delivered.stream_seq;
@@ -64,15 +57,15 @@ impl Unreadable {
                 .max(last.saturating_sub(MAX_SEARCHED))
                 + 1,
         );
-        // The messages behind it were lost with the connection. They can be taken too, and so lose
-        // no delivery, if none of them can have gone to another subscriber.
+        // The messages behind the unreadable one were lost with the connection. They can be taken
+        // too, and so lose no delivery, if none of them can have gone to another subscriber.
         let delivered = info
             .delivered
             .consumer_seq
             .saturating_sub(pull.before.consumer_seq);
         let are_all_ours = pull.is_alone && delivered <= pull.batch as u64;
         let (found, _) = search.run(first..=last, are_all_ours).await?;
-        if self.take(found, receiver, 1) {
+        if self.take(found, dispatcher, 1) {
             return Ok(true);
         }
         if info.num_redelivered == 0 {
@@ -81,10 +74,15 @@ impl Unreadable {
         self.taken = self.taken.split_off(&floor);
         let (found, rest) = search.run(self.resume_at.max(floor)..=last, false).await?;
         self.resume_at = rest.unwrap_or_default();
-        Ok(self.take(found, receiver, 2))
+        Ok(self.take(found, dispatcher, 2))
     }
 
-    fn take(&mut self, mut found: Vec<Stored>, receiver: &Receiver<'_>, count: u32) -> bool {
+    fn take(
+        &mut self,
+        mut found: Vec<StoredMessage>,
+        dispatcher: &Dispatcher<'_>,
+        count: u32,
+    ) -> bool {
         found.retain(|stored| !self.taken.contains(&stored.seq));
         let has_any = !found.is_empty();
         for stored in found {
@@ -99,7 +97,7 @@ impl Unreadable {
                     self.taken.pop_first();
                 }
             }
-            receiver.deliver_stored(stored, count);
+            dispatcher.deliver_stored(stored, count);
         }
         has_any
     }
@@ -112,10 +110,10 @@ impl Search<'_> {
         &self,
         sequences: RangeInclusive<u64>,
         with_followers: bool,
-    ) -> Result<(Vec<Stored>, Option<u64>), ApiError> {
-        let Receiver {
+    ) -> Result<(Vec<StoredMessage>, Option<u64>), ApiError> {
+        let Dispatcher {
             options, config, ..
-        } = self.receiver;
+        } = self.dispatcher;
         let mut found = Vec::new();
         let mut next = *sequences.start();
         for _ in 0..MAX_SEARCHED {

@@ -1,4 +1,4 @@
-//! How many messages run at once, and how many more wait at hand.
+//! Flow control: how many messages run at once, and how many more are prefetched.
 
 use std::time::Duration;
 
@@ -12,23 +12,23 @@ const PERIOD: Duration = Duration::from_millis(100);
 /// bad messages would keep halving it.
 const MAX_RAMP_ROUNDS: usize = 8;
 const MAX_AHEAD: usize = 1024;
-/// The aim, by the size of recent messages. More than this was slower with messages of 100 KB.
+/// The most bytes to prefetch, by the size of recent messages. More was slower at 100 KB each.
 const MAX_BYTES_AHEAD: usize = MAX_WAITING_BYTES / 2;
 
 #[derive(Debug, Default)]
-pub(super) struct Pace {
-    /// After a probe, the concurrency so far and the successes at it.
+pub(super) struct FlowControl {
+    /// During the ramp after a probe, the concurrency so far and the successes at that concurrency.
     ramp: Option<(usize, usize)>,
     ramp_attempts: usize,
     period_end: Time,
-    /// In this period, and in the one before.
+    /// The successes in this period, and in the one before.
     successes: [usize; 2],
     has_just_failed: bool,
-    /// Follows a rise at once, and a fall slowly.
+    /// An estimate of a message's size, which follows a rise at once and a fall slowly.
     message_size: usize,
 }
 
-impl Pace {
+impl FlowControl {
     pub(super) fn start_ramp(&mut self) {
         self.ramp = Some((1, 0));
         self.ramp_attempts = 0;
