@@ -69,7 +69,7 @@ impl Replica {
     }
 }
 
-/// Each replica makes this many calls a second, until the set is dropped.
+/// Has each replica make `rate` calls a second, until the returned set is dropped.
 fn traffic(
     all: &Arc<[Replica]>,
     rate: u32,
@@ -100,12 +100,12 @@ async fn until(mut condition: impl FnMut() -> bool) -> Duration {
     started.elapsed()
 }
 
-/// What Redis did a second during `work`: scripts, the commands in them, deliveries, and its CPU.
+/// Returns what Redis did each second during `work`: scripts, their commands, deliveries, and CPU.
 async fn load<T>(redis: &Redis, replicas: usize, work: impl Future<Output = T>) -> (String, T) {
     let read = || {
         let info = redis.cli(&["INFO", "everything"]);
         let number = |name: &str| {
-            let after = info.split_once(name).map_or("0", |it| it.1);
+            let after = info.split_once(name).map_or("0", |parts| parts.1);
             after
                 .split([',', '\r', '\n'])
                 .next()
@@ -127,9 +127,9 @@ async fn load<T>(redis: &Redis, replicas: usize, work: impl Future<Output = T>) 
     let result = work.await;
     let after = read();
     let seconds = started.elapsed().as_secs_f64();
-    let [scripts, commands, news, system, user] =
+    let [scripts, commands, published, system, user] =
         std::array::from_fn(|i| (after[i] - before[i]) / seconds);
-    let deliveries = news * replicas as f64;
+    let deliveries = published * replicas as f64;
     let cpu = (system + user) * 100.0;
     (
         format!(
@@ -165,7 +165,11 @@ async fn breakers(count: usize) {
             load(&redis, count, sleep(4 * SECOND)).await.0
         );
     }
-    let count_in = |state| all.iter().filter(|it| it.breaker.state() == state).count();
+    let count_in = |state| {
+        all.iter()
+            .filter(|replica| replica.breaker.state() == state)
+            .count()
+    };
     for voter in &all[..=count / 2] {
         while voter.breaker.state() == State::Closed {
             _ = voter.breaker.call(|| Err::<(), _>(()));
@@ -201,7 +205,7 @@ async fn limits(count: usize) {
     let _traffic = traffic(&all, 100, |replica| _ = replica.limiter.try_acquire(1));
     let granted = || {
         all.iter()
-            .map(|it| it.limiter.metrics().granted)
+            .map(|replica| replica.limiter.metrics().granted)
             .sum::<u64>()
     };
     sleep(2 * SECOND).await;
@@ -217,7 +221,7 @@ async fn limits(count: usize) {
     );
 }
 
-/// The fastest of many short runs, taken in turn.
+/// Compares a call's time with and without a fleet, by the fastest of many alternating short runs.
 async fn per_call() {
     let redis = Redis::start();
     let pair = [

@@ -12,20 +12,20 @@
 //! # }
 //! ```
 //!
-//! A replica says all that it has to say, and hears all that the fleet has decided, in one script:
-//! each second, when one of its breakers changes, and when it is told that there is news. So nothing
-//! depends on a message arriving, or on what Redis remembers.
+//! A replica reports its whole state, and learns all that the fleet has decided, in one script. It
+//! runs that script each second, when one of its breakers changes, and when Redis notifies it of a
+//! change. So nothing depends on a notification arriving, or on what Redis remembers.
 
 mod breakers;
-mod dialler;
+mod connection;
+mod connector;
+mod declarations;
 mod limits;
-mod link;
-mod member;
-mod orders;
+mod overrides;
 mod protocol;
-mod roster;
 mod settings;
-mod standing;
+mod state;
+mod sync;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,16 +37,16 @@ use tokio::time::timeout;
 
 pub use settings::{InvalidSettings, Settings, Topology};
 
-use crate::dialler::Dialler;
+use crate::connector::Connector;
 use crate::limits::Limits;
-use crate::member::Member;
-use crate::standing::Standing;
+use crate::state::ReplicaState;
+use crate::sync::Synchronizer;
 
 const KIND: &str = "fleet";
-const START_LIMIT: Duration = Duration::from_secs(1);
-const LEAVE_LIMIT: Duration = Duration::from_millis(500);
+const START_TIMEOUT: Duration = Duration::from_secs(1);
+const LEAVE_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// This replica's membership. Once it is dropped, the replica is on its own again.
+/// This replica's membership of a fleet. Once it is dropped, the replica decides alone again.
 #[derive(Debug)]
 #[must_use = "dropping it leaves the fleet"]
 pub struct Fleet {
@@ -55,32 +55,35 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// Starts sharing, in a task on the current tokio runtime. It waits for the fleet's state, for a
-    /// second at most, and fails only for bad settings. It shows in health and metrics as `fleet`.
+    /// Starts sharing, in a task on the current tokio runtime. The call waits at most a second for
+    /// the fleet's state, and fails only for bad settings. Health and metrics show the fleet as
+    /// `fleet`.
     pub async fn join(registry: &Registry, settings: Settings) -> Result<Self, InvalidSettings> {
         settings.validate()?;
-        let dialler = Dialler::new(&settings)?;
-        let standing = Arc::new(Standing::new(&settings));
+        let connector = Connector::new(&settings)?;
+        let replica = Arc::new(ReplicaState::new(&settings));
         let registry = registry.clone();
         let (stop, stopped) = oneshot::channel();
-        registry.publish(KIND, &settings.namespace, standing.clone());
-        let mut member = Member::new(&registry, dialler, standing.clone(), settings.quorum);
-        let mut limits = Limits::new(&registry, standing.clone(), settings.expected_replicas);
+        registry.publish(KIND, &settings.namespace, replica.clone());
+        let mut synchronizer =
+            Synchronizer::new(&registry, connector, replica.clone(), settings.quorum);
+        let mut limits = Limits::new(&registry, replica.clone(), settings.expected_replicas);
         let task = tokio::spawn(async move {
             tokio::select! {
-                never = member.run() => match never {},
+                never = synchronizer.run() => match never {},
                 never = limits.run() => match never {},
                 _ = stopped => {}
             }
             registry.withdraw(KIND, &settings.namespace);
             limits.leave().await;
-            _ = timeout(LEAVE_LIMIT, member.leave()).await;
+            _ = timeout(LEAVE_TIMEOUT, synchronizer.leave()).await;
         });
-        _ = timeout(START_LIMIT, standing.started.notified()).await;
+        _ = timeout(START_TIMEOUT, replica.started.notified()).await;
         Ok(Self { stop, task })
     }
 
-    /// Tells the others, so that they stop counting this replica at once, and gives back its permits.
+    /// Leaves the fleet. The other replicas stop counting this one at once, and get its unused
+    /// permits.
     pub async fn leave(self) {
         drop(self.stop);
         _ = self.task.await;

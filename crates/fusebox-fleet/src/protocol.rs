@@ -1,5 +1,5 @@
-//! What `scripts/sync.lua` takes and gives. A field that does not apply is left out, since Lua's
-//! JSON makes a null true.
+//! What `scripts/sync.lua` takes and returns. A field that does not apply is left out, since a JSON
+//! null is true in Lua.
 
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroU32;
@@ -17,82 +17,84 @@ pub(crate) static SYNC: LazyLock<Script> = LazyLock::new(|| {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Ask<'a> {
+pub(crate) struct SyncRequest<'a> {
     pub(crate) replica: &'a str,
     pub(crate) is_leaving: bool,
-    pub(crate) roster: &'a str,
+    pub(crate) declarations_id: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) left_roster: Option<&'a str>,
+    pub(crate) previous_declarations_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) declared: Option<&'a BTreeSet<String>>,
-    /// How many it knows of. It is told their names if that is out of date, or if it asks.
+    /// How many replicas this one knows of. The response has their names if that is out of date, or
+    /// if `wants_names`.
     pub(crate) replicas: u32,
     pub(crate) wants_names: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) quorum: Option<NonZeroU32>,
-    /// The one that it last saw. In another, its votes do not count yet.
+    /// The epoch that the replica last saw. In another epoch, its votes do not count yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) epoch: Option<&'a str>,
-    pub(crate) breakers: HashMap<String, Report>,
-    pub(crate) orders: HashMap<String, Given>,
-    pub(crate) orders_version: &'a str,
+    pub(crate) breakers: HashMap<String, BreakerReport>,
+    pub(crate) overrides: HashMap<String, OverrideUpdate>,
+    pub(crate) overrides_version: &'a str,
 }
 
-/// A breaker that is not closed, or has just closed.
+/// The state of a breaker that is not closed, or has just closed.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Report {
-    /// Since it entered its state.
+pub(crate) struct BreakerReport {
+    /// How long ago the breaker entered its state.
     pub(crate) ms_ago: u64,
-    /// What is left of its wait, if it is open on its own evidence. This is its vote.
+    /// What is left of the breaker's wait, if it is open on its own evidence. This is its vote.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) wait_ms: Option<u64>,
     pub(crate) has_probed: bool,
     pub(crate) has_recovered: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) r#use: Option<Use>,
+    pub(crate) demand: Option<ProbeDemand>,
 }
 
 /// What a replica would do with the turn to probe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Use {
+pub(crate) enum ProbeDemand {
     Probing,
-    /// It has been refusing calls.
+    /// The breaker has been refusing calls.
     Wanted,
     Idle,
 }
 
-/// An operator's order: a new one by its age, or one that Redis has lost by its old stamp.
+/// An operator's override. A new one comes with its age, and one that Redis has lost with its old
+/// timestamp.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Given {
-    pub(crate) order: &'static str,
+pub(crate) struct OverrideUpdate {
+    pub(crate) action: &'static str,
     pub(crate) by: String,
     pub(crate) ms_ago: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) stamp: Option<u64>,
+    pub(crate) timestamp: Option<u64>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Answer {
+pub(crate) struct SyncResponse {
     pub(crate) now: u64,
     pub(crate) epoch: String,
     pub(crate) needs_declared: bool,
     pub(crate) replicas: u32,
-    /// One on each line.
+    /// The replicas' names, one on each line.
     pub(crate) names: Option<String>,
     pub(crate) trips: HashMap<String, Trip>,
-    /// Of the breakers that were reported, those that the fleet has closed.
+    /// How long ago the fleet closed each reported breaker that it has closed.
     pub(crate) recovered_ms_ago: HashMap<String, u64>,
-    pub(crate) orders_version: String,
-    /// As they are stored, if the version that was sent is out of date.
-    pub(crate) orders: Option<HashMap<String, String>>,
+    pub(crate) overrides_version: String,
+    /// The overrides as they are stored, if the version in the request is out of date.
+    pub(crate) overrides: Option<HashMap<String, String>>,
     pub(crate) unreadable: HashMap<String, bool>,
 }
 
-/// A breaker that the fleet holds open.
+/// The fleet's decision to hold a breaker open.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Trip {

@@ -1,21 +1,21 @@
 use std::fmt;
 use std::num::NonZeroU32;
 
-/// Where a fleet meets, and how it decides.
+/// The Redis that a fleet uses, and how the fleet decides.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The server as `redis://` or `rediss://`, with any credentials; or each Sentinel; or some of a
-    /// cluster's nodes.
+    /// The `redis://` or `rediss://` URLs, with any credentials, of the one server, of each
+    /// Sentinel, or of some of a cluster's nodes.
     pub urls: Vec<String>,
-    /// What those are.
+    /// How the servers at `urls` are deployed.
     pub topology: Topology,
-    /// Keeps applications apart. Replicas of one application have the same.
+    /// The name that keeps applications apart. The replicas of one application share it.
     pub namespace: String,
     /// How many replicas must trip a breaker before the others open it too. Default: more than half
     /// of the live ones that declare it, and at least 2.
     pub quorum: Option<NonZeroU32>,
-    /// Among how many replicas a shared limit is split if Redis has never answered. Default 1.
+    /// Among how many replicas a shared limit is split if Redis has never responded. Default 1.
     pub expected_replicas: NonZeroU32,
     /// The user of the server that holds the data, in place of the URL's.
     pub username: Option<String>,
@@ -38,7 +38,7 @@ pub enum Topology {
     Cluster,
 }
 
-/// Settings that cannot work. It never repeats a URL, which may hold a password.
+/// The settings cannot work. The error never repeats a URL, which may hold a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InvalidSettings {
@@ -58,7 +58,7 @@ pub enum InvalidSettings {
 }
 
 impl Settings {
-    /// For one server, with the default quorum.
+    /// Creates settings for one server, with the default quorum.
     pub fn new(url: impl Into<String>, namespace: impl Into<String>) -> Self {
         Self {
             urls: vec![url.into()],

@@ -7,13 +7,13 @@ use fusebox::{Pattern, RateLimiter};
 
 use super::TICK;
 
-/// How fast the rate falls. It rises at once.
-const FADES: Duration = Duration::from_millis(300);
+/// The time constant with which the measured rate falls. It rises at once.
+const DECAY_TIME: Duration = Duration::from_millis(300);
 
 #[derive(Debug)]
 pub(super) struct Demand {
     pub(super) per_second: f64,
-    /// When it last found that there had been a call.
+    /// When a measurement last found that there had been a call.
     pub(super) called_at: Time,
     /// The limiter's total at `measured_at`.
     calls: u64,
@@ -36,13 +36,13 @@ impl Demand {
         let now = limiter.clock().now();
         let elapsed = (now - self.measured_at).max(TICK);
         let latest = calls.saturating_sub(self.calls) as f64 / elapsed.as_secs_f64();
-        let kept = (-elapsed.div_duration_f64(FADES)).exp();
-        let faded = self.per_second * kept + latest * (1.0 - kept);
+        let kept = (-elapsed.div_duration_f64(DECAY_TIME)).exp();
+        let decayed = self.per_second * kept + latest * (1.0 - kept);
 
-        self.per_second = if faded < 1e-3 {
+        self.per_second = if decayed < 1e-3 {
             0.0
         } else {
-            faded.max(latest / 2.0)
+            decayed.max(latest / 2.0)
         };
         if calls > self.calls {
             self.called_at = now;

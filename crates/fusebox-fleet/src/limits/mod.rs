@@ -3,65 +3,45 @@
 
 mod demand;
 mod quota;
+mod store;
+#[cfg(all(test, unix))]
+mod tests;
 mod windows;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::num::NonZeroU32;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fusebox::{Pattern, RateLimiter, Registry};
-use redis::Script;
-use serde::{Deserialize, Serialize};
+
 use tokio::time::{sleep, timeout};
 
-use self::quota::{Quota, Wish};
-use crate::START_LIMIT;
-use crate::standing::Standing;
-
-static LEASE: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(concat!(
-        include_str!("../scripts/common.lua"),
-        include_str!("../scripts/lease.lua")
-    ))
-});
+use self::quota::Quota;
+use self::store::{Granted, LeaseRequest, LimitRequest, PermitStore};
+use crate::START_TIMEOUT;
+use crate::connection::Connection;
+use crate::state::ReplicaState;
 
 const TICK: Duration = Duration::from_millis(40);
 const SCAN_EVERY: Duration = Duration::from_millis(500);
-/// Less than the permits in hand last, so that a replica falls back before it runs out.
-const ANSWER_LIMIT: Duration = Duration::from_millis(200);
 /// How long the start waits for Redis before the limiters take their shares.
-const FIRST_LINK_LIMIT: Duration = Duration::from_millis(700);
+const FIRST_CONNECTION_TIMEOUT: Duration = Duration::from_millis(700);
 
-#[derive(Serialize)]
-struct Ask<'a> {
-    limits: HashMap<&'a str, Wish>,
-}
-
-#[derive(Deserialize)]
-struct Answer {
-    now: u64,
-    limits: HashMap<String, Granted>,
-}
-
-#[derive(Deserialize)]
-struct Granted {
-    replicas: u32,
-    granted: HashMap<u64, u32>,
-}
-
+/// Returns the registry's shared rate limiters.
 pub(crate) fn shared(registry: &Registry) -> Vec<RateLimiter> {
     registry
         .all::<RateLimiter>()
         .into_iter()
-        .filter(|it| it.settings().is_shared)
+        .filter(|limiter| limiter.settings().is_shared)
         .collect()
 }
 
+/// Keeps each shared rate limiter supplied with permits.
 pub(crate) struct Limits {
     registry: Registry,
-    standing: Arc<Standing>,
+    replica: Arc<ReplicaState>,
     expected_replicas: NonZeroU32,
     quotas: HashMap<String, Quota>,
 }
@@ -69,12 +49,12 @@ pub(crate) struct Limits {
 impl Limits {
     pub(crate) fn new(
         registry: &Registry,
-        standing: Arc<Standing>,
+        replica: Arc<ReplicaState>,
         expected_replicas: NonZeroU32,
     ) -> Self {
         Self {
             registry: registry.clone(),
-            standing,
+            replica,
             expected_replicas,
             quotas: HashMap::new(),
         }
@@ -82,15 +62,15 @@ impl Limits {
 
     pub(crate) async fn run(&mut self) -> Infallible {
         self.scan();
-        let mut link = self.standing.link.subscribe();
+        let mut connection = self.replica.connection.subscribe();
         let limit = if self.quotas.is_empty() {
-            START_LIMIT
+            START_TIMEOUT
         } else {
-            FIRST_LINK_LIMIT
+            FIRST_CONNECTION_TIMEOUT
         };
-        _ = timeout(limit, link.changed()).await;
-        self.tick().await;
-        self.standing.started.notify_one();
+        _ = timeout(limit, connection.changed()).await;
+        self.tick(self.connection().as_mut()).await;
+        self.replica.started.notify_one();
         let mut scanned = Instant::now();
         loop {
             sleep(if self.quotas.is_empty() {
@@ -103,7 +83,7 @@ impl Limits {
                 self.scan();
                 scanned = Instant::now();
             }
-            self.tick().await;
+            self.tick(self.connection().as_mut()).await;
         }
     }
 
@@ -113,55 +93,67 @@ impl Limits {
             let name = limiter.name().to_owned();
             let kept = old
                 .remove(&name)
-                .and_then(|it| it.carried_over_to(&limiter));
+                .and_then(|quota| quota.carried_over_to(&limiter));
             self.quotas.insert(
                 name,
                 kept.unwrap_or_else(|| Quota::new(limiter, self.expected_replicas.get())),
             );
         }
         if self.quotas.is_empty() {
-            self.standing.leased(None);
+            self.replica.record_lease(None);
         }
     }
 
-    async fn tick(&mut self) {
+    fn connection(&self) -> Option<Connection> {
+        self.replica.connection.borrow().clone()
+    }
+
+    /// Renews the leases. There is no `store` while Redis is unreachable.
+    async fn tick(&mut self, mut store: Option<&mut impl PermitStore>) {
         self.quotas.values_mut().for_each(Quota::measure_demand);
-        self.lease(Quota::wish).await;
-        // The first answer only tells the time.
+        self.lease(store.as_deref_mut(), Quota::request).await;
+        // The first response only tells the time.
         if self.quotas.values().any(Quota::is_new) {
-            self.lease(Quota::wish).await;
+            self.lease(store, Quota::request).await;
         }
     }
 
     pub(crate) async fn leave(mut self) {
-        self.lease(Quota::last_wish).await;
+        self.lease(self.connection().as_mut(), Quota::last_request)
+            .await;
     }
 
-    async fn lease(&mut self, wish: fn(&mut Quota) -> Option<Wish>) {
-        let link = self.standing.link.borrow().clone();
-        if let Some(mut link) = link {
-            let wishes = self
-                .quotas
-                .iter_mut()
-                .filter_map(|(name, quota)| Some((&**name, wish(quota)?)));
-            let ask = Ask {
-                limits: wishes.collect(),
-            };
-            if ask.limits.is_empty() {
-                return;
-            }
-            let asked_at = Instant::now();
-            let answer = link.run::<Answer>(&LEASE, &ask, ANSWER_LIMIT).await;
-            self.standing.leased(answer.as_ref().err());
-            if let Ok(answer) = answer {
-                for (name, Granted { replicas, granted }) in answer.limits {
-                    if let Some(quota) = self.quotas.get_mut(&name) {
-                        quota.receive(answer.now, asked_at.elapsed(), replicas, &granted);
-                    }
-                }
-                return;
+    async fn lease(
+        &mut self,
+        store: Option<&mut impl PermitStore>,
+        request_of: fn(&mut Quota) -> Option<LimitRequest>,
+    ) {
+        let Some(store) = store else {
+            return self.take_own_shares();
+        };
+        let limits = self
+            .quotas
+            .iter_mut()
+            .filter_map(|(name, quota)| Some((&**name, request_of(quota)?)));
+        let request = LeaseRequest {
+            limits: limits.collect(),
+        };
+        if request.limits.is_empty() {
+            return;
+        }
+        let response = store.lease(&request).await;
+        self.replica.record_lease(response.as_ref().err());
+        let Ok(response) = response else {
+            return self.take_own_shares();
+        };
+        for (name, Granted { replicas, granted }) in response.limits {
+            if let Some(quota) = self.quotas.get_mut(&name) {
+                quota.receive(response.now, response.round_trip, replicas, &granted);
             }
         }
+    }
+
+    fn take_own_shares(&mut self) {
         self.quotas.values_mut().for_each(Quota::take_own_share);
     }
 }

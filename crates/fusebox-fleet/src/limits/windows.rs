@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fusebox::rate_limiter::{Mode, Settings};
 
-/// A shorter one would be over before its permits had been leased.
+/// A shorter window would be over before its permits had been leased.
 const SHORTEST: Duration = Duration::from_millis(100);
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 const SLICES: u64 = 10;
@@ -13,7 +13,8 @@ const SLICES: u64 = 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Windows {
     pub(super) millis: u64,
-    /// In [`SLICES`] windows, since a slice of a smooth limit need not be a whole number.
+    /// The permits in [`SLICES`] windows, since a slice of a smooth limit need not be a whole
+    /// number.
     permits: u64,
 }
 

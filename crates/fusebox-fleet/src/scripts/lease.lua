@@ -1,8 +1,8 @@
 -- Takes permits from windows of shared limits, and gives some back.
 
-local answer = { now = now, limits = {} }
+local response = { now = now, limits = {} }
 
-for name, limit in pairs(ask.limits) do
+for name, limit in pairs(request.limits) do
   local granted = {}
   for window, change in pairs(limit.windows) do
     local counter = key('permits', limit.windowMs, window, name)
@@ -14,7 +14,7 @@ for name, limit in pairs(ask.limits) do
       granted[window] = math.max(taken, 0)
     end
   end
-  answer.limits[name] = { replicas = declarers('limiter ' .. name), granted = granted }
+  response.limits[name] = { replicas = declarers('limiter ' .. name), granted = granted }
 end
 
-return cjson.encode(answer)
+return cjson.encode(response)

@@ -8,7 +8,7 @@ use fusebox_fleet::{Fleet, InvalidSettings, Settings, Topology};
 use crate::redis::{Redis, free_port};
 use crate::replica::{LONG, Replica, eventually};
 
-/// Two replicas that have been seen to share a trip and an override.
+/// Returns two replicas that have been seen to share a trip and an override.
 async fn sharing(settings: &Settings) -> [Replica; 2] {
     let join = || Replica::with(settings.clone(), LONG, Registry::new());
     let a = join().await;
@@ -31,7 +31,7 @@ async fn tls_and_credentials() {
     let pem = folder.path().join("both.pem");
     std::fs::write(&pem, [&*chain, &key].concat()).unwrap();
     let files = ["cert", "key", "ca-cert"]
-        .map(|it| format!("tls-{it}-file {}\n", pem.display()))
+        .map(|kind| format!("tls-{kind}-file {}\n", pem.display()))
         .concat();
     let redis = Redis::with(
         &format!(
@@ -48,7 +48,7 @@ async fn tls_and_credentials() {
     settings.identity = Some((chain, key));
     let refused = Replica::with(settings.clone(), LONG, Registry::new())
         .await
-        .standing();
+        .snapshot();
     assert!(
         refused.health == Some(Health::Degraded) && !refused.summary.contains("s3cret"),
         "{refused:?}"
@@ -113,10 +113,10 @@ async fn a_cluster_is_reached_through_a_node_that_has_none_of_its_keys() {
         &nodes[1].port.to_string(),
         &buses[1].to_string(),
     ]);
-    eventually("it has formed", || {
+    eventually("the cluster has formed", || {
         nodes
             .iter()
-            .all(|it| it.cli(&["CLUSTER", "INFO"]).contains("cluster_state:ok"))
+            .all(|node| node.cli(&["CLUSTER", "INFO"]).contains("cluster_state:ok"))
     })
     .await;
     let mut settings = Settings::new(nodes[0].url(), "shop");

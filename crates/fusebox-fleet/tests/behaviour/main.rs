@@ -1,5 +1,5 @@
-//! Replicas as tasks, against real Redis servers on loopback. Those keep their own time, so these
-//! tests cannot use the manual clock throughout.
+//! Replicas as tasks, against real Redis servers on loopback. Redis keeps its own time, so these
+//! tests wait for conditions.
 #![cfg(unix)]
 
 mod deployments;

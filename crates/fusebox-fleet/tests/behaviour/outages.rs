@@ -1,10 +1,11 @@
 //! Redis itself is down, slow, restarted or emptied.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fusebox::breaker::{Override, State};
 use fusebox::component::Health;
 use rustix::process::Signal;
+use tokio::time::Instant;
 
 use crate::redis::Redis;
 use crate::replica::{LONG, Replica, eventually};
@@ -18,7 +19,7 @@ async fn each_carries_on_alone_and_says_so_and_then_sharing_resumes() {
     c.becomes(State::Open).await;
     redis.kill();
     c.has_health(Health::Degraded).await;
-    assert!(c.standing().summary.starts_with("on its own") && c.standing().figures[0].value == 0);
+    assert!(c.snapshot().summary.starts_with("on its own") && c.snapshot().figures[0].value == 0);
     c.keep_calling();
     c.becomes(State::Closed).await;
 
@@ -31,8 +32,18 @@ async fn each_carries_on_alone_and_says_so_and_then_sharing_resumes() {
     c.becomes(State::Open).await;
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_redis_that_hangs_delays_a_start_by_no_more_than_a_second() {
+    let redis = Redis::start();
+    redis.signal(Signal::STOP);
+    let started = Instant::now();
+    let replica = Replica::new(&redis, LONG).await;
+    assert!(started.elapsed() <= Duration::from_secs(1));
+    assert_eq!(replica.snapshot().health, Some(Health::Degraded));
+}
+
 #[tokio::test]
-async fn a_redis_that_hangs_delays_a_start_by_a_second_and_holds_no_probe_back() {
+async fn a_redis_that_hangs_holds_no_probe_back() {
     let redis = Redis::start();
     let [a, b, mut c] = Replica::several(&redis, Duration::from_secs(1)).await;
     a.trip();
@@ -40,12 +51,8 @@ async fn a_redis_that_hangs_delays_a_start_by_a_second_and_holds_no_probe_back()
     c.becomes(State::Open).await;
     redis.signal(Signal::STOP);
     c.keep_calling();
-    let started = Instant::now();
     let late = Replica::new(&redis, LONG).await;
-    assert!(
-        started.elapsed() < Duration::from_secs(2)
-            && late.standing().health == Some(Health::Degraded)
-    );
+    assert_eq!(late.snapshot().health, Some(Health::Degraded));
     c.becomes(State::Closed).await;
     redis.signal(Signal::CONT);
     late.has_health(Health::Up).await;
@@ -58,7 +65,7 @@ async fn an_override_is_put_back_in_an_emptied_redis_and_one_given_meanwhile_fol
     a.steer(Override::ForceOpen);
     b.becomes(State::ForcedOpen).await;
     redis.cli(&["FLUSHALL"]);
-    eventually("it is back", || {
+    eventually("the override is back", || {
         redis
             .cli(&["HGET", "fusebox:v1:{shop}:orders", "inventory"])
             .contains("open")

@@ -25,7 +25,7 @@ impl Redis {
         Self::with("", &[])
     }
 
-    /// In `config`, `PORT` stands for its port.
+    /// Starts a server with more configuration, in which `PORT` stands for its port.
     pub(crate) fn with(config: &str, args: &[&str]) -> Self {
         let mut redis = Self {
             port: free_port(),
@@ -39,7 +39,7 @@ impl Redis {
         redis
     }
 
-    /// With none of the data that it had.
+    /// Starts the server again, with none of the data that it had.
     pub(crate) fn restart(&mut self, args: &[&str]) {
         self.kill();
         let mut command = Command::new("redis-server");
@@ -73,7 +73,7 @@ impl Redis {
         format!("redis://127.0.0.1:{}", self.port)
     }
 
-    /// What `redis-cli` prints.
+    /// Runs a command, and returns what `redis-cli` prints.
     pub(crate) fn cli(&self, args: &[&str]) -> String {
         let output = Command::new("redis-cli")
             .args(["-p", &self.port.to_string()])

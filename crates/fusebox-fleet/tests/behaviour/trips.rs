@@ -6,7 +6,7 @@ use fusebox::{Breaker, ManualClock, Pattern, Registry};
 use fusebox_fleet::{Fleet, Settings};
 
 use crate::redis::Redis;
-use crate::replica::{LONG, Replica, a_heartbeat, eventually};
+use crate::replica::{LONG, Replica, eventually, everyone_syncs};
 
 #[tokio::test]
 async fn one_sick_replica_opens_nobody_and_a_quorum_opens_all() {
@@ -14,8 +14,11 @@ async fn one_sick_replica_opens_nobody_and_a_quorum_opens_all() {
     let [a, b, c] = Replica::several(&redis, LONG).await;
     let stranger = Replica::with(Settings::new(redis.url(), "other"), LONG, Registry::new()).await;
     a.trip();
-    a_heartbeat().await;
-    assert_eq!([&b, &c].map(|it| it.breaker.state()), [State::Closed; 2]);
+    everyone_syncs(&redis).await;
+    assert_eq!(
+        [&b, &c].map(|replica| replica.breaker.state()),
+        [State::Closed; 2]
+    );
 
     b.trip();
     c.becomes(State::Open).await;
@@ -29,7 +32,7 @@ async fn one_sick_replica_opens_nobody_and_a_quorum_opens_all() {
     assert!(matches!(a.breaker.status().cause, Cause::Tripped(_)));
     assert_eq!(stranger.breaker.state(), State::Closed);
     eventually("three are listed", || {
-        a.standing().summary.starts_with("3 replicas: ")
+        a.snapshot().summary.starts_with("3 replicas: ")
     })
     .await;
 }
@@ -48,7 +51,7 @@ async fn the_quorum_is_a_majority_of_the_live_replicas_that_declare_the_breaker(
     }
     a.trip();
     b.trip();
-    a_heartbeat().await;
+    everyone_syncs(&redis).await;
     assert_eq!(c.breaker.state(), State::Closed);
     leaver.fleet.take().unwrap().leave().await;
     drop(dropped);
@@ -62,8 +65,16 @@ async fn a_late_replica_is_open_at_once_until_the_original_deadline_whatever_its
     let mut settings = Settings::new(redis.url(), "shop");
     settings.quorum = NonZeroU32::new(1);
     let first = Replica::with(settings.clone(), Duration::from_secs(30), Registry::new()).await;
+    let left = |replica: &Replica| {
+        replica.breaker.status().probe_at.unwrap() - replica.breaker.clock().now()
+    };
     first.trip();
-    a_heartbeat().await;
+    let is_stored = || redis.cli(&["HLEN", "fusebox:v1:{shop}:trips"]) == "1";
+    eventually("the trip is stored, and 2 s old", || {
+        is_stored() && left(&first) < Duration::from_secs(28)
+    })
+    .await;
+    let left_before = left(&first);
 
     let clock = ManualClock::new();
     clock.advance(Duration::from_secs(1_000_000));
@@ -73,13 +84,10 @@ async fn a_late_replica_is_open_at_once_until_the_original_deadline_whatever_its
         Registry::with_clock(&clock),
     )
     .await;
-    let left = |it: &Replica| it.breaker.status().probe_at.unwrap() - it.breaker.clock().now();
-    assert!(
-        left(&late).abs_diff(left(&first)) < Duration::from_millis(300),
-        "{:?}",
-        left(&late)
-    );
-    assert!(left(&late) < Duration::from_secs(29));
+    // The late replica learnt the deadline at some time during its start, however long that took.
+    let slack = Duration::from_millis(300);
+    let expected = left(&first).saturating_sub(slack)..left_before + slack;
+    assert!(expected.contains(&left(&late)), "{:?}", left(&late));
 }
 
 #[tokio::test]

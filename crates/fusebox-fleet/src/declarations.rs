@@ -1,4 +1,4 @@
-//! The names that a replica declares.
+//! The names of the breakers and shared limiters that a replica declares.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -6,17 +6,18 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use fusebox::{Breaker, Pattern, RateLimiter};
 
 #[derive(Debug, Default)]
-pub(crate) struct Roster {
-    /// Replicas with the same names mostly have the same. If not, they only cost Redis a little more.
+pub(crate) struct Declarations {
+    /// A hash of the names. Replicas with the same names mostly have the same id; if not, they only
+    /// cost Redis a little more.
     pub(crate) id: String,
     pub(crate) names: BTreeSet<String>,
-    /// The one that Redis may still list this replica under.
-    pub(crate) left: Option<String>,
+    /// The id that Redis may still list this replica under.
+    pub(crate) previous_id: Option<String>,
     pub(crate) is_known_to_redis: bool,
 }
 
-impl Roster {
-    /// Gives the breakers that are new.
+impl Declarations {
+    /// Updates the names, and returns the breakers that are new.
     pub(crate) fn update<'b>(
         &mut self,
         breakers: &'b [Breaker],
@@ -35,12 +36,14 @@ impl Roster {
         if id == self.id {
             return Vec::new();
         }
-        let of_breaker = |it: &Breaker| format!("breaker {}", it.name());
+        let of_breaker = |breaker: &Breaker| format!("breaker {}", breaker.name());
         let new = breakers
             .iter()
-            .filter(|it| !self.names.contains(&of_breaker(it)))
+            .filter(|breaker| !self.names.contains(&of_breaker(breaker)))
             .collect();
-        let of_limiters = limiters.iter().map(|it| format!("limiter {}", it.name()));
+        let of_limiters = limiters
+            .iter()
+            .map(|limiter| format!("limiter {}", limiter.name()));
         // Redis has no empty sets.
         self.names = breakers
             .iter()
@@ -48,7 +51,7 @@ impl Roster {
             .chain(of_limiters)
             .chain([String::new()])
             .collect();
-        self.left = Some(std::mem::replace(&mut self.id, id));
+        self.previous_id = Some(std::mem::replace(&mut self.id, id));
         self.is_known_to_redis = false;
         new
     }

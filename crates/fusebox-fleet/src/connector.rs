@@ -13,24 +13,25 @@ use redis::{
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use crate::link::{Connection, Link, LinkError};
+use crate::connection::{Connection, ConnectionError, Transport};
 use crate::{InvalidSettings, Settings, Topology};
 
-/// Goes up when a key or a value changes its meaning, so that two formats never meet.
+/// The version of the keys. It goes up when a key or a value changes its meaning, so that two
+/// formats never meet.
 const FORMAT: &str = "v1";
-const CONNECT_LIMIT: Duration = Duration::from_secs(3);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub(crate) struct Dialler {
-    /// As the URLs have them.
+pub(crate) struct Connector {
+    /// The nodes, as their URLs describe them.
     nodes: Vec<ConnectionInfo>,
-    /// With the credentials of the server that holds the data.
+    /// The first node's address, with the credentials of the server that holds the data.
     first: ConnectionInfo,
     topology: Topology,
     certificates: Option<TlsCertificates>,
     prefix: Arc<str>,
 }
 
-impl Dialler {
+impl Connector {
     pub(crate) fn new(settings: &Settings) -> Result<Self, InvalidSettings> {
         let invalid = |error: RedisError| InvalidSettings::Redis(error.to_string());
         let nodes: Vec<_> = settings
@@ -40,7 +41,7 @@ impl Dialler {
             .collect::<Result<_, _>>()
             .map_err(invalid)?;
         let first = nodes.first().ok_or(InvalidSettings::UrlCount)?.clone();
-        // In RESP3, one connection carries both the commands and the news.
+        // In RESP3, one connection carries both the commands and the notifications.
         let mut login = first
             .redis_settings()
             .clone()
@@ -66,24 +67,31 @@ impl Dialler {
                 root_cert: settings.roots.clone().map(Vec::from),
             }
         });
-        // The braces put all of its keys in one slot of a cluster.
+        // The braces put all of a fleet's keys in one slot of a cluster.
         let prefix = format!("fusebox:{FORMAT}:{{{}}}", settings.namespace).into();
-        let dialler = Self {
+        let connector = Self {
             nodes,
             first: first.set_redis_settings(login),
             topology: settings.topology.clone(),
             certificates,
             prefix,
         };
-        dialler.client_of(dialler.first.clone()).map_err(invalid)?;
-        Ok(dialler)
+        connector
+            .client_of(connector.first.clone())
+            .map_err(invalid)?;
+        Ok(connector)
     }
 
-    /// `news` is notified of each message, and when the connection is lost.
-    pub(crate) async fn dial(&self, news: &Arc<Notify>) -> Result<Link, LinkError> {
-        let (news, channel) = (news.clone(), format!("{}:news", self.prefix));
+    /// Connects and subscribes. `notified` is woken by each message, and when the connection is
+    /// lost.
+    pub(crate) async fn connect(
+        &self,
+        notified: &Arc<Notify>,
+    ) -> Result<Connection, ConnectionError> {
+        let notified = notified.clone();
+        let channel = format!("{}:news", self.prefix);
         let on_push = move |_: PushInfo| {
-            news.notify_one();
+            notified.notify_one();
             Ok::<_, ()>(())
         };
         let connect = async {
@@ -94,7 +102,7 @@ impl Dialler {
                     let nodes = self
                         .nodes
                         .iter()
-                        .map(|it| self.first.clone().set_addr(it.addr().clone()));
+                        .map(|node| self.first.clone().set_addr(node.addr().clone()));
                     let mut cluster = ClusterClient::builder(nodes)
                         .push_sender(on_push)
                         .retries(1);
@@ -105,7 +113,7 @@ impl Dialler {
                     return connection
                         .subscribe(channel)
                         .await
-                        .map(|()| Connection::Cluster(connection));
+                        .map(|()| Transport::Cluster(connection));
                 }
             };
             let config = AsyncConnectionConfig::new()
@@ -119,10 +127,10 @@ impl Dialler {
             connection
                 .subscribe(channel)
                 .await
-                .map(|()| Connection::Server(connection))
+                .map(|()| Transport::Server(connection))
         };
-        let connection = timeout(CONNECT_LIMIT, Box::pin(connect)).await??;
-        Ok(Link::new(connection, self.prefix.clone()))
+        let transport = timeout(CONNECT_TIMEOUT, Box::pin(connect)).await??;
+        Ok(Connection::new(transport, self.prefix.clone()))
     }
 
     fn client_of(&self, node: ConnectionInfo) -> RedisResult<Client> {
@@ -133,7 +141,7 @@ impl Dialler {
     }
 
     async fn master(&self, name: &str) -> RedisResult<ConnectionInfo> {
-        let addresses = self.nodes.iter().map(|it| it.addr().clone());
+        let addresses = self.nodes.iter().map(|node| node.addr().clone());
         let mut builder = SentinelClientBuilder::new(addresses, name, SentinelServerType::Master)?;
         let of_sentinels = self.nodes[0].redis_settings();
         let of_master = self.first.redis_settings();
