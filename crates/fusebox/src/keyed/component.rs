@@ -12,7 +12,10 @@ impl<P: PerKey> Component for Keyed<P> {
         let metrics = self.metrics();
         Snapshot::default()
             .with(&KEYS, metrics.keys as u64)
-            .with(&REFUSING, self.matching(P::is_refusing).len() as u64)
+            .with(
+                &REFUSING,
+                self.instances().filter(P::is_refusing).count() as u64,
+            )
             .with(&EVICTIONS, metrics.evictions)
     }
 }

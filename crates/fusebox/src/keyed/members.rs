@@ -1,21 +1,29 @@
-//! A keyed pattern's instances, and the choice of which to forget.
+//! A keyed pattern's instances, and the choice of which to evict.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use smol_str::SmolStr;
 
 use super::PerKey;
 
-const SECOND_LOOKS: usize = 32;
+/// How many spared members an eviction checks again before it takes one that is not at rest.
+const RECHECKS: usize = 32;
+
+/// Numbers the members in the order of their insertion. A number is never used twice.
+pub(super) type Id = u64;
 
 #[derive(Debug)]
 pub(super) struct Members<P> {
     by_key: HashMap<SmolStr, Member<P>>,
-    /// Each key is in one of these two queues, the oldest first.
-    ordinary: VecDeque<SmolStr>,
-    /// Those that were found to hold something worth keeping.
-    spared: VecDeque<SmolStr>,
+    /// Lets a walk release the lock after each member, and resume where it left off.
+    keys: BTreeMap<Id, SmolStr>,
+    next_id: Id,
+    /// The candidates for eviction, oldest first. Each member is here or in `spared`.
+    ordinary: VecDeque<Id>,
+    /// The members that an eviction passed over because they were not at rest.
+    spared: VecDeque<Id>,
     pub(super) evictions: u64,
 }
 
@@ -29,6 +37,8 @@ impl<P: PerKey> Members<P> {
     pub(super) fn new() -> Self {
         Self {
             by_key: HashMap::new(),
+            keys: BTreeMap::new(),
+            next_id: 0,
             ordinary: VecDeque::new(),
             spared: VecDeque::new(),
             evictions: 0,
@@ -39,10 +49,16 @@ impl<P: PerKey> Members<P> {
         self.by_key.len()
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&SmolStr, &P)> {
-        self.by_key
-            .iter()
-            .map(|(key, member)| (key, &member.instance))
+    /// Returns a range that holds the id of every present member, and of no future one.
+    pub(super) fn ids(&self) -> Range<Id> {
+        0..self.next_id
+    }
+
+    /// Returns the first member in `ids`, and moves `ids` past it. This is not a use of the member.
+    pub(super) fn next_in(&self, ids: &mut Range<Id>) -> Option<(SmolStr, P)> {
+        let (id, key) = self.keys.range(ids.clone()).next()?;
+        ids.start = id + 1;
+        Some((key.clone(), self.by_key.get(key)?.instance.clone()))
     }
 
     pub(super) fn get(&self, key: &str) -> Option<P> {
@@ -54,57 +70,59 @@ impl<P: PerKey> Members<P> {
     }
 
     pub(super) fn insert(&mut self, key: SmolStr, instance: P) {
-        self.ordinary.push_back(key.clone());
-        self.by_key.insert(
-            key,
-            Member {
-                instance,
-                was_used: false.into(),
-            },
-        );
+        self.ordinary.push_back(self.next_id);
+        self.keys.insert(self.next_id, key.clone());
+        self.next_id += 1;
+        let was_used = AtomicBool::new(false);
+        self.by_key.insert(key, Member { instance, was_used });
     }
 
-    pub(super) fn shrink_to(&mut self, most: usize) {
-        while self.len() > most
-            && let Some(key) = self.choose_victim()
-        {
-            self.by_key.remove(&key);
-            self.evictions += 1;
+    /// Evicts and returns one member, if there are more than `max`.
+    pub(super) fn evict_above(&mut self, max: usize) -> Option<P> {
+        if self.len() <= max {
+            return None;
         }
+        let victim = self.choose_victim()?;
+        let member = self.by_key.remove(&self.keys.remove(&victim)?)?;
+        self.evictions += 1;
+        Some(member.instance)
     }
 
-    /// The oldest that is at rest and has not been used lately, or failing that, the oldest. A
-    /// key is passed over only once for each use of it, so this takes constant time on average.
-    fn choose_victim(&mut self) -> Option<SmolStr> {
-        // One of the spared is looked at again each time, so that none is spared for ever.
-        if let Some(key) = self.spared.pop_front() {
-            self.ordinary.push_front(key);
+    fn member(&self, id: Id) -> Option<&Member<P>> {
+        self.by_key.get(self.keys.get(&id)?)
+    }
+
+    /// Chooses the oldest member that is at rest and has not been used lately, or else the oldest.
+    /// A member is passed over only once for each use, so this takes few steps on average.
+    fn choose_victim(&mut self) -> Option<Id> {
+        // One spared member is checked again each time, so that none is spared for ever.
+        if let Some(id) = self.spared.pop_front() {
+            self.ordinary.push_front(id);
         }
-        while let Some(key) = self.ordinary.pop_front() {
-            let member = self.by_key.get(&key)?;
+        while let Some(id) = self.ordinary.pop_front() {
+            let member = self.member(id)?;
             if !member.instance.is_at_rest() {
-                self.spared.push_back(key);
+                self.spared.push_back(id);
             } else if member.was_used.swap(false, Relaxed) {
-                self.ordinary.push_back(key);
+                self.ordinary.push_back(id);
             } else {
-                return Some(key);
+                return Some(id);
             }
         }
-        // Some of the spared may have come to rest since they were looked at.
-        let is_at_rest = |key: &SmolStr| {
-            self.by_key
-                .get(key)
-                .is_some_and(|it| it.instance.is_at_rest())
+        // Some spared members may have come to rest since they were checked.
+        let is_at_rest = |id: &Id| {
+            self.member(*id)
+                .is_some_and(|member| member.instance.is_at_rest())
         };
-        if let Some(index) = self.spared.iter().take(SECOND_LOOKS).position(is_at_rest) {
+        if let Some(index) = self.spared.iter().take(RECHECKS).position(is_at_rest) {
             return self.spared.remove(index);
         }
-        // Among the rest too, a key in use outlasts one that was seen once.
-        while let Some(key) = self.spared.pop_front() {
-            if !self.by_key.get(&key)?.was_used.swap(false, Relaxed) {
-                return Some(key);
+        // Among the spared members too, one in use outlasts one that was seen once.
+        while let Some(id) = self.spared.pop_front() {
+            if !self.member(id)?.was_used.swap(false, Relaxed) {
+                return Some(id);
             }
-            self.spared.push_back(key);
+            self.spared.push_back(id);
         }
         None
     }

@@ -2,26 +2,37 @@
 
 mod component;
 mod members;
+mod per_key;
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, PoisonError};
+use std::{iter, thread};
 
 use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
+use parking_lot::Mutex;
+use smol_str::SmolStr;
 
 use self::members::Members;
+pub use self::per_key::PerKey;
 use crate::component::Component;
 use crate::events::{Event, Subscriber};
 use crate::invalid_setting::require_count;
-use crate::{Breaker, Builder, Clock, InvalidSetting, Pattern, PatternKind, RateLimiter};
+use crate::{Builder, Clock, InvalidSetting, Pattern, PatternKind};
 
 /// A longer key is replaced by its start and a digest of 128 bits.
 const MAX_KEY_BYTES: usize = 256;
+
+/// How many keys a lowered cap evicts before it lets calls have the lock.
+const EVICTIONS_AT_ONCE: usize = 64;
 
 /// An instance of a pattern for each key, made on first use. Clones share them.
 ///
 /// At its cap it forgets a key for each new one. Those that are at rest go first: a closed breaker
 /// with no call in flight, or a limiter that has all of its permits.
+///
+/// Calls go on while it is listed, scraped or reconfigured. A listing has every key that was there
+/// throughout, once, and none that was added meanwhile.
 ///
 /// ```
 /// use fusebox::{Breaker, Keyed};
@@ -40,8 +51,11 @@ struct Shared<P: PerKey> {
     /// Holds the name, the clock and the valid settings that each new instance gets.
     template: P,
     digests: [RandomState; 2],
-    /// Readers on different threads lock different words.
+    /// Readers on different threads lock different words. Calls need this lock, so nothing holds it
+    /// while it goes through the members: see [`Keyed::walk`].
     state: ShardedLock<State<P>>,
+    /// Keeps two reconfigurations from leaving the members with a mix of their settings.
+    reconfiguring: Mutex<()>,
 }
 
 #[derive(Debug)]
@@ -49,61 +63,6 @@ struct State<P> {
     members: Members<P>,
     max_keys: u32,
     subscribers: Vec<Subscriber>,
-}
-
-/// A pattern that can be [`Keyed`]: [`Breaker`] and [`RateLimiter`].
-pub trait PerKey: Pattern {
-    #[doc(hidden)]
-    const KEYED_KIND: PatternKind;
-
-    #[doc(hidden)]
-    const COMPONENT_KIND: &str;
-
-    /// A new instance with the same settings and clock.
-    #[doc(hidden)]
-    fn sibling(&self, name: &str) -> Self;
-
-    /// Whether forgetting it would lose nothing that matters.
-    #[doc(hidden)]
-    fn is_at_rest(&self) -> bool;
-
-    /// Whether a call might be refused, or have to wait.
-    #[doc(hidden)]
-    fn is_refusing(&self) -> bool;
-}
-
-impl PerKey for Breaker {
-    const KEYED_KIND: PatternKind = PatternKind::KeyedBreaker;
-    const COMPONENT_KIND: &str = "keyed_breaker";
-
-    fn is_refusing(&self) -> bool {
-        self.state().may_refuse()
-    }
-
-    fn sibling(&self, name: &str) -> Self {
-        Self::with_valid(name, self.settings(), self.clock().clone())
-    }
-
-    fn is_at_rest(&self) -> bool {
-        Self::is_at_rest(self)
-    }
-}
-
-impl PerKey for RateLimiter {
-    const KEYED_KIND: PatternKind = PatternKind::KeyedRateLimiter;
-    const COMPONENT_KIND: &str = "keyed_rate_limiter";
-
-    fn is_refusing(&self) -> bool {
-        self.metrics().available <= 0
-    }
-
-    fn sibling(&self, name: &str) -> Self {
-        Self::with_valid(name, self.settings(), self.clock().clone())
-    }
-
-    fn is_at_rest(&self) -> bool {
-        Self::is_at_rest(self)
-    }
 }
 
 /// A keyed pattern's settings.
@@ -146,7 +105,7 @@ impl<P: PerKey> Keyed<P> {
     pub fn like(model: &P) -> Builder<Self> {
         Builder::<Self>::new(model.name())
             .clock(model.clock())
-            .with(|it| it.each = model.settings())
+            .with(|settings| settings.each = model.settings())
     }
 
     /// The instance for `key`, which is named `NAME/key`. Get it anew for each call.
@@ -165,7 +124,7 @@ impl<P: PerKey> Keyed<P> {
             for subscriber in &*subscribers {
                 instance.attach(subscriber.clone());
             }
-            members.shrink_to(*max_keys as usize - 1);
+            members.evict_above(*max_keys as usize - 1);
             members.insert(key.into(), instance.clone());
             instance
         })
@@ -173,10 +132,8 @@ impl<P: PerKey> Keyed<P> {
 
     /// Every key that it remembers, with its instance, in no particular order.
     pub fn all(&self) -> Vec<(String, P)> {
-        self.read()
-            .members
-            .iter()
-            .map(|(key, it)| (key.to_string(), it.clone()))
+        self.walk()
+            .map(|(key, instance)| (key.into(), instance))
             .collect()
     }
 
@@ -185,15 +142,9 @@ impl<P: PerKey> Keyed<P> {
         self.read().members.get(&self.shortened(key))
     }
 
-    /// The instances that pass `test`, which must not use this pattern.
+    /// The instances that pass `test`.
     pub fn matching(&self, test: impl Fn(&P) -> bool) -> Vec<P> {
-        self.read()
-            .members
-            .iter()
-            .map(|(_, it)| it)
-            .filter(|it| test(it))
-            .cloned()
-            .collect()
+        self.instances().filter(test).collect()
     }
 
     /// A snapshot of its size.
@@ -202,6 +153,34 @@ impl<P: PerKey> Keyed<P> {
         Metrics {
             keys: members.len(),
             evictions: members.evictions,
+        }
+    }
+
+    /// Yields the present members, and locks only to fetch each one.
+    ///
+    /// Copying them all at once would hold the lock for too long. It would also make each look
+    /// busy, since an instance with a second handle is not at rest, and so mislead evictions.
+    fn walk(&self) -> impl Iterator<Item = (SmolStr, P)> {
+        let mut ids = self.read().members.ids();
+        iter::from_fn(move || self.read().members.next_in(&mut ids))
+    }
+
+    fn instances(&self) -> impl Iterator<Item = P> {
+        self.walk().map(|(_, instance)| instance)
+    }
+
+    /// Sets the cap, and evicts the keys above it a batch at a time.
+    fn set_max_keys(&self, max_keys: u32) {
+        self.write().max_keys = max_keys;
+        while self.metrics().keys > max_keys as usize {
+            let mut state = self.write();
+            let evicted: Vec<P> = iter::from_fn(|| state.members.evict_above(max_keys as usize))
+                .take(EVICTIONS_AT_ONCE)
+                .collect();
+            drop(state);
+            drop(evicted);
+            // The lock is not fair, so a waiting call needs a moment to take it.
+            thread::yield_now();
         }
     }
 
@@ -248,6 +227,7 @@ impl<P: PerKey> Pattern for Keyed<P> {
             template,
             digests: Default::default(),
             state: ShardedLock::new(state),
+            reconfiguring: Mutex::new(()),
         })))
     }
 
@@ -269,21 +249,18 @@ impl<P: PerKey> Pattern for Keyed<P> {
     fn reconfigure(&self, settings: Self::Settings) -> Result<(), InvalidSetting> {
         Self::validate(&settings)?;
         let Settings { each, max_keys } = settings;
-        let mut state = self.write();
+        let _reconfiguring = self.0.reconfiguring.lock();
+        // The template goes first, so that a key which the walk misses has the new settings already.
         self.0.template.reconfigure(each.clone())?;
-        state.max_keys = max_keys;
-        state.members.shrink_to(max_keys as usize);
-        state
-            .members
-            .iter()
-            .try_for_each(|(_, instance)| instance.reconfigure(each.clone()))
+        self.set_max_keys(max_keys);
+        self.instances()
+            .try_for_each(|instance| instance.reconfigure(each.clone()))
     }
 
     fn events(&self) -> Vec<Event> {
         let mut events: Vec<_> = self
-            .all()
-            .iter()
-            .flat_map(|(_, instance)| instance.events())
+            .instances()
+            .flat_map(|instance| instance.events())
             .collect();
         events.sort_by_key(|event| event.at);
         events
@@ -294,11 +271,9 @@ impl<P: PerKey> Pattern for Keyed<P> {
     }
 
     fn attach(&self, subscriber: Subscriber) {
-        let mut state = self.write();
-        state
-            .members
-            .iter()
-            .for_each(|(_, instance)| instance.attach(subscriber.clone()));
-        subscriber.join(&mut state.subscribers);
+        subscriber.clone().join(&mut self.write().subscribers);
+        for instance in self.instances() {
+            instance.attach(subscriber.clone());
+        }
     }
 }

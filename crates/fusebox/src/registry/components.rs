@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use smol_str::SmolStr;
+
 use super::Registry;
 use crate::breaker::Override;
 use crate::component::{Component, Published};
@@ -11,9 +13,12 @@ use crate::{Breaker, PatternKind};
 /// Labels for metrics, by name.
 pub type Tags = BTreeMap<String, String>;
 
+/// A component's kind and name.
+type Key = (&'static str, SmolStr);
+
 #[derive(Debug, Default)]
 pub(super) struct Monitored {
-    components: BTreeMap<(&'static str, String), Arc<dyn Component>>,
+    components: BTreeMap<Key, Arc<dyn Component>>,
     tags: BTreeMap<Option<PatternKind>, Tags>,
 }
 
@@ -23,7 +28,9 @@ impl Registry {
 
     /// Shows a component under a `kind` in `snake_case`, in place of any of the same kind and name.
     pub fn publish(&self, kind: &'static str, name: &str, component: impl Component) {
-        self.contents
+        // Bound to a name, so that the old component is dropped after the lock is released.
+        let _replaced = self
+            .contents
             .write()
             .monitored
             .components
@@ -32,7 +39,9 @@ impl Registry {
 
     /// Stops showing a component.
     pub fn withdraw(&self, kind: &'static str, name: &str) {
-        self.contents
+        // Bound to a name, so that the component is dropped after the lock is released.
+        let _withdrawn = self
+            .contents
             .write()
             .monitored
             .components
@@ -42,34 +51,28 @@ impl Registry {
     /// A snapshot of each component, and of each cache, fallback and keyed pattern. Those of one
     /// kind are together, sorted by name.
     pub fn snapshots(&self) -> Vec<Published> {
-        let contents = self.contents.read();
-        let components = contents.monitored.components.iter();
-        let mut all: Vec<_> = components
-            .map(|((kind, name), it)| (*kind, name.clone(), it.clone()))
-            .collect();
-        for (name, instance) in contents.instances.values().flatten() {
-            all.extend(
-                instance
-                    .as_component()
-                    .map(|(kind, it)| (kind, name.clone(), it)),
-            );
-        }
-        // A component may itself use the registry.
-        drop(contents);
-        let snapshot = |(kind, name, it): (_, _, Arc<dyn Component>)| Published {
-            kind,
-            name,
-            snapshot: it.snapshot(),
-        };
-        all.into_iter().map(snapshot).collect()
+        let patterns = PatternKind::ALL
+            .into_iter()
+            .flat_map(|kind| self.instances(kind))
+            .filter_map(|(name, instance)| {
+                let (kind, component) = instance.as_component()?;
+                Some(((kind, name), component))
+            });
+        self.components()
+            .into_iter()
+            .chain(patterns)
+            .map(|((kind, name), component)| Published {
+                kind,
+                name: name.into(),
+                snapshot: component.snapshot(),
+            })
+            .collect()
     }
 
-    /// Overrides a breaker on an operator's word, and tells the components, which may pass it on.
+    /// Overrides a breaker at an operator's request, and tells the components, which may pass it on.
     pub fn steer(&self, breaker: &Breaker, order: Override) {
         breaker.obey(order);
-        let components =
-            Vec::from_iter(self.contents.read().monitored.components.values().cloned());
-        for component in components {
+        for (_, component) in self.components() {
             component.steered(breaker, order);
         }
     }
@@ -82,7 +85,13 @@ impl Registry {
     /// The labels of all metrics, with those of `pattern` on top.
     pub fn tags(&self, pattern: Option<PatternKind>) -> Tags {
         let tags = &self.contents.read().monitored.tags;
-        let layers = [None, pattern].into_iter().filter_map(|it| tags.get(&it));
+        let layers = [None, pattern]
+            .into_iter()
+            .filter_map(|layer| tags.get(&layer));
         layers.flat_map(Tags::clone).collect()
+    }
+
+    fn components(&self) -> Vec<(Key, Arc<dyn Component>)> {
+        self.copy_entries(|contents| Some(&contents.monitored.components))
     }
 }

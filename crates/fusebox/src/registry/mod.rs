@@ -4,9 +4,11 @@ mod pipelines;
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
+use smol_str::SmolStr;
 
 pub use components::Tags;
 pub use pipelines::Names;
@@ -17,6 +19,9 @@ use crate::events::{Interest, Subscriber, Subscription};
 use crate::{Clock, InvalidSetting, Pattern, PatternKind};
 
 const MAX_INSTANCES: usize = 1_000_000;
+
+/// How many entries a listing copies before it lets others have the lock.
+const PAGE: usize = 256;
 
 /// Patterns by name, so that call sites share them and monitoring finds them. Clones share one
 /// registry. Look an instance up once and keep the handle.
@@ -34,13 +39,18 @@ const MAX_INSTANCES: usize = 1_000_000;
 #[derive(Clone, Debug, Default)]
 pub struct Registry {
     clock: Clock,
+    /// Calls look names up under this lock, so it is held only to read or change a few entries, and
+    /// never while an instance or a component does any work.
     contents: Arc<RwLock<Contents>>,
+    /// Held throughout an insertion, so that no subscriber misses the new instance.
+    subscribers: Arc<Mutex<Subscribers>>,
 }
+
+type Subscribers = BTreeMap<PatternKind, Vec<Subscriber>>;
 
 #[derive(Debug, Default)]
 struct Contents {
-    instances: BTreeMap<PatternKind, BTreeMap<String, Box<dyn Instance>>>,
-    subscribers: BTreeMap<PatternKind, Vec<Subscriber>>,
+    instances: BTreeMap<PatternKind, BTreeMap<SmolStr, Arc<dyn Instance>>>,
     order: Vec<PatternKind>,
     monitored: Monitored,
 }
@@ -98,7 +108,7 @@ impl Registry {
     pub fn with_clock(clock: impl Into<Clock>) -> Self {
         Self {
             clock: clock.into(),
-            contents: Arc::default(),
+            ..Self::default()
         }
     }
 
@@ -117,20 +127,24 @@ impl Registry {
 
     /// Every instance of one pattern, sorted by name.
     pub fn all<P: Pattern>(&self) -> Vec<P> {
-        let contents = self.contents.read();
-        let instances = contents
-            .instances
-            .get(&P::KIND)
-            .into_iter()
-            .flat_map(BTreeMap::values);
-        instances
-            .filter_map(|instance| downcast(&**instance))
+        self.instances(P::KIND)
+            .iter()
+            .filter_map(|(_, instance)| downcast(&**instance))
             .collect()
     }
 
     /// Adds an instance under its own name.
     pub fn insert<P: Pattern>(&self, instance: P) -> Result<(), RegistryError> {
-        self.contents.write().insert(instance)
+        let subscribers = self.subscribers.lock();
+        let name = SmolStr::new(instance.name());
+        self.contents.read().check_vacancy(P::KIND, &name)?;
+        for subscriber in subscribers.get(&P::KIND).into_iter().flatten() {
+            Pattern::attach(&instance, subscriber.clone());
+        }
+        let mut contents = self.contents.write();
+        let instances = contents.instances.entry(P::KIND).or_default();
+        instances.insert(name, Arc::new(instance));
+        Ok(())
     }
 
     /// Makes the instance of this name or, if there is one, gives it these settings.
@@ -140,26 +154,29 @@ impl Registry {
         settings: P::Settings,
     ) -> Result<P, RegistryError> {
         let invalid = |error| RegistryError::Invalid(P::KIND, name.into(), error);
-        let mut contents = self.contents.write();
-        if let Some(instance) = contents.get::<P>(name) {
-            instance.reconfigure(settings).map_err(invalid)?;
-            return Ok(instance);
+        loop {
+            if let Ok(instance) = self.get::<P>(name) {
+                instance.reconfigure(settings).map_err(invalid)?;
+                return Ok(instance);
+            }
+            let instance = P::new(name, settings.clone(), self.clock.clone()).map_err(invalid)?;
+            match self.insert(instance.clone()) {
+                // Another thread has just made the instance, so reconfigure that one.
+                Err(RegistryError::Taken(..)) => {}
+                inserted => return inserted.map(|()| instance),
+            }
         }
-        let instance = P::new(name, settings, self.clock.clone()).map_err(invalid)?;
-        contents.insert(instance.clone())?;
-        Ok(instance)
     }
 
     /// Forgets the instance of this name. Handles to it go on working, and reporting.
     pub fn remove<P: Pattern>(&self, name: &str) -> Option<P> {
-        downcast(
-            &*self
-                .contents
-                .write()
-                .instances
-                .get_mut(&P::KIND)?
-                .remove(name)?,
-        )
+        let removed = self
+            .contents
+            .write()
+            .instances
+            .get_mut(&P::KIND)?
+            .remove(name)?;
+        downcast(&*removed)
     }
 
     /// The events of every instance, present and future, from now on.
@@ -170,21 +187,41 @@ impl Registry {
     /// As [`subscribe`](Self::subscribe), for these kinds of pattern alone.
     pub fn subscribe_to(&self, kinds: &[PatternKind], interest: Interest) -> Subscription {
         let (subscriber, subscription) = Subscriber::new(interest);
-        let mut contents = self.contents.write();
-        for kind in kinds {
-            for instance in contents
-                .instances
-                .get(kind)
-                .into_iter()
-                .flat_map(BTreeMap::values)
-            {
-                instance.attach(subscriber.clone());
-            }
+        for &kind in kinds {
             subscriber
                 .clone()
-                .join(contents.subscribers.entry(*kind).or_default());
+                .join(self.subscribers.lock().entry(kind).or_default());
+            for (_, instance) in self.instances(kind) {
+                instance.attach(subscriber.clone());
+            }
         }
         subscription
+    }
+
+    fn instances(&self, kind: PatternKind) -> Vec<(SmolStr, Arc<dyn Instance>)> {
+        self.copy_entries(|contents| contents.instances.get(&kind))
+    }
+
+    /// Copies the entries of one of the maps in `contents`, in order, and locks for a page at a time.
+    fn copy_entries<K: Clone + Ord, V: Clone>(
+        &self,
+        map: impl Fn(&Contents) -> Option<&BTreeMap<K, V>>,
+    ) -> Vec<(K, V)> {
+        let mut entries: Vec<(K, V)> = Vec::new();
+        loop {
+            let start = entries.last().map_or(Unbounded, |(key, _)| Excluded(key));
+            let page: Vec<_> = map(&self.contents.read())
+                .into_iter()
+                .flat_map(|map| map.range((start, Unbounded)))
+                .take(PAGE)
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect();
+            let is_last = page.len() < PAGE;
+            entries.extend(page);
+            if is_last {
+                return entries;
+            }
+        }
     }
 }
 
@@ -193,19 +230,14 @@ impl Contents {
         downcast(&**self.instances.get(&P::KIND)?.get(name)?)
     }
 
-    fn insert<P: Pattern>(&mut self, instance: P) -> Result<(), RegistryError> {
-        let instances = self.instances.entry(P::KIND).or_default();
-        if instances.contains_key(instance.name()) {
-            return Err(RegistryError::Taken(P::KIND, instance.name().into()));
+    fn check_vacancy(&self, kind: PatternKind, name: &str) -> Result<(), RegistryError> {
+        match self.instances.get(&kind) {
+            Some(instances) if instances.contains_key(name) => {
+                Err(RegistryError::Taken(kind, name.into()))
+            }
+            Some(instances) if instances.len() >= MAX_INSTANCES => Err(RegistryError::Full(kind)),
+            _ => Ok(()),
         }
-        if instances.len() >= MAX_INSTANCES {
-            return Err(RegistryError::Full(P::KIND));
-        }
-        for subscriber in self.subscribers.get(&P::KIND).into_iter().flatten() {
-            Pattern::attach(&instance, subscriber.clone());
-        }
-        instances.insert(instance.name().into(), Box::new(instance));
-        Ok(())
     }
 }
 
