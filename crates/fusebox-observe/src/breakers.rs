@@ -10,18 +10,18 @@ use crate::problem::Problem;
 pub(crate) const NO_RATE: f32 = -1.0;
 const KEYS_SHOWN: usize = 100;
 
-/// Every breaker and, of each keyed one, the first few keys that are not closed.
+/// Returns every breaker and, for each keyed breaker, the first few keys that are not closed.
 pub(crate) fn shown(registry: &Registry) -> Vec<Breaker> {
     let mut breakers = registry.all::<Breaker>();
     for keyed in registry.all::<Keyed<Breaker>>() {
-        let mut keys = keyed.matching(|it| it.state() != State::Closed);
+        let mut keys = keyed.matching(|breaker| breaker.state() != State::Closed);
         keys.sort_unstable_by(|one, other| one.name().cmp(other.name()));
         breakers.extend(keys.into_iter().take(KEYS_SHOWN));
     }
     breakers
 }
 
-/// One key's breaker is named `NAME/key`.
+/// Finds a breaker by its name. One key's breaker is named `NAME/key`.
 pub(crate) fn find(registry: &Registry, name: &str) -> Result<Breaker, Problem> {
     let of_key = |(slash, _): (usize, _)| {
         registry
@@ -44,7 +44,7 @@ pub(crate) struct Reading {
     pub(crate) health: HealthIndicator,
 }
 
-/// What its rule holds the window to. Rates are percentages.
+/// The thresholds of a breaker's rule. Rates are percentages.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Limits {
     pub(crate) minimum_calls: u32,
@@ -67,16 +67,16 @@ impl Reading {
     }
 
     pub(crate) fn failure_rate(&self) -> Option<f32> {
-        self.is_judged().then(|| self.metrics.window.failure_rate())
+        self.has_rates().then(|| self.metrics.window.failure_rate())
     }
 
     pub(crate) fn slow_call_rate(&self) -> Option<f32> {
-        self.is_judged()
+        self.has_rates()
             .then(|| self.metrics.window.slow_call_rate())
     }
 
-    /// Whether there are enough calls to have rates.
-    fn is_judged(&self) -> bool {
+    /// Whether the window has enough calls to have rates.
+    fn has_rates(&self) -> bool {
         self.metrics.window.calls >= self.limits.minimum_calls.max(1).into()
     }
 }

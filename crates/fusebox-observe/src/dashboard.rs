@@ -18,7 +18,7 @@ macro_rules! script {
     };
 }
 
-/// Each with its path and its content type.
+/// Each asset's path, content type and text.
 const ASSETS: &[(&str, &str, &str)] = &[
     ("style.css", CSS, include_str!("../dashboard/src/style.css")),
     (
@@ -33,7 +33,6 @@ const ASSETS: &[(&str, &str, &str)] = &[
     ),
     script!("actions.js"),
     script!("aim.js"),
-    script!("answer.js"),
     script!("api.js"),
     script!("card.js"),
     script!("chart.js"),
@@ -49,6 +48,7 @@ const ASSETS: &[(&str, &str, &str)] = &[
     script!("overrides.js"),
     script!("parts.js"),
     script!("states.js"),
+    script!("status-line.js"),
     script!("summary.js"),
     script!("timeline.js"),
     script!("traffic.js"),
@@ -64,10 +64,12 @@ pub(crate) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let router = Router::new()
         .route("/fusebox", get(page))
         .route("/fusebox/", to_page);
-    ASSETS.iter().fold(router, |router, (path, kind, text)| {
-        router.route(
-            &format!("/fusebox/{path}"),
-            get(([(CONTENT_TYPE, *kind)], *text)),
-        )
-    })
+    ASSETS
+        .iter()
+        .fold(router, |router, (path, content_type, text)| {
+            router.route(
+                &format!("/fusebox/{path}"),
+                get(([(CONTENT_TYPE, *content_type)], *text)),
+            )
+        })
 }

@@ -13,23 +13,31 @@
 //!
 //! That serves clients on loopback. To serve others, give an [`Admin`] a token.
 
+mod access;
 mod actuator;
 mod admin;
 mod breakers;
+mod collect;
 mod dashboard;
-mod guard;
+mod events;
+mod health;
 mod log;
 mod metrics;
+mod patterns;
 mod problem;
+mod prometheus;
 #[cfg(feature = "push")]
 pub mod push;
+mod state;
 mod status;
+mod units;
 
 use axum::Router;
 use fusebox::Registry;
 
-pub use admin::{Admin, Readiness};
+pub use admin::Admin;
 pub use log::log_transitions;
+pub use state::Readiness;
 
 /// The routes of an [`Admin`] that has no token.
 pub fn router<S>(registry: &Registry) -> Router<S> {

@@ -90,7 +90,8 @@ impl PatternKind {
         Self::Bulkhead,
     ];
 
-    pub(crate) const ALL: [Self; 10] = [
+    /// Every kind, in order.
+    pub const ALL: [Self; 10] = [
         Self::Fallback,
         Self::Cache,
         Self::Retry,

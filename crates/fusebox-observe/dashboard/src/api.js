@@ -1,6 +1,6 @@
 // The server's API. Every URL is relative, so that the page works under a prefix.
 
-const PATIENCE_MS = 4000;
+const TIMEOUT_MS = 4000;
 
 /**
  * Fails with a sentence that is fit to show.
@@ -12,21 +12,22 @@ async function request(path, body) {
   // fetch refuses a URL with credentials, and the browser has already remembered them.
   url.username = url.password = '';
   const post = body && { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(body) };
-  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
 
-  let response, text;
+  let response;
+  let text;
   try {
     response = await fetch(url, { cache: 'no-store', signal, ...post });
     text = await response.text();
   } catch {
-    throw new Error(signal.aborted ? `Fusebox did not answer within ${PATIENCE_MS / 1000} s.` : 'Fusebox cannot be reached.');
+    throw new Error(signal.aborted ? `Fusebox did not respond within ${TIMEOUT_MS / 1000} s.` : 'Fusebox cannot be reached.');
   }
   if (response.status === 204) return undefined;
 
-  const answer = parse(text);
-  if (!response.ok) throw new Error(answer?.detail ?? answer?.message ?? `The server answered ${response.status}.`);
-  if (!answer) throw new Error('The answer was not from Fusebox.');
-  return answer;
+  const json = parse(text);
+  if (!response.ok) throw new Error(json?.detail ?? json?.message ?? `The server responded ${response.status}.`);
+  if (!json) throw new Error('The response was not from Fusebox.');
+  return json;
 }
 
 /** @param {string} text */

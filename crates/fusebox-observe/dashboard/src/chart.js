@@ -7,13 +7,13 @@ const DASHES = { successes: [], failures: [6, 3], refusals: [2, 3] };
 const SHORTEST_SPAN_S = 30;
 
 const theme = getComputedStyle(document.documentElement);
-/** Read at each draw, so that it follows the colour scheme. @type {(name: string) => () => string} */
+/** A colour that is read at each draw, so that it follows the colour scheme. @type {(name: string) => () => string} */
 const colour = (name) => () => theme.getPropertyValue(`--${name}`);
 
 export class Chart {
   #plot;
   #resizes;
-  /** In seconds from now, as the x axis is. @type {number[][]} */
+  /** The open periods, in seconds from now, as the x axis is. @type {number[][]} */
   #openPeriods = [];
 
   /**

@@ -6,7 +6,7 @@ const PERIOD_MS = 1000;
 const HIDDEN_PERIOD_MS = 5000;
 
 export class Feed {
-  /** The last good answer. @type {Status | undefined} */
+  /** The last good response. @type {Status | undefined} */
   status;
   /** Why the last poll failed, if it did. @type {string | undefined} */
   failure;

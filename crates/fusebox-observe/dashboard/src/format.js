@@ -29,7 +29,7 @@ export const words = (identifier) => identifier.replaceAll('_', ' ');
 export const milliseconds = (ms) => (ms < 1000 ? `${precise.format(ms)} ms` : `${precise.format(ms / 1000)} s`);
 
 /**
- * In whole seconds, and at most two units.
+ * Formats a duration in whole seconds, with at most two units.
  * @param {number} ms
  */
 export function duration(ms) {

@@ -22,7 +22,7 @@ export class RecentLatency {
     while (at - checkpoints[0].at > WINDOW_MS) checkpoints.shift();
   }
 
-  /** Nothing, until there are two readings. */
+  /** Returns nothing until there are two readings. */
   recent() {
     const [oldest] = this.#checkpoints;
     if (!this.#latest || this.#latest === oldest) return undefined;

@@ -1,6 +1,6 @@
 // A breaker's override buttons.
 
-import { Answer } from './answer.js';
+import { StatusLine } from './status-line.js';
 import { override } from './api.js';
 import { element, find } from './dom.js';
 
@@ -19,10 +19,10 @@ export class Overrides {
   /**
    * @param {HTMLElement} card
    * @param {string} name
-   * @param {() => void} onAnswer
+   * @param {() => void} onResponse
    */
-  constructor(card, name, onAnswer) {
-    const answer = new Answer(find(card, '.answer'));
+  constructor(card, name, onResponse) {
+    const statusLine = new StatusLine(find(card, '.status-line'));
     const group = find(card, '.overrides');
     group.setAttribute('aria-label', `Override ${name}`);
 
@@ -31,11 +31,11 @@ export class Overrides {
       button.title = hint;
       button.addEventListener('click', async ({ detail: clicks }) => {
         if (clicks > 0 && performance.now() - this.#movedAt < REACTION_MS) {
-          answer.say('This card had only just moved here, so nothing was sent. Check its name, and press again.', 'warn');
+          statusLine.say('This card had only just moved here, so nothing was sent. Check its name, and press again.', 'warn');
           return;
         }
-        await answer.report(label, async () => (await override(name, command)).message);
-        onAnswer();
+        await statusLine.report(label, async () => (await override(name, command)).message);
+        onResponse();
       });
     }
   }

@@ -41,7 +41,7 @@ export class Timeline {
   }
 
   /**
-   * When it was open, as pairs of start and end.
+   * When the breaker was open, as pairs of start and end.
    * @param {Breaker} breaker
    * @returns {[number, number][]}
    */

@@ -54,7 +54,7 @@ describe('breakers', { concurrency: 3 }, () => {
         await page.keyboard.press('Enter');
         await expectText(card(page, 'b').locator('.badge'), badge);
         await expectOrder(page, order);
-        await expectText(card(page, 'b').locator('.answer'), /^(?!.*(sending|not confirmed)).+/);
+        await expectText(card(page, 'b').locator('.status-line'), /^(?!.*(sending|not confirmed)).+/);
         assert.equal(await focus.textContent(), label);
         assert.deepEqual([await fusebox.stateOf('a'), await fusebox.stateOf('b')], ['CLOSED', state]);
         await page.keyboard.press('Tab');
@@ -88,7 +88,7 @@ describe('breakers', { concurrency: 3 }, () => {
         new MutationObserver(click).observe(list, { childList: true });
       });
       await fusebox.trip('b');
-      await expectText(card(page, 'b').locator('.answer'), /nothing was sent/);
+      await expectText(card(page, 'b').locator('.status-line'), /nothing was sent/);
       assert.equal(await fusebox.stateOf('b'), 'OPEN');
     });
   });

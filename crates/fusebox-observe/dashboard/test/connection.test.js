@@ -14,7 +14,7 @@ describe('the connection', { concurrency: 3 }, () => {
       await expectText(page.getByRole('alert'), /Connection lost.*cannot be reached.*stale/);
       await expectText(page.locator('.outlook'), /^Stale/);
       await button(page, 'Close').click();
-      await expectText(page.locator('.breaker .answer'), /^Close was not confirmed/);
+      await expectText(page.locator('.breaker .status-line'), /^Close was not confirmed/);
 
       await run(t, { admin: new URL(fusebox.url).host });
       await expectText(page.locator('#connection'), /^Live$/);
@@ -30,7 +30,7 @@ describe('the connection', { concurrency: 3 }, () => {
     await visit(fusebox.url, async (page) => {
       await expectText(page.locator('#connection'), /^Live$/);
       fusebox.signal('SIGSTOP');
-      await expectText(page.getByRole('alert'), /did not answer within/);
+      await expectText(page.getByRole('alert'), /did not respond within/);
       fusebox.signal('SIGCONT');
       await expectText(page.locator('#connection'), /^Live$/);
     });
@@ -52,14 +52,14 @@ describe('the connection', { concurrency: 3 }, () => {
     const gateway = await serve(t, (request, response) => {
       if (!request.url.startsWith('/ops/')) return response.writeHead(404).end();
       const path = request.url.slice('/ops'.length).replace('circuitbreakers/inventory', 'circuitbreakers/missing');
-      const relay = (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers));
+      const relay = (upstream) => upstream.pipe(response.writeHead(upstream.statusCode, upstream.headers));
       request.pipe(forward(fusebox.url + path, { method: request.method, headers: request.headers }, relay)).on('error', () => response.destroy());
     });
     const check = async (page) => {
       await expectOrder(page, ['inventory']);
       await page.locator('canvas').waitFor();
       await button(page, 'Reset').click();
-      await expectText(page.locator('.breaker .answer'), /^Reset was not confirmed: .*missing/);
+      await expectText(page.locator('.breaker .status-line'), /^Reset was not confirmed: .*missing/);
     };
     await visit(`${gateway}/ops/fusebox`, check, { tolerated: /status of 404/ });
   });

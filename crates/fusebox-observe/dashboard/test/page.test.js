@@ -114,7 +114,7 @@ describe('the page', { concurrency: 3 }, () => {
       const bar = page.locator('#actions');
       await eventually(async () => assert.equal(await bar.getByRole('button').count(), 3));
       await bar.getByRole('button', { name: /break/i }).click();
-      await expectText(bar.locator('.answer'), /^Break.*done\.$/);
+      await expectText(bar.locator('.status-line'), /^Break.*done\.$/);
       await expectText(page.locator('.headline'), /1 breaker is open/);
       await bar.getByRole('button', { name: /heal/i }).click();
       await expectText(page.locator('.headline'), /No breaker is open/);

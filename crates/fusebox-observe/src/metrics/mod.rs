@@ -1,20 +1,15 @@
-//! The registry's figures, collected at read time into one form that every exporter takes.
+//! Metrics, in the one form that every exporter takes.
 
-mod catalogue;
-mod prometheus;
-mod sheet;
+pub(crate) mod writer;
 
 use std::sync::Arc;
 
 use smol_str::SmolStr;
 
-pub(crate) use catalogue::collect;
-pub(crate) use prometheus::scrape;
-
 /// One metric.
 #[derive(Debug)]
 pub(crate) struct Family {
-    /// Without the `_total` of a counter.
+    /// The name, without the `_total` of a counter.
     pub(crate) name: String,
     pub(crate) help: &'static str,
     pub(crate) kind: Kind,
@@ -29,18 +24,19 @@ pub(crate) enum Kind {
     Histogram,
 }
 
-/// One series at one moment. Those of a family are next to each other.
+/// One series at one moment. The points of a family are next to each other.
 #[derive(Clone, Debug)]
 pub(crate) struct Point {
     pub(crate) family: Arc<Family>,
     pub(crate) instance: SmolStr,
     pub(crate) label: Option<Label>,
-    /// For a histogram, its sum.
+    /// The value, or a histogram's sum.
     pub(crate) value: f64,
-    /// Each upper bound with its own count. The last is infinite.
+    /// A histogram's upper bounds, each with its own count. The last bound is infinite.
     pub(crate) buckets: Vec<(f64, u64)>,
 }
 
+/// A label's name and value.
 pub(crate) type Label = (&'static str, &'static str);
 
 impl Point {
@@ -59,6 +55,7 @@ impl Point {
     }
 }
 
+/// Groups points by their family.
 pub(crate) fn families(points: &[Point]) -> impl Iterator<Item = (&Family, &[Point])> {
     let runs = points.chunk_by(|one, other| Arc::ptr_eq(&one.family, &other.family));
     runs.map(|run| (&*run[0].family, run))

@@ -74,14 +74,16 @@ impl Format for Envelopes {
         let envelope = |point: &Point| {
             let name = &point.family.name;
             let value = point.value;
-            // Azure charges for each, so what has counted nothing is left out.
+            // Azure charges for each envelope, so a series that has counted nothing is left out.
             let metric = match point.family.kind {
                 Kind::Counter if value == 0.0 => return None,
                 Kind::Histogram if point.count() == 0 => return None,
                 Kind::Histogram => {
                     json!({"name": name, "kind": "Aggregation", "value": value, "count": point.count()})
                 }
-                _ => json!({"name": name, "kind": "Measurement", "value": value}),
+                Kind::Counter | Kind::Gauge => {
+                    json!({"name": name, "kind": "Measurement", "value": value})
+                }
             };
             let properties: BTreeMap<_, _> = point.labels().collect();
             let role = properties.get("application").unwrap_or(&"fusebox");

@@ -1,4 +1,4 @@
-//! Totals to what was counted since the last push that arrived.
+//! Converts totals to what was counted since the last push that arrived.
 
 use std::collections::HashMap;
 use std::time::SystemTime;
@@ -9,7 +9,7 @@ use crate::metrics::{Kind, Label, Point};
 
 type Series = (String, SmolStr, Option<Label>);
 
-/// Each series as the sink last saw it. With none, a delta is the total.
+/// Each series as the sink last saw it. For an unseen series, the delta is the total.
 pub(super) struct Baselines {
     by_series: HashMap<Series, (Point, SystemTime)>,
     started: SystemTime,
@@ -23,7 +23,8 @@ impl Baselines {
         }
     }
 
-    /// With the time from which it counts. A total that has gone down belongs to a new instance.
+    /// Returns a point's delta, and the time from which it counts. A total that has gone down
+    /// belongs to a new instance.
     pub(super) fn delta(&self, point: &Point) -> (Point, SystemTime) {
         let mut delta = point.clone();
         let Some((before, since)) = self.by_series.get(&series(point)) else {

@@ -36,18 +36,18 @@ pub struct Sink {
     format: Box<dyn Format>,
     interval: Duration,
     timeout: Duration,
-    /// Whether it takes what was counted since its last push, in place of totals.
+    /// Whether the sink takes what was counted since its last push, in place of totals.
     takes_deltas: bool,
     takes_gzip: bool,
     client: reqwest::Client,
 }
 
 trait Format: Send + Sync {
-    /// Each point comes with the time from which it counts.
+    /// Encodes a request body. `since` has, for each point, the time from which it counts.
     fn encode(&self, points: &[Point], since: &[SystemTime], now: SystemTime) -> Vec<u8>;
 
-    /// What a successful answer says was not taken.
-    fn refused_part(&self, _answer: &[u8]) -> Option<String> {
+    /// Returns what the body of a successful response says was rejected.
+    fn partial_rejection(&self, _body: &[u8]) -> Option<String> {
         None
     }
 }
@@ -106,12 +106,12 @@ impl Debug for Sink {
     }
 }
 
-/// `base`, with `path` after its own.
+/// Parses `base`, and appends `path` to it.
 fn url(setting: &str, base: &str, path: &[&str]) -> Result<Url, InvalidSink> {
     let with_path = || {
         let mut url = Url::parse(base)
             .ok()
-            .filter(|it| matches!(it.scheme(), "http" | "https"))?;
+            .filter(|url| matches!(url.scheme(), "http" | "https"))?;
         if !path.is_empty() {
             url.path_segments_mut().ok()?.pop_if_empty().extend(path);
         }
@@ -127,7 +127,7 @@ fn secret(setting: &str, value: impl AsRef<[u8]>) -> Result<HeaderValue, Invalid
     Ok(value)
 }
 
-/// What tells one replica's series from another's.
+/// Returns the host's name, which tells one replica's series from another's.
 fn host_name() -> String {
     gethostname::gethostname().to_string_lossy().into()
 }

@@ -10,29 +10,29 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use fusebox::Registry;
 use fusebox::component::{Component, Health, Metric, Snapshot};
-
 use reqwest::header::CONTENT_ENCODING;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::Sink;
 use super::deltas::Baselines;
-use crate::metrics::{Point, collect};
+use crate::collect::collect;
+use crate::metrics::Point;
 
 const POINTS_IN_A_REQUEST: usize = 1000;
-const LAST_PUSH_LIMIT: Duration = Duration::from_secs(2);
-const COMPLAINT_BYTES: usize = 300;
+const LAST_PUSH_TIMEOUT: Duration = Duration::from_secs(2);
+const EXCERPT_BYTES: usize = 300;
 
 impl Sink {
     /// Pushes until `stop`, and then once more, for 2 s at most. It shows in health and metrics as
     /// a component of the kind `sink`.
     pub async fn run(self, registry: Registry, stop: impl Future<Output = ()>) {
-        let record = Arc::new(Record::default());
-        registry.publish("sink", self.name, record.clone());
+        let stats = Arc::new(Stats::default());
+        registry.publish("sink", self.name, stats.clone());
         let mut pusher = Pusher {
             sink: Arc::new(self),
             registry,
-            record,
+            stats,
             baselines: Baselines::new(),
         };
         let pushing = async {
@@ -45,32 +45,29 @@ impl Sink {
             () = pushing => {}
             () = stop => {}
         }
-        _ = timeout(LAST_PUSH_LIMIT, pusher.push()).await;
+        _ = timeout(LAST_PUSH_TIMEOUT, pusher.push()).await;
     }
 }
 
 struct Pusher {
     sink: Arc<Sink>,
     registry: Registry,
-    record: Arc<Record>,
+    stats: Arc<Stats>,
     baselines: Baselines,
 }
 
 impl Pusher {
-    /// Logs only the start and the end of a run of failures.
+    /// Pushes once, and logs only the start and the end of a run of failures.
     async fn push(&mut self) {
         let pushed = self.try_push().await;
         let sink = self.sink.name;
         let count = if pushed.is_ok() {
-            &self.record.successes
+            &self.stats.successes
         } else {
-            &self.record.failures
+            &self.stats.failures
         };
         count.fetch_add(1, Relaxed);
-        match (
-            self.record.is_failing.swap(pushed.is_err(), Relaxed),
-            pushed,
-        ) {
+        match (self.stats.is_failing.swap(pushed.is_err(), Relaxed), pushed) {
             (false, Err(error)) => {
                 tracing::warn!(
                     sink,
@@ -88,18 +85,20 @@ impl Pusher {
         let points = spawn_blocking(move || collect(&registry)).await?;
         let now = SystemTime::now();
         self.baselines.keep_only(&points);
-        let mut refused = None;
+        let mut rejection = None;
         for batch in points.chunks(POINTS_IN_A_REQUEST) {
-            let (deltas, since): (Vec<_>, Vec<_>) =
-                batch.iter().map(|it| self.baselines.delta(it)).unzip();
+            let (deltas, since): (Vec<_>, Vec<_>) = batch
+                .iter()
+                .map(|point| self.baselines.delta(point))
+                .unzip();
             let sink = self.sink.clone();
             let body = spawn_blocking(move || sink.body(&deltas, &since, now)).await??;
-            refused = self.sink.send(body).await?.or(refused);
+            rejection = self.sink.send(body).await?.or(rejection);
             if self.sink.takes_deltas {
                 self.baselines.advance(batch, now);
             }
         }
-        refused.map_or(Ok(()), Err)
+        rejection.map_or(Ok(()), Err)
     }
 }
 
@@ -118,7 +117,8 @@ impl Sink {
         encoder.write_all(&body).and_then(|()| encoder.finish())
     }
 
-    /// Fails if it is worth sending again, and otherwise says what the sink would not take.
+    /// Sends one request. Fails if the points are worth sending again, and otherwise returns what
+    /// the sink rejected, if anything.
     async fn send(&self, body: Vec<u8>) -> Result<Option<Error>, Error> {
         let mut request = self
             .client
@@ -130,25 +130,25 @@ impl Sink {
         let sent = request.timeout(self.timeout).body(body).send().await;
         let mut response = sent.map_err(reqwest::Error::without_url)?;
         let status = response.status();
-        let answer = response.chunk().await.ok().flatten().unwrap_or_default();
-        let said = String::from_utf8_lossy(&answer[..answer.len().min(COMPLAINT_BYTES)]);
-        let complaint = || anyhow!("it answered {status}: {}", said.trim());
+        let body = response.chunk().await.ok().flatten().unwrap_or_default();
+        let excerpt = String::from_utf8_lossy(&body[..body.len().min(EXCERPT_BYTES)]);
+        let error = || anyhow!("the sink responded {status}: {}", excerpt.trim());
         match status.as_u16() {
-            206 | 400 | 413 | 422 => Ok(Some(complaint())),
-            200..300 => Ok(self.format.refused_part(&answer).map(Error::msg)),
-            _ => Err(complaint()),
+            206 | 400 | 413 | 422 => Ok(Some(error())),
+            200..300 => Ok(self.format.partial_rejection(&body).map(Error::msg)),
+            _ => Err(error()),
         }
     }
 }
 
 #[derive(Debug, Default)]
-struct Record {
+struct Stats {
     successes: AtomicU64,
     failures: AtomicU64,
     is_failing: AtomicBool,
 }
 
-impl Component for Record {
+impl Component for Stats {
     fn snapshot(&self) -> Snapshot {
         const UP: Metric = Metric::gauge("up", "0 while its pushes fail.");
         const PUSHES: Metric = Metric::counter("pushes", "Pushes of the metrics.");

@@ -17,7 +17,7 @@ async fn an_operator_steers_a_breaker_of_any_name() {
         ("disable", State::Disabled),
         ("RESET", State::Closed),
     ] {
-        let answer: Value = app
+        let response: Value = app
             .steer(ODD, update)
             .send()
             .await
@@ -27,7 +27,7 @@ async fn an_operator_steers_a_breaker_of_any_name() {
             .unwrap();
         let message = format!("{ODD} state has been changed successfully");
         assert_eq!(
-            answer,
+            response,
             json!({"circuitBreakerName": ODD, "currentState": state.as_str(), "message": message})
         );
         assert_eq!(odd.state(), state);

@@ -95,9 +95,9 @@ async fn a_flood_stays_within_the_buffer_and_leaves_the_transitions_in_sight() {
 #[tokio::test]
 async fn the_other_patterns_have_their_events_too() {
     let app = App::new().await;
-    let mut answers = [Err(()), Ok(())].into_iter();
+    let mut results = [Err(()), Ok(())].into_iter();
     app.add(Retry::builder("r").backoff(Duration::ZERO))
-        .call(|| answers.next().unwrap())
+        .call(|| results.next().unwrap())
         .unwrap();
     let retries = items(&app, "retryevents/r", "retryEvents").await;
     assert_eq!(types(&retries), ["RETRY", "SUCCESS"]);
@@ -145,7 +145,7 @@ async fn next_of(stream: &mut Response, event_type: &str) -> Vec<String> {
         let (whole, rest) = text.rsplit_once("\n\n").unwrap_or(("", &text));
         if let Some(message) = whole
             .split("\n\n")
-            .find(|it| it.contains(&format!("event: {event_type}")))
+            .find(|message| message.contains(&format!("event: {event_type}")))
         {
             return message.lines().map(String::from).collect();
         }

@@ -14,7 +14,10 @@ async fn scrape(app: &App) -> String {
 #[track_caller]
 fn assert_has(text: &str, lines: &str) {
     for line in lines.lines().map(str::trim) {
-        assert!(text.lines().any(|it| it == line), "no `{line}` in\n{text}");
+        assert!(
+            text.lines().any(|actual| actual == line),
+            "no `{line}` in\n{text}"
+        );
     }
 }
 

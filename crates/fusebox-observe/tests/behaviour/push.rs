@@ -18,21 +18,25 @@ use crate::support::{App, ODD, breaker, client, eventually, fail, serve, soon};
 
 const OFTEN: Duration = Duration::from_millis(10);
 
-/// A push that waits for its answer.
+/// A push that waits for its response.
 struct Push {
-    head: Parts,
+    request: Parts,
     body: String,
-    answer: oneshot::Sender<StatusCode>,
+    respond: oneshot::Sender<StatusCode>,
 }
 
 async fn receiver() -> (String, mpsc::UnboundedReceiver<Push>) {
     let (pushes, received) = mpsc::unbounded_channel();
-    let take = async move |head: Parts, zipped: Bytes| {
-        let (answer, answered) = oneshot::channel();
+    let take = async move |request: Parts, zipped: Bytes| {
+        let (respond, status) = oneshot::channel();
         let mut body = String::new();
         GzDecoder::new(&*zipped).read_to_string(&mut body).unwrap();
-        _ = pushes.send(Push { head, body, answer });
-        answered.await.unwrap_or(StatusCode::NO_CONTENT)
+        _ = pushes.send(Push {
+            request,
+            body,
+            respond,
+        });
+        status.await.unwrap_or(StatusCode::NO_CONTENT)
     };
     (serve(Router::new().fallback(take)).await, received)
 }
@@ -50,7 +54,7 @@ async fn a_real_influxdb_gives_the_points_back() {
     let folder = tempfile::tempdir().unwrap();
     let [http, rpc] = [(); 2]
         .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
-        .map(|it| it.local_addr().unwrap());
+        .map(|listener| listener.local_addr().unwrap());
     let config = format!(
         "reporting-enabled = false\nbind-address = '{rpc}'\n[http]\nbind-address = '{http}'\n\
          [meta]\ndir = 'meta'\n[data]\ndir = 'data'\nwal-dir = 'wal'\n"
@@ -109,8 +113,8 @@ async fn influxdb_gets_its_credentials_in_a_header() {
         let push = soon(pushes.recv()).await.unwrap();
         assert_eq!(
             (
-                &*push.head.uri.to_string(),
-                push.head.headers["authorization"].to_str().unwrap()
+                &*push.request.uri.to_string(),
+                push.request.headers["authorization"].to_str().unwrap()
             ),
             (target, authorization)
         );
@@ -126,8 +130,10 @@ async fn influxdb_gets_its_credentials_in_a_header() {
 
 fn failed_calls(push: &Push) -> Option<u64> {
     let envelopes: Vec<Value> = serde_json::from_str(&push.body).unwrap();
-    let mut data = envelopes.iter().map(|it| &it["data"]["baseData"]);
-    let calls = data.find(|it| it["metrics"][0]["kind"] == "Aggregation")?;
+    let mut data = envelopes
+        .iter()
+        .map(|envelope| &envelope["data"]["baseData"]);
+    let calls = data.find(|data| data["metrics"][0]["kind"] == "Aggregation")?;
     assert_eq!(calls["properties"], json!({"name": ODD, "kind": "failed"}));
     calls["metrics"][0]["count"].as_u64()
 }
@@ -143,7 +149,7 @@ async fn application_insights_gets_each_call_once_though_a_push_fails() {
             .unwrap();
     tokio::spawn(sink.every(OFTEN).run(app.registry.clone(), pending()));
 
-    for (expected, more_calls, answer) in [
+    for (expected, more_calls, status) in [
         (Some(1), 2, 503),
         (Some(3), 0, 200),
         (None, 1, 200),
@@ -151,7 +157,7 @@ async fn application_insights_gets_each_call_once_though_a_push_fails() {
     ] {
         let push = soon(pushes.recv()).await.unwrap();
         assert_eq!(
-            (push.head.uri.path(), failed_calls(&push)),
+            (push.request.uri.path(), failed_calls(&push)),
             ("/v2/track", expected)
         );
         let first = serde_json::from_str::<Value>(&push.body).unwrap()[0].take();
@@ -171,8 +177,8 @@ async fn application_insights_gets_each_call_once_though_a_push_fails() {
             }
         );
         fail(&odd, more_calls);
-        push.answer
-            .send(StatusCode::from_u16(answer).unwrap())
+        push.respond
+            .send(StatusCode::from_u16(status).unwrap())
             .unwrap();
     }
 }
@@ -191,7 +197,7 @@ async fn points_that_a_sink_will_not_take_fail_the_push_and_hold_back_no_others(
         soon(pushes.recv())
             .await
             .unwrap()
-            .answer
+            .respond
             .send(StatusCode::from_u16(status).unwrap())
             .unwrap();
         assert!(
@@ -223,7 +229,7 @@ async fn a_sink_that_hangs_gets_one_push_at_a_time_and_holds_up_nothing() {
         .unwrap()
         .every(Duration::from_millis(1));
     let running = tokio::spawn(sink.run(app.registry.clone(), async { _ = stopped.await }));
-    let _unanswered = soon(pushes.recv()).await.unwrap();
+    let _hanging = soon(pushes.recv()).await.unwrap();
     for _ in 0..20 {
         fail(&busy, 1000);
         assert_eq!(app.get("/metrics").await.status(), 200);

@@ -7,7 +7,7 @@ import { after } from 'node:test';
 import { setTimeout as pause } from 'node:timers/promises';
 import { chromium } from 'playwright-core';
 
-const PATIENCE_MS = 15_000;
+const TIMEOUT_MS = 15_000;
 
 const executablePath = process.env.CHROMIUM ?? process.env.PATH.split(delimiter).map((path) => join(path, 'chromium')).find(existsSync);
 assert.ok(executablePath, 'put chromium on PATH, or name it in $CHROMIUM');
@@ -17,7 +17,7 @@ after(() => browser.close());
 /** Runs `check` on the page, which must log no error that is not `tolerated`, and ask nothing of another origin. */
 export async function visit(url, check, { tolerated, ...options } = {}) {
   const context = await browser.newContext({ viewport: { width: 1280, height: 900 }, ...options });
-  context.setDefaultTimeout(PATIENCE_MS);
+  context.setDefaultTimeout(TIMEOUT_MS);
   const page = await context.newPage();
   const faults = [];
   page.on('pageerror', (error) => faults.push(error.stack));
@@ -34,7 +34,7 @@ export async function visit(url, check, { tolerated, ...options } = {}) {
 
 /** Retries an assertion until it holds. */
 export async function eventually(assertion) {
-  const deadline = performance.now() + PATIENCE_MS;
+  const deadline = performance.now() + TIMEOUT_MS;
   for (;;) {
     try {
       return await assertion();

@@ -28,7 +28,11 @@ impl Messages {
     pub(super) fn new(is_json: bool, is_delta: bool) -> Self {
         const INSTANCE: &str = "service.instance.id";
         let mut resource = Resource::from(&opentelemetry_sdk::Resource::builder().build());
-        if resource.attributes.iter().all(|it| it.key != INSTANCE) {
+        if resource
+            .attributes
+            .iter()
+            .all(|attribute| attribute.key != INSTANCE)
+        {
             resource.attributes.push(attribute((
                 INSTANCE,
                 &format!("{}:{}", host_name(), std::process::id()),
@@ -65,12 +69,12 @@ impl Messages {
             time_unix_nano: now,
             count: point.count(),
             sum: (point.buckets.len() > 1).then_some(point.value),
-            bucket_counts: point.buckets.iter().map(|it| it.1).collect(),
+            bucket_counts: point.buckets.iter().map(|(_, count)| *count).collect(),
             explicit_bounds: point
                 .buckets
                 .iter()
-                .map(|it| it.0)
-                .filter(|it| it.is_finite())
+                .map(|(bound, _)| *bound)
+                .filter(|bound| bound.is_finite())
                 .collect(),
             ..Default::default()
         };
@@ -93,15 +97,15 @@ impl Messages {
 }
 
 impl Format for Messages {
-    fn refused_part(&self, answer: &[u8]) -> Option<String> {
-        let answer = if self.is_json {
-            serde_json::from_slice(answer).ok()?
+    fn partial_rejection(&self, body: &[u8]) -> Option<String> {
+        let response = if self.is_json {
+            serde_json::from_slice(body).ok()?
         } else {
-            ExportMetricsServiceResponse::decode(answer).ok()?
+            ExportMetricsServiceResponse::decode(body).ok()?
         };
-        let part = answer
+        let part = response
             .partial_success
-            .filter(|it| it.rejected_data_points > 0)?;
+            .filter(|part| part.rejected_data_points > 0)?;
         Some(format!(
             "it refused {} points: {}",
             part.rejected_data_points, part.error_message

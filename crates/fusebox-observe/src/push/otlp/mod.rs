@@ -15,15 +15,18 @@ use super::{InvalidSink, Sink, secret, url};
 impl Sink {
     /// The OpenTelemetry receiver that the `OTEL_*` variables name, if they name one.
     pub fn otlp_from_env() -> Result<Option<Self>, InvalidSink> {
-        let exporters = variable("OTEL_METRICS_EXPORTER").map(|it| it.lowercase());
-        let is_off = variable("OTEL_SDK_DISABLED").is_some_and(|it| it.lowercase() == "true")
+        let exporters = variable("OTEL_METRICS_EXPORTER").map(|variable| variable.lowercase());
+        let is_off = variable("OTEL_SDK_DISABLED")
+            .is_some_and(|variable| variable.lowercase() == "true")
             || exporters
                 .as_ref()
-                .is_some_and(|list| list.split(',').all(|it| it.trim() != "otlp"));
+                .is_some_and(|list| list.split(',').all(|exporter| exporter.trim() != "otlp"));
         let url = match option("ENDPOINT") {
             _ if is_off => return Ok(None),
-            Some(it) if it.name.contains("METRICS") => url(&it.name, &it.value, &[])?,
-            Some(it) => url(&it.name, &it.value, &["v1", "metrics"])?,
+            Some(endpoint) if endpoint.name.contains("METRICS") => {
+                url(&endpoint.name, &endpoint.value, &[])?
+            }
+            Some(endpoint) => url(&endpoint.name, &endpoint.value, &["v1", "metrics"])?,
             None if exporters.is_some() => url("", "http://localhost:4318/v1/metrics", &[])?,
             None => return Ok(None),
         };
@@ -46,11 +49,15 @@ impl Sink {
         )?;
         sink.takes_deltas = takes_deltas;
         sink.takes_gzip = choice("COMPRESSION", &["none", "gzip"])? == "gzip";
-        sink.timeout = option("TIMEOUT").map_or(Ok(sink.timeout), |it| it.millis())?;
-        sink.interval =
-            variable("OTEL_METRIC_EXPORT_INTERVAL").map_or(Ok(sink.interval), |it| it.millis())?;
+        sink.timeout = option("TIMEOUT").map_or(Ok(sink.timeout), |variable| variable.millis())?;
+        sink.interval = variable("OTEL_METRIC_EXPORT_INTERVAL")
+            .map_or(Ok(sink.interval), |variable| variable.millis())?;
         if let Some(headers) = option("HEADERS") {
-            for pair in headers.value.split(',').filter(|it| !it.trim().is_empty()) {
+            for pair in headers
+                .value
+                .split(',')
+                .filter(|pair| !pair.trim().is_empty())
+            {
                 let header = pair.split_once('=').and_then(|(name, value)| {
                     Some((name.trim().parse::<HeaderName>().ok()?, value))
                 });
@@ -110,7 +117,7 @@ impl Variable {
     }
 }
 
-/// An empty one is unset.
+/// Reads an environment variable. An empty one counts as unset.
 fn variable(name: &str) -> Option<Variable> {
     let value = env::var(name).ok()?.trim().to_owned();
     (!value.is_empty()).then(|| Variable {
@@ -119,20 +126,20 @@ fn variable(name: &str) -> Option<Variable> {
     })
 }
 
-/// The one for metrics, or else the one for every signal.
+/// Reads an exporter's option from the variable for metrics, or else the one for every signal.
 fn option(name: &str) -> Option<Variable> {
     variable(&format!("OTEL_EXPORTER_OTLP_METRICS_{name}"))
         .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }
 
-/// The first is the default.
+/// Reads an option that must be one of `choices`. The first is the default.
 fn choice(name: &str, choices: &[&'static str]) -> Result<&'static str, InvalidSink> {
     let Some(variable) = option(name) else {
         return Ok(choices[0]);
     };
     let chosen = choices
         .iter()
-        .find(|it| it.eq_ignore_ascii_case(&variable.value));
+        .find(|choice| choice.eq_ignore_ascii_case(&variable.value));
     chosen
         .copied()
         .ok_or_else(|| variable.must_be(format!("`{}`", choices.join("` or `"))))

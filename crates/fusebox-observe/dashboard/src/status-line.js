@@ -2,7 +2,7 @@
 
 const SUCCESS_SHOWN_MS = 10_000;
 
-export class Answer {
+export class StatusLine {
   #line;
   #waiting = false;
   #timer = 0;
@@ -13,7 +13,7 @@ export class Answer {
   }
 
   /**
-   * Does nothing while an earlier request is unanswered.
+   * Does nothing while an earlier request has no response yet.
    * @param {string} label
    * @param {() => Promise<string>} request
    */

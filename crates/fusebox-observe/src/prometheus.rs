@@ -1,3 +1,5 @@
+//! The scrape endpoint, in Prometheus's text format or in OpenMetrics.
+
 use std::fmt;
 
 use axum::extract::State;
@@ -12,19 +14,20 @@ use prometheus_client::encoding::{
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use super::{Kind, Point, collect, families};
-use crate::admin::Shared;
+use crate::collect::collect;
+use crate::metrics::{Kind, Point, families};
+use crate::state::Shared;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// About what a line takes, so that the answer seldom has to be moved as it grows.
+/// A line's usual length, so that the response body seldom has to be reallocated.
 const LINE_BYTES: usize = 110;
 
 pub(crate) async fn scrape(State(admin): Shared, headers: HeaderMap) -> Response {
     let accepted = headers
         .get(ACCEPT)
-        .and_then(|it| it.to_str().ok())
+        .and_then(|value| value.to_str().ok())
         .unwrap_or_default();
     let is_open_metrics = accepted.contains("application/openmetrics-text");
     admin
@@ -35,18 +38,14 @@ pub(crate) async fn scrape(State(admin): Shared, headers: HeaderMap) -> Response
             let mut registry = Registry::default();
             registry.register_collector(Box::new(Collected(points)));
             // Writing to a string cannot fail.
-            if is_open_metrics {
+            let content_type = if is_open_metrics {
                 _ = text::encode(&mut body, &registry);
+                OPEN_METRICS
             } else {
                 _ = prometheus_text::encode(&mut body, &registry);
-            }
-            (
-                [(
-                    CONTENT_TYPE,
-                    if is_open_metrics { OPEN_METRICS } else { TEXT },
-                )],
-                body,
-            )
+                TEXT
+            };
+            ([(CONTENT_TYPE, content_type)], body)
         })
         .await
 }

@@ -1,17 +1,18 @@
-//! The events that instances have kept, trimmed and merged for one answer.
+//! The events that instances have buffered, trimmed and merged for one response.
 
 use fusebox::clock::Time;
 use fusebox::events::{Event, EventSettings};
 use fusebox::{Clock, Pattern, Registry};
 
-pub(super) struct Buffer {
+/// A copy of one instance's buffered events.
+pub(crate) struct Buffer {
     events: Vec<Event>,
     size: usize,
     clock: Clock,
 }
 
 impl Buffer {
-    pub(super) fn of<P: Pattern<Settings: AsMut<EventSettings>>>(instance: &P) -> Self {
+    pub(crate) fn of<P: Pattern<Settings: AsMut<EventSettings>>>(instance: &P) -> Self {
         let size = instance.settings().as_mut().buffer as usize;
         Self {
             events: instance.events(),
@@ -20,11 +21,15 @@ impl Buffer {
         }
     }
 
-    /// Keeps the latest wanted ones that fit. Calls, which come in floods, leave half the room to
-    /// changes of state.
-    pub(super) fn trim(&mut self, is_wanted: impl Fn(&Event) -> bool) {
+    /// Keeps the latest wanted events that fit the buffer's size. Calls, which come in floods, leave
+    /// half the room to changes of state.
+    pub(crate) fn trim(&mut self, is_wanted: impl Fn(&Event) -> bool) {
         self.events.retain(is_wanted);
-        let changes = self.events.iter().filter(|it| it.kind.is_change()).count();
+        let changes = self
+            .events
+            .iter()
+            .filter(|event| event.kind.is_change())
+            .count();
         let calls = self.events.len() - changes;
         let calls_kept = calls.min(self.size - changes.min(self.size.div_ceil(2)));
         let mut surplus = [
@@ -38,7 +43,8 @@ impl Buffer {
     }
 }
 
-pub(super) fn buffers<P: Pattern<Settings: AsMut<EventSettings>>>(
+/// Returns the buffer of the named instance, or of every instance.
+pub(crate) fn buffers<P: Pattern<Settings: AsMut<EventSettings>>>(
     registry: &Registry,
     name: Option<&str>,
 ) -> Vec<Buffer> {
@@ -49,8 +55,9 @@ pub(super) fn buffers<P: Pattern<Settings: AsMut<EventSettings>>>(
     instances.iter().map(Buffer::of).collect()
 }
 
-/// By time, but each instance's events keep their order: those of calls are timed a little early.
-pub(super) fn in_order(buffers: &[Buffer]) -> impl Iterator<Item = (&Event, &Clock)> {
+/// Merges buffers by time. Each instance's events keep their order, although a call's timestamp may
+/// be a little early.
+pub(crate) fn in_order(buffers: &[Buffer]) -> impl Iterator<Item = (&Event, &Clock)> {
     let mut events = Vec::new();
     for buffer in buffers {
         let mut latest = Time::ZERO;

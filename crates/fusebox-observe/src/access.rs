@@ -24,8 +24,8 @@ pub(crate) struct Token(Arc<str>);
 impl Token {
     pub(crate) fn new(token: &str) -> Option<Self> {
         Some(token.trim())
-            .filter(|it| !it.is_empty())
-            .map(|it| Self(it.into()))
+            .filter(|token| !token.is_empty())
+            .map(|token| Self(token.into()))
     }
 
     fn is_in(&self, request: &Request) -> bool {
@@ -37,7 +37,7 @@ impl Token {
             let login = String::from_utf8(BASE64_STANDARD.decode(credentials).ok()?).ok()?;
             Some(String::from(login.split_once(':')?.1))
         };
-        offered().is_some_and(|it| it.as_bytes().ct_eq(self.0.as_bytes()).into())
+        offered().is_some_and(|offered| offered.as_bytes().ct_eq(self.0.as_bytes()).into())
     }
 }
 
@@ -47,14 +47,14 @@ impl fmt::Debug for Token {
     }
 }
 
-pub(crate) async fn guard(
+pub(crate) async fn authorize(
     State(token): State<Option<Token>>,
     request: Request,
     next: Next,
 ) -> Response {
-    let objection = match &token {
+    let denial = match &token {
         _ if is_from_another_site(&request) => Some("a page of another site may not use this API"),
-        None => objection_without_token(&request),
+        None => denial_without_token(&request),
         Some(token) if token.is_in(&request) => None,
         Some(_) => {
             let detail = "this needs the admin token: send `Authorization: Bearer TOKEN`, or log \
@@ -63,13 +63,14 @@ pub(crate) async fn guard(
             return (challenge, Problem(StatusCode::UNAUTHORIZED, detail.into())).into_response();
         }
     };
-    match objection {
+    match denial {
         Some(why) => Problem(StatusCode::FORBIDDEN, why.into()).into_response(),
         None => next.run(request).await,
     }
 }
 
-/// A link from another site is harmless, since that site cannot see where it leads.
+/// Whether a page of another site sent the request. Following a link is allowed, since that
+/// site cannot read the response.
 fn is_from_another_site(request: &Request) -> bool {
     let is_link =
         request.method().is_safe() && header(request, "sec-fetch-dest") == Some("document");
@@ -78,17 +79,19 @@ fn is_from_another_site(request: &Request) -> bool {
         header(request, ORIGIN.as_str()),
     ) {
         (Some(site), _) => !matches!(site, "same-origin" | "none") && !is_link,
-        (None, Some(origin)) => origin.split_once("://").map(|it| it.1) != host(request),
+        (None, Some(origin)) => {
+            origin.split_once("://").map(|(_, authority)| authority) != host(request)
+        }
         (None, None) => false,
     }
 }
 
-fn objection_without_token(request: &Request) -> Option<&'static str> {
+fn denial_without_token(request: &Request) -> Option<&'static str> {
     let peer = request.extensions().get::<ConnectInfo<SocketAddr>>();
     let is_forwarded = [FORWARDED.as_str(), "x-forwarded-for"]
         .iter()
-        .any(|it| request.headers().contains_key(*it));
-    if is_forwarded || peer.is_some_and(|it| !it.ip().to_canonical().is_loopback()) {
+        .any(|name| request.headers().contains_key(*name));
+    if is_forwarded || peer.is_some_and(|peer| !peer.ip().to_canonical().is_loopback()) {
         Some("only a client on loopback is served, unless the admin API is given a token")
     } else if !host(request).is_none_or(names_loopback) {
         // Any other name may be one that a page has rebound to this address.
@@ -119,7 +122,7 @@ fn host(request: &Request) -> Option<&str> {
         .or_else(|| header(request, HOST.as_str()))
 }
 
-/// One that is not ASCII is there, and equal to nothing that is allowed.
+/// Returns a request header. A value that is not ASCII reads as `?`, which no check accepts.
 fn header<'r>(request: &'r Request, name: &str) -> Option<&'r str> {
     request
         .headers()
@@ -127,8 +130,8 @@ fn header<'r>(request: &'r Request, name: &str) -> Option<&'r str> {
         .map(|value| value.to_str().unwrap_or("?"))
 }
 
-/// Keeps answers out of caches, and the page out of other sites' frames.
-pub(crate) async fn protect(mut response: Response) -> Response {
+/// Keeps responses out of caches, and the page out of other sites' frames.
+pub(crate) async fn add_security_headers(mut response: Response) -> Response {
     const POLICY: &str = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'";
     for (name, value) in [
         (CACHE_CONTROL, "no-store"),
