@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use tower::Layer;
 
 const MAX_CONNECTIONS: usize = 512;
-const IDLE_LIMIT: Duration = Duration::from_secs(75);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) async fn serve(listener: TcpListener, router: Router) -> Infallible {
@@ -30,7 +30,7 @@ pub(crate) async fn serve(listener: TcpListener, router: Router) -> Infallible {
         let service = TowerToHyperService::new(Extension(ConnectInfo(peer)).layer(router.clone()));
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(IDLE_LIMIT)
+            .header_read_timeout(IDLE_TIMEOUT)
             .serve_connection(TokioIo::new(stream), service);
         tokio::spawn(async move {
             _ = connection.await;

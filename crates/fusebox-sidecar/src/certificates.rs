@@ -8,7 +8,7 @@ use fusebox_upstream::tls::{ClientTls, Identity, ServerTls};
 
 use crate::error::Error;
 
-/// A configuration's certificates, loaded. Equal ones are loaded once, and outlast a reload, so
+/// A configuration's certificates, loaded. Equal settings are loaded once and outlast a reload, so
 /// that routes share their connections and keep them.
 #[derive(Debug, Default)]
 pub(crate) struct Certificates {
@@ -24,16 +24,22 @@ impl Certificates {
             error,
         })?;
         let routes = config.routes.iter().flat_map(|route| {
-            let upstreams = route
-                .upstreams
-                .iter()
-                .chain(route.fallback.iter().flat_map(|it| &it.upstream));
-            upstreams.map(|it| ("route", &route.name, &route.tls, &it.url))
+            let upstreams = route.upstreams.iter().chain(
+                route
+                    .fallback
+                    .iter()
+                    .flat_map(|fallback| &fallback.upstream),
+            );
+            upstreams.map(|upstream| ("route", &route.name, &route.tls, &upstream.url))
         });
-        let consumers = config
-            .consumers
-            .iter()
-            .map(|it| ("consumer", &it.name, &it.tls, &it.deliver_to));
+        let consumers = config.consumers.iter().map(|consumer| {
+            (
+                "consumer",
+                &consumer.name,
+                &consumer.tls,
+                &consumer.deliver_to,
+            )
+        });
         let mut clients = HashMap::new();
         for (kind, name, tls, url) in routes.chain(consumers) {
             if url.has_tls && !clients.contains_key(tls) {
@@ -51,7 +57,7 @@ impl Certificates {
         Ok(Self { server, clients })
     }
 
-    /// For a URL of the configuration that these were loaded from.
+    /// Returns the origin of `url`, which must be in the configuration that these were loaded from.
     pub(crate) fn origin(&self, url: &UpstreamUrl, tls: &Tls, protocol: Protocol) -> Origin {
         let protocol = match protocol {
             Protocol::Auto => fusebox_upstream::Protocol::Auto,

@@ -6,7 +6,8 @@ use fusebox_fleet::{Fleet, Settings, Topology};
 
 use crate::error::Error;
 
-/// Makes the policies first, so that they have the fleet's state before their first call.
+/// Joins the configuration's fleet, if it has one. The policies are made first, so that they have
+/// the fleet's state before their first call.
 pub(crate) async fn join(config: &Config, registry: &Registry) -> Result<Option<Fleet>, Error> {
     let Some(fleet) = config.server.fleet.clone() else {
         return Ok(None);
@@ -22,7 +23,7 @@ pub(crate) async fn join(config: &Config, registry: &Registry) -> Result<Option<
     settings.quorum = fleet.quorum;
     settings.expected_replicas = fleet.expected_replicas;
     settings.username = fleet.username;
-    settings.password = fleet.password.map(|it| it.0);
+    settings.password = fleet.password.map(|password| password.0);
     settings.roots = fleet.tls.roots;
     settings.identity = fleet.tls.identity.map(|(chain, key)| (chain, key.0));
     Ok(Some(Fleet::join(registry, settings).await?))

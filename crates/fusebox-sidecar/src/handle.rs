@@ -67,7 +67,8 @@ impl Handle {
     /// Replaces the policies, routes, certificates and consumers, without disturbing the requests
     /// in flight. A configuration that cannot run is rejected before anything changes.
     ///
-    /// [`Config::server`] keeps the values that the sidecar started with.
+    /// [`Config::server`] keeps the values that the sidecar started with. This visits every key of
+    /// the keyed policies, so with many keys call it on a blocking thread.
     ///
     /// # Panics
     ///

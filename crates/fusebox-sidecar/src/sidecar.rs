@@ -87,7 +87,7 @@ impl Sidecar {
         self
     }
 
-    /// Changes the admin API, for example to add routes or dashboard buttons.
+    /// Changes the admin API, for example to add routes.
     pub fn map_admin(mut self, change: impl FnOnce(Admin) -> Admin) -> Self {
         self.admin = change(self.admin);
         self

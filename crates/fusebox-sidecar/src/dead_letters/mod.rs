@@ -6,7 +6,7 @@ pub mod wire;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Path, State};
@@ -25,12 +25,15 @@ use self::wire::{Request, Summary};
 /// How many lines may wait for a slow client.
 const LINES_AHEAD: usize = 4;
 
+/// How long a command waits for another command's pass to end.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// The running consumers, by name. Clones share them.
 #[derive(Clone, Default)]
 pub(crate) struct Directory {
     consumers: Arc<Mutex<BTreeMap<String, Entry>>>,
     /// One pass runs at a time, since a broker hides from each the letters that another has read.
-    turn: Arc<tokio::sync::Mutex<()>>,
+    pass_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
 #[derive(Clone)]
@@ -85,29 +88,17 @@ async fn held(
     State(directory): State<Directory>,
     Path(name): Path<String>,
 ) -> Result<Json<Vec<Summary>>, Problem> {
-    let time = |time: SystemTime| {
-        jiff::Timestamp::try_from(time)
-            .ok()
-            .map(|it| format!("{it:.3}"))
-    };
     let summary = |held: HeldMessage| Summary {
         id: held.id,
         consumer: Some(name.clone()),
         subject: Some(held.subject),
+        first_failed: held.history.first_failed_rfc3339(),
+        last_failed: held.history.last_failed_rfc3339(),
         reason: Some(held.history.reason),
-        first_failed: time(held.history.first_failed),
-        last_failed: time(held.history.last_failed),
         bytes: held.bytes,
     };
-    Ok(Json(
-        directory
-            .get(&name)?
-            .monitor
-            .held()
-            .into_iter()
-            .map(summary)
-            .collect(),
-    ))
+    let held = directory.get(&name)?.monitor.held();
+    Ok(Json(held.into_iter().map(summary).collect()))
 }
 
 /// Even a listing is a POST, since reading changes some brokers' queues. The response has one JSON
@@ -121,16 +112,16 @@ async fn dead_letters(
     let selection = request
         .selection()
         .map_err(|why| Problem(StatusCode::BAD_REQUEST, why.into()))?;
-    let turn = tokio::time::timeout(pass::TURN_WAIT, directory.turn.lock_owned()).await;
-    let turn = turn.map_err(|_| {
+    let lock = tokio::time::timeout(LOCK_TIMEOUT, directory.pass_lock.lock_owned()).await;
+    let lock = lock.map_err(|_| {
         let detail = "another command is going through dead letters; try again when it has ended";
         Problem(StatusCode::CONFLICT, detail.into())
     })?;
     let (sender, mut lines) = mpsc::channel(LINES_AHEAD);
-    // In a task, so that a client that leaves cannot part a replay from its letter's removal.
+    // The pass has its own task, so that a replayed letter is removed even if the client leaves.
     tokio::spawn(async move {
         passes.run(request.action, selection, sender).await;
-        drop(turn);
+        drop(lock);
     });
     let lines = futures_util::stream::poll_fn(move |cx| {
         lines

@@ -14,9 +14,6 @@ use tokio::time::timeout;
 
 use super::wire::{Action, Line};
 
-/// How long a command waits for another's pass to end.
-pub(super) const TURN_WAIT: Duration = Duration::from_secs(30);
-
 /// A client that reads nothing for this long has left, and must not keep letters from others.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -30,7 +27,7 @@ pub(crate) struct Passes(Arc<Run>);
 
 type Run = dyn Fn(Action, Selection, Sender<Line>) -> BoxFuture<'static, ()> + Send + Sync;
 
-struct Target<Q> {
+struct Runner<Q> {
     consumer: String,
     queue: Q,
     endpoint: Endpoint,
@@ -58,16 +55,16 @@ impl Passes {
         endpoint: Endpoint,
         time_limit: Duration,
     ) -> Self {
-        let target = Arc::new(Target {
+        let runner = Arc::new(Runner {
             consumer: consumer.into(),
             queue,
             endpoint,
             time_limit,
         });
         Self(Arc::new(move |action, selection, lines| {
-            let target = target.clone();
+            let runner = runner.clone();
             Box::pin(async move {
-                let last = match target.run(action, selection, &lines).await {
+                let last = match runner.run(action, selection, &lines).await {
                     Ok(Skipped {
                         of_others,
                         unnamed,
@@ -115,7 +112,7 @@ fn is_unavailable(failure: &Failure, letter: &Letter) -> bool {
                 .contains(&error_type)
 }
 
-impl<Q: DeadLetterQueue> Target<Q> {
+impl<Q: DeadLetterQueue> Runner<Q> {
     async fn run(
         &self,
         action: Action,

@@ -12,10 +12,10 @@ use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, Recurs
 use parking_lot::Mutex;
 
 /// A writer that has kept a file open and untouched for this long is taken to be done.
-const WRITER_PATIENCE: Duration = Duration::from_secs(30);
+const WRITER_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What a file is like, behind any symbolic links. Looking at this works however it was replaced,
-/// and on file systems that report no events.
+/// A file's identity, size and times, behind any symbolic links. Comparing stamps notices a change
+/// however the file was replaced, and on file systems that report no events.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Stamp {
     real_path: PathBuf,
@@ -45,7 +45,7 @@ impl Stamp {
         stamp().unwrap_or_default()
     }
 
-    /// Whether it has become empty, or has become shorter and now stops in the middle of a line.
+    /// Whether the file has become empty, or has become shorter and now stops in the middle of a line.
     pub(super) fn looks_truncated(&self, before: &Self) -> bool {
         let lost_its_end =
             before.ends_a_line && !self.ends_a_line && self.length + 1 < before.length;
@@ -53,7 +53,7 @@ impl Stamp {
     }
 }
 
-/// The files that someone has written to and not closed. Only Linux tells.
+/// The files that someone has written to and not closed. Only Linux reports this.
 #[derive(Debug)]
 pub(super) struct Writers {
     last_write: Arc<Mutex<HashMap<PathBuf, Option<Instant>>>>,
@@ -84,7 +84,7 @@ impl Writers {
                 noted.lock().entry(path).and_modify(|last| *last = written);
             }
         };
-        // Without reads, each of which in the folder would cost the reader and this process a wake-up.
+        // Reads are not watched: each read in the folder would wake this process.
         let writes = Config::default()
             .with_event_kinds(EventKindMask::ALL_MODIFY | EventKindMask::ACCESS_CLOSE);
         let mut watcher = cfg!(target_os = "linux")
@@ -93,7 +93,7 @@ impl Writers {
         for folder in paths.filter_map(|path| path.parent()) {
             if let Some(Err(error)) = watcher
                 .as_mut()
-                .map(|it| it.watch(folder, RecursiveMode::NonRecursive))
+                .map(|watcher| watcher.watch(folder, RecursiveMode::NonRecursive))
             {
                 tracing::debug!(%error, "cannot tell whether a file is still being written");
             }
@@ -109,6 +109,6 @@ impl Writers {
             .lock()
             .values()
             .flatten()
-            .any(|at| at.elapsed() < WRITER_PATIENCE)
+            .any(|at| at.elapsed() < WRITER_TIMEOUT)
     }
 }

@@ -121,9 +121,7 @@ impl Reloader {
     async fn reload(&mut self, sidecar: &Handle, is_forced: bool) -> Result<Config, Rejected> {
         let read = stamps(&self.sources);
         let loader = self.loader.clone();
-        let report = spawn_blocking(move || loader.check())
-            .await
-            .map_err(|error| Error::Io(error.into()))?;
+        let report = off_runtime(move || loader.check()).await?;
         self.watch(read.clone(), report.files());
         log_problems(&report);
 
@@ -135,7 +133,8 @@ impl Reloader {
         if !is_forced && let Some(index) = truncated {
             return Err(Rejected::Truncated(self.sources[index].clone()));
         }
-        sidecar.reconfigure(&config)?;
+        let sidecar = sidecar.clone();
+        let config = off_runtime(move || sidecar.reconfigure(&config).map(|()| config)).await??;
         self.in_force = read;
         Ok(config)
     }
@@ -149,6 +148,16 @@ impl Reloader {
         self.watched = [self.sources.clone(), named].concat();
         self.writers = Writers::of(&self.last_read);
     }
+}
+
+/// Runs `work` on a blocking thread. Reading a large file or reconfiguring many keys takes a while,
+/// and the runtime's threads may have messages to deliver.
+async fn off_runtime<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    spawn_blocking(work)
+        .await
+        .map_err(|error| Error::Io(error.into()))
 }
 
 fn stamps(paths: &[PathBuf]) -> Vec<Stamp> {
