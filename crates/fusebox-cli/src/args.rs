@@ -5,7 +5,7 @@ use clap_complete::Shell;
 use fusebox_config::Loader;
 use reqwest::Url;
 
-/// Circuit breakers for any service: fail fast, keep answering, recover by itself.
+/// Circuit breakers for any service: fail fast, keep responding, recover by itself.
 #[derive(Debug, Parser)]
 #[command(name = "fusebox", version)]
 #[command(
@@ -60,7 +60,7 @@ pub(crate) enum Command {
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum Story {
-    /// A home page keeps answering while its recommendation service dies and comes back
+    /// A home page keeps responding while its recommendation service dies and comes back
     Page,
     /// A queue of orders waits while its endpoint is down, and loses none
     Queue,
@@ -178,7 +178,7 @@ pub(crate) struct StatusArgs {
     /// Print everything as JSON, on one line
     #[arg(long)]
     pub(crate) json: bool,
-    /// Look again each second
+    /// Refresh each second
     #[arg(long)]
     pub(crate) watch: bool,
 }
@@ -189,16 +189,16 @@ pub(crate) struct BreakerArgs {
     #[arg(value_parser = path_segment)]
     pub(crate) name: String,
     #[arg(value_enum, value_name = "ACTION")]
-    pub(crate) order: Order,
+    pub(crate) action: Override,
     #[command(flatten)]
     pub(crate) remote: Remote,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub(crate) enum Order {
+pub(crate) enum Override {
     /// Refuse every call, until `close` or `reset`
     Open,
-    /// Pass calls, and judge them afresh
+    /// Pass calls, and start with an empty window
     Close,
     /// Pass every call and record none, until `close` or `reset`
     Disable,
@@ -219,7 +219,7 @@ pub(crate) struct DeadLettersArgs {
     /// Take every letter that this consumer wrote
     #[arg(long, conflicts_with = "ids")]
     pub(crate) all: bool,
-    /// List the messages that are held, and are no dead letters yet
+    /// List the messages that are held, and are not dead letters yet
     #[arg(long, conflicts_with = "ids")]
     pub(crate) held: bool,
     /// Print one line of JSON for each letter
@@ -235,7 +235,7 @@ pub(crate) enum Action {
     List,
     /// Show their headers and bodies
     Show,
-    /// Deliver each to the endpoint, and remove those that it takes
+    /// Deliver each to the endpoint, and remove those that it accepts
     Replay,
     /// Remove them for good
     Drop,

@@ -5,7 +5,7 @@ use std::io;
 pub(crate) enum Error {
     #[error("{0}{hint}", hint = option_hint(.0))]
     Sidecar(#[from] fusebox_sidecar::Error),
-    /// The report has said why.
+    /// `fusebox check` has already printed the reasons.
     #[error("the configuration did not pass")]
     CheckFailed,
     #[error("the demo's breaker did not open, probe and close again in time")]
@@ -15,18 +15,18 @@ pub(crate) enum Error {
     )]
     Unreachable { address: String, cause: String },
     #[error(
-        "{address} answered {status}, and is no admin port of Fusebox; give that with `--admin`"
+        "{address} responded {status}, and is not Fusebox's admin port; give that with `--admin`"
     )]
     NotAdmin {
         address: String,
         status: http::StatusCode,
     },
-    #[error("the admin port wants its token; set FUSEBOX_ADMIN_TOKEN to it")]
+    #[error("the admin port needs its token; set FUSEBOX_ADMIN_TOKEN to it")]
     NeedsToken,
     #[error("FUSEBOX_ADMIN_TOKEN must be one line of text")]
     InvalidToken,
-    #[error("{0} stopped answering before the command was done; run it again for the rest")]
-    CutOff(String),
+    #[error("{0} stopped responding before the command was done; run it again for the rest")]
+    Disconnected(String),
     #[error("{0}")]
     Usage(&'static str),
     #[error(
@@ -35,9 +35,9 @@ pub(crate) enum Error {
     NoSuchLetters { consumer: String, ids: String },
     #[error("the endpoint did not take {0}")]
     NotReplayed(String),
-    /// In the admin port's own words.
+    /// The admin port rejected the request, with this explanation.
     #[error("{0}")]
-    Declined(String),
+    Rejected(String),
     #[error(transparent)]
     Io(#[from] io::Error),
 }

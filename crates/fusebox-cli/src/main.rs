@@ -29,7 +29,7 @@ async fn main() -> ExitCode {
         Command::Run(args) => run::run(args).await,
         Command::Check(args) => check::run(&args),
         Command::Status(args) => remote::status(&args).await,
-        Command::Breaker(args) => remote::steer(&args).await,
+        Command::Breaker(args) => remote::breaker(&args).await,
         Command::DeadLetters(args) => remote::dead_letters::run(&args).await,
         Command::Completions { shell } => {
             // This fails only if its reader has gone.

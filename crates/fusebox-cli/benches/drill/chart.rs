@@ -1,4 +1,4 @@
-//! One turn as a picture: for each contender, what its clients got and what its upstream was sent.
+//! One round as a picture: for each contender, what its clients got and what its upstream was sent.
 
 use std::error::Error;
 use std::time::Duration;
@@ -6,22 +6,22 @@ use std::time::Duration;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use crate::Turn;
+use crate::Round;
 use crate::contenders::Contender;
-use crate::load::{Answer, PER_SECOND};
+use crate::load::{Outcome, PER_SECOND};
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Drawn = Result<(), Box<dyn Error>>;
 
 const STEP: f64 = 0.25;
 const FONT: (&str, u32) = ("sans-serif", 17);
-const LAYERS: [(Answer, &str, RGBColor); 3] = [
-    (Answer::Real, "real answer", RGBColor(166, 206, 227)),
-    (Answer::Fallback, "fallback", RGBColor(253, 224, 160)),
-    (Answer::Error, "error", RGBColor(214, 96, 77)),
+const LAYERS: [(Outcome, &str, RGBColor); 3] = [
+    (Outcome::Real, "real response", RGBColor(166, 206, 227)),
+    (Outcome::Fallback, "fallback", RGBColor(253, 224, 160)),
+    (Outcome::Error, "error", RGBColor(214, 96, 77)),
 ];
 
-pub(crate) fn draw(path: &str, turns: &[Turn]) -> Drawn {
+pub(crate) fn draw(path: &str, rounds: &[Round]) -> Drawn {
     let root = SVGBackend::new(path, (860, 520)).into_drawing_area();
     root.fill(&WHITE)?;
     let (key, rows) = root.split_vertically(36);
@@ -33,17 +33,17 @@ pub(crate) fn draw(path: &str, turns: &[Turn]) -> Drawn {
         key.draw(&Rectangle::new([(x, 14), (x + 18, 24)], colour.filled()))?;
         key.draw(&Text::new(label, (x + 25, 13), FONT))?;
     }
-    rows.split_evenly((turns.len(), 1))
+    rows.split_evenly((rounds.len(), 1))
         .iter()
-        .zip(turns)
-        .try_for_each(|(row, it)| draw_row(row, it))?;
+        .zip(rounds)
+        .try_for_each(|(row, round)| draw_row(row, round))?;
     Ok(root.present()?)
 }
 
-fn draw_row(row: &Area<'_>, turn: &Turn) -> Drawn {
-    let end = turn.script.end().as_secs_f64();
+fn draw_row(row: &Area<'_>, round: &Round) -> Drawn {
+    let end = round.script.end().as_secs_f64();
     let (margin, plot) = row.split_horizontally(125);
-    margin.draw(&Text::new(turn.contender.name(), (12, 45), FONT))?;
+    margin.draw(&Text::new(round.contender.name(), (12, 45), FONT))?;
     let mut chart = ChartBuilder::on(&plot)
         .margin_top(8)
         .margin_right(16)
@@ -58,20 +58,21 @@ fn draw_row(row: &Area<'_>, turn: &Turn) -> Drawn {
 
     let mut top = vec![0.0; (end / STEP) as usize];
     let mut outlines = Vec::new();
-    for (answer, _, colour) in LAYERS {
+    for (outcome, _, colour) in LAYERS {
         add(
             &mut top,
-            turn.requests
+            round
+                .requests
                 .iter()
-                .filter(|it| it.answer == answer)
-                .map(|it| it.sent),
+                .filter(|request| request.outcome == outcome)
+                .map(|request| request.sent),
         );
         let floor = [(top.len() as f64 * STEP, 0.0), (0.0, 0.0)];
         outlines.push(Polygon::new([steps(&top), floor.into()].concat(), colour));
     }
     chart.draw_series(outlines.into_iter().rev())?;
-    if turn.contender == Contender::Unprotected {
-        let labels = turn
+    if round.contender == Contender::Unprotected {
+        let labels = round
             .script
             .outages
             .iter()
@@ -85,7 +86,7 @@ fn draw_row(row: &Area<'_>, turn: &Turn) -> Drawn {
         }))?;
     }
     top.fill(0.0);
-    add(&mut top, turn.wasted.iter().copied());
+    add(&mut top, round.wasted.iter().copied());
     chart.draw_series([PathElement::new(steps(&top), BLACK.stroke_width(2))])?;
     Ok(())
 }

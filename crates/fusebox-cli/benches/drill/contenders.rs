@@ -1,5 +1,5 @@
-//! Each proxy with the same policy, in its own terms: 500 ms for an answer, 20 requests in flight,
-//! out of use after 5 failures, a probe every 2 s, and a fixed answer in place of any error.
+//! Each proxy with the same policy, in its own terms: 500 ms for a response, 20 requests in flight,
+//! out of use after 5 failures, a probe every 2 s, and a fixed response in place of any error.
 
 use std::time::Duration;
 
@@ -40,14 +40,14 @@ impl Contender {
     }
 }
 
-/// It takes a server out of use only if there is another, so the fallback is a backup server.
+/// nginx takes a server out of use only if there is another, so the fallback is a backup server.
 fn nginx(
     bench: &Bench,
     Upstream {
         address, backup, ..
     }: &Upstream,
 ) -> Server {
-    // It counts whole seconds, and probes in the one after these have passed.
+    // nginx counts whole seconds, and probes in the one after these have passed.
     let seconds = OPEN_WAIT.as_secs() - 1;
     let pool = format!(
         "upstream app {{
@@ -63,7 +63,7 @@ fn nginx(
     bench.start_nginx(ANY_CORE, "", &pool, location)
 }
 
-/// Its passive health check takes the server out, and its active one is the probe. Its breaker
+/// Traefik's passive health check takes the server out, and the active one is the probe. Its breaker
 /// would be slower, since that judges by a ratio over the last 10 s.
 fn traefik(
     bench: &Bench,

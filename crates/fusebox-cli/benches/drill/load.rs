@@ -1,4 +1,4 @@
-//! Clients that come at a steady rate, however slow the answers are.
+//! Clients that come at a steady rate, however slow the responses are.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -9,27 +9,27 @@ use tokio::time::{Instant, sleep_until};
 use crate::upstream::{FALLBACK, REAL};
 
 pub(crate) const PER_SECOND: u32 = 200;
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Answer {
+pub(crate) enum Outcome {
     Real,
     Fallback,
     Error,
 }
 
 pub(crate) struct Request {
-    /// When it was due, from the start of the turn.
+    /// When the request was due, from the start of the round.
     pub(crate) sent: Duration,
     pub(crate) took: Duration,
-    pub(crate) answer: Answer,
+    pub(crate) outcome: Outcome,
 }
 
 pub(crate) async fn run(address: SocketAddr, start: Instant, length: Duration) -> Vec<Request> {
     let client = reqwest::Client::builder()
         .no_proxy()
         .tls_certs_only([])
-        .timeout(PATIENCE);
+        .timeout(TIMEOUT);
     let client = client.build().unwrap();
     let mut requests = JoinSet::new();
     let times = (0..).map(|index| Duration::from_secs(index) / PER_SECOND);
@@ -38,15 +38,15 @@ pub(crate) async fn run(address: SocketAddr, start: Instant, length: Duration) -
         let response = client.get(format!("http://{address}/")).send();
         requests.spawn(async move {
             let body = async { response.await?.error_for_status()?.text().await };
-            let answer = match body.await.as_deref() {
-                Ok(REAL) => Answer::Real,
-                Ok(FALLBACK) => Answer::Fallback,
-                _ => Answer::Error,
+            let outcome = match body.await.as_deref() {
+                Ok(REAL) => Outcome::Real,
+                Ok(FALLBACK) => Outcome::Fallback,
+                _ => Outcome::Error,
             };
             Request {
                 sent,
                 took: (start + sent).elapsed(),
-                answer,
+                outcome,
             }
         });
     }

@@ -15,16 +15,16 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use self::contenders::Contender;
-use self::load::{Answer, Request};
+use self::load::{Outcome, Request};
 use self::servers::Bench;
 use self::upstream::{Script, Upstream};
 
-/// How soon a proxy recovers depends on where in its wait the outage ends, so each turn's outages
+/// How soon a proxy recovers depends on where in its wait the outage ends, so each round's outages
 /// are longer by a share of that wait.
-const TURNS: u32 = 5;
+const ROUNDS: u32 = 5;
 
-/// What one contender's clients and upstream saw in one turn.
-struct Turn {
+/// What one contender's clients and upstream saw in one round.
+struct Round {
     contender: Contender,
     script: Script,
     requests: Vec<Request>,
@@ -32,22 +32,25 @@ struct Turn {
     wasted: Vec<Duration>,
 }
 
-impl Turn {
-    fn count(&self, answer: Answer) -> usize {
+impl Round {
+    fn count(&self, outcome: Outcome) -> usize {
         self.requests
             .iter()
-            .filter(|request| request.answer == answer)
+            .filter(|request| request.outcome == outcome)
             .count()
     }
 
-    /// For each outage, the time from its end to the last request that got no real answer.
+    /// For each outage, the time from its end to the last request that got no real response.
     fn recoveries(&self) -> [Duration; 2] {
         self.script.outages.clone().map(|outage| {
             let after = outage.end..outage.end + upstream::RESPITE;
-            let requests = self.requests.iter().filter(|it| after.contains(&it.sent));
+            let requests = self
+                .requests
+                .iter()
+                .filter(|request| after.contains(&request.sent));
             let last = requests
-                .filter(|it| it.answer != Answer::Real)
-                .map(|it| it.sent)
+                .filter(|request| request.outcome != Outcome::Real)
+                .map(|request| request.sent)
                 .max();
             last.unwrap_or(outage.end).saturating_sub(outage.end)
         })
@@ -56,35 +59,35 @@ impl Turn {
 
 #[tokio::main]
 async fn main() {
-    let mut turns = Vec::new();
-    for turn in 0..TURNS {
-        let outage = Duration::from_secs(8) + contenders::OPEN_WAIT * turn / TURNS;
-        turns.extend(take_turn(Script::new(outage)).await);
+    let mut rounds = Vec::new();
+    for round in 0..ROUNDS {
+        let outage = Duration::from_secs(8) + contenders::OPEN_WAIT * round / ROUNDS;
+        rounds.extend(take_turn(Script::new(outage)).await);
     }
     println!("| | wasted requests | errors | fallbacks | p99, ms | time to recover, s |");
     println!("|---|---|---|---|---|---|");
     for contender in Contender::ALL {
         report(
             contender,
-            &turns
+            &rounds
                 .iter()
-                .filter(|it| it.contender == contender)
+                .filter(|round| round.contender == contender)
                 .collect::<Vec<_>>(),
         );
     }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/drill.svg");
     chart::draw(
         path,
-        turns
+        rounds
             .chunks(Contender::ALL.len())
-            .nth(TURNS as usize / 2)
+            .nth(ROUNDS as usize / 2)
             .unwrap(),
     )
     .unwrap();
 }
 
 /// All the contenders at once, each with an upstream of its own.
-async fn take_turn(script: Script) -> Vec<Turn> {
+async fn take_turn(script: Script) -> Vec<Round> {
     let bench = Bench::new();
     let entrants = Contender::ALL.map(|contender| {
         let upstream = Upstream::start(script.clone());
@@ -94,9 +97,11 @@ async fn take_turn(script: Script) -> Vec<Turn> {
     let start = Instant::now();
     join_all(entrants.map(async |(contender, upstream, proxy)| {
         upstream.follow_script_from(start);
-        let address = proxy.as_ref().map_or(upstream.address, |it| it.address);
+        let address = proxy
+            .as_ref()
+            .map_or(upstream.address, |proxy| proxy.address);
         let requests = load::run(address, start, script.end()).await;
-        Turn {
+        Round {
             contender,
             script: script.clone(),
             requests,
@@ -106,23 +111,23 @@ async fn take_turn(script: Script) -> Vec<Turn> {
     .await
 }
 
-fn report(contender: Contender, turns: &[&Turn]) {
-    let mean = |count: &dyn Fn(&Turn) -> usize| {
-        turns.iter().map(|turn| count(turn)).sum::<usize>() as f64 / turns.len() as f64
+fn report(contender: Contender, rounds: &[&Round]) {
+    let mean = |count: &dyn Fn(&Round) -> usize| {
+        rounds.iter().map(|round| count(round)).sum::<usize>() as f64 / rounds.len() as f64
     };
-    let mut times: Vec<_> = turns
+    let mut times: Vec<_> = rounds
         .iter()
-        .flat_map(|it| &it.requests)
-        .map(|it| it.took)
+        .flat_map(|round| &round.requests)
+        .map(|request| request.took)
         .collect();
     times.sort();
-    let recoveries: Vec<_> = turns.iter().flat_map(|turn| turn.recoveries()).collect();
+    let recoveries: Vec<_> = rounds.iter().flat_map(|round| round.recoveries()).collect();
     println!(
         "| {} | {:.0} | {:.0} | {:.0} | {:.0} | {:.2} |",
         contender.name(),
-        mean(&|turn| turn.wasted.len()),
-        mean(&|turn| turn.count(Answer::Error)),
-        mean(&|turn| turn.count(Answer::Fallback)),
+        mean(&|round| round.wasted.len()),
+        mean(&|round| round.count(Outcome::Error)),
+        mean(&|round| round.count(Outcome::Fallback)),
         times[times.len() * 99 / 100].as_secs_f64() * 1e3,
         recoveries.iter().sum::<Duration>().as_secs_f64() / recoveries.len() as f64,
     );

@@ -13,13 +13,13 @@ use tokio::time::{Instant, sleep};
 
 pub(crate) const REAL: &str = "personal";
 pub(crate) const FALLBACK: &str = "popular";
-/// How long it is well before, between and after the outages.
+/// How long the upstream is healthy before, between and after the outages.
 pub(crate) const RESPITE: Duration = Duration::from_secs(5);
 const SERVICE_TIME: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 pub(crate) struct Script {
-    /// It answers 503 in the first, and nothing in the second.
+    /// The upstream responds 503 in the first outage, and hangs in the second.
     pub(crate) outages: [Range<Duration>; 2],
 }
 
@@ -53,7 +53,7 @@ impl Upstream {
         let wasted = Arc::<Mutex<Vec<_>>>::default();
         let started = start.clone();
         let noted = wasted.clone();
-        let answer = move || async move {
+        let respond = move || async move {
             let now = started.get().map_or(Duration::ZERO, Instant::elapsed);
             let fails = failing.contains(&now);
             let hangs = hanging.contains(&now);
@@ -67,11 +67,8 @@ impl Upstream {
                 Ok(REAL)
             }
         };
-        let [address, backup] = [
-            Router::new().fallback(answer),
-            Router::new().fallback(FALLBACK),
-        ]
-        .map(serve);
+        let address = serve(Router::new().fallback(respond));
+        let backup = serve(Router::new().fallback(FALLBACK));
         Self {
             address,
             backup,

@@ -26,7 +26,7 @@ struct Case {
     /// A Lua script for wrk.
     script: &'static str,
     setup: Setup,
-    /// Whether it is plain forwarding, which is all that Traefik is set up for.
+    /// Whether the case is plain forwarding, which is all that Traefik is set up for.
     is_forwarding: bool,
 }
 
@@ -69,7 +69,7 @@ const CASES: [Case; 11] = [
     Case { name: "POST, 1 MB", path: "/upload", script: "wrk.method = 'POST'; wrk.body = string.rep('x', 1e6)", ..GET },
 ];
 
-/// What one turn of load showed.
+/// What one round of load showed.
 #[derive(Clone, Copy)]
 struct Turn {
     micros_each: f64,
@@ -103,14 +103,13 @@ fn main() {
         let rounds = [(); ROUNDS].map(|()| {
             (
                 proxies.each_ref().map(|proxy| load(&bench, proxy, case)),
-                traefik.as_ref().map(|it| load(&bench, it, case)),
+                traefik.as_ref().map(|traefik| load(&bench, traefik, case)),
             )
         });
         let of_pair = |figure: fn([Turn; 2]) -> f64| median(rounds.map(|(pair, _)| figure(pair)));
-        let against_traefik =
-            median(rounds.map(|([ours, _], theirs)| {
-                theirs.map_or(0.0, |it| ours.micros_each / it.micros_each)
-            }));
+        let against_traefik = median(rounds.map(|([ours, _], theirs)| {
+            theirs.map_or(0.0, |theirs| ours.micros_each / theirs.micros_each)
+        }));
         println!(
             "| {} | {:.1} | {:.1} | {:.2}x | {} | {:.2}x | {:.0}, {:.0} |",
             case.name,
@@ -160,7 +159,7 @@ fn load(bench: &Bench, proxy: &Server, case: &Case) -> Turn {
         .unwrap()
         .1
         .split_whitespace()
-        .map(|it| it.parse::<f64>().unwrap());
+        .map(|number| number.parse::<f64>().unwrap());
     Turn {
         micros_each: used * 1e6 / figures.next().unwrap(),
         p99_millis: figures.next().unwrap() / 1e3,

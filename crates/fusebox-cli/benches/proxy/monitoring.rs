@@ -66,7 +66,7 @@ pub(crate) fn scrapes(bench: &Bench, upstream: &Server) {
     }
 }
 
-/// Asks as Prometheus does, and gives the answer's size.
+/// Sends a request as Prometheus does, and returns the response's size.
 fn get(address: SocketAddr, path: &str) -> usize {
     let mut stream = TcpStream::connect(address).unwrap();
     let request = format!("GET {path} HTTP/1.0\r\nAccept: application/openmetrics-text\r\n\r\n");
@@ -74,5 +74,7 @@ fn get(address: SocketAddr, path: &str) -> usize {
     let mut buffer = vec![0; 1 << 20];
     let first = stream.read(&mut buffer).unwrap();
     assert!(buffer.starts_with(b"HTTP/1.0 200"));
-    first + std::iter::from_fn(|| stream.read(&mut buffer).ok().filter(|it| *it > 0)).sum::<usize>()
+    first
+        + std::iter::from_fn(|| stream.read(&mut buffer).ok().filter(|length| *length > 0))
+            .sum::<usize>()
 }

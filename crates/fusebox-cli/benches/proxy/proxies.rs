@@ -31,7 +31,7 @@ impl Bench {
         fs::write(self.path("large"), "x".repeat(100_000)).unwrap();
         fs::write(self.path("huge"), "x".repeat(10_000_000)).unwrap();
         let small = "x".repeat(500);
-        // For an upload it calls itself, since `return` would answer before the body is read.
+        // For an upload nginx calls itself, since `return` would respond before the body is read.
         let locations = format!(
             "root .; sendfile on;
              location /small {{ return 200 {small}; }}
@@ -80,11 +80,11 @@ impl Bench {
         self.start_fusebox("0", &config)
     }
 
-    /// It keeps its upstream connections, logs nothing, and sets the headers that Fusebox sets.
+    /// nginx keeps its upstream connections, logs nothing, and sets the headers that Fusebox sets.
     pub(crate) fn nginx(&self, upstream: &Server, setup: Setup) -> Server {
         let pool = format!(
             "upstream app {{ server {}; keepalive 128; keepalive_requests 100000000; }}
-             proxy_cache_path cache keys_zone=answers:1m;
+             proxy_cache_path cache keys_zone=responses:1m;
              limit_req_zone $http_x_tenant zone=tenants:16m rate=1000r/s;",
             upstream.address
         );
@@ -96,7 +96,7 @@ impl Bench {
              client_max_body_size 0; client_body_buffer_size 256k; proxy_request_buffering off;
              ssl_certificate cert.pem; ssl_certificate_key key.pem; ssl_protocols TLSv1.3;
              location /refused {{ return 503; }}
-             location /cached {{ proxy_cache answers; open_file_cache max=10; proxy_pass http://app; }}
+             location /cached {{ proxy_cache responses; open_file_cache max=10; proxy_pass http://app; }}
              location /keyed {{ limit_req zone=tenants burst=1000 nodelay; proxy_pass http://app; }}
              location /open {{ add_header Cache-Control no-store; return 200 {}; }}\n{}",
             "x".repeat(500),
@@ -105,7 +105,7 @@ impl Bench {
         self.start_nginx("0", if setup.has_tls { "ssl" } else { "" }, &pool, &server)
     }
 
-    /// With its breaker alone, and as many idle connections as nginx.
+    /// Traefik has only its breaker, and as many idle connections as nginx.
     pub(crate) fn traefik(&self, upstream: &Server, setup: Setup) -> Server {
         let tls = if setup.has_tls { ", tls: {}" } else { "" };
         let routers = setup.each_route(|index, path| {

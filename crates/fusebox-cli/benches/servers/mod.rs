@@ -45,7 +45,7 @@ impl Bench {
         let address = free_address();
         let name = format!("nginx-{core}.conf");
         let temp_paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-            .map(|it| format!("{it}_temp_path {it};"));
+            .map(|kind| format!("{kind}_temp_path {kind};"));
         let config = format!(
             "daemon off; master_process off; pid {name}.pid; events {{ worker_connections 4096; }}
              http {{
@@ -77,7 +77,7 @@ impl Bench {
                 "--global.sendanonymoususage=false",
             ],
         );
-        // It listens before it has read its routes.
+        // Traefik listens before it has read its routes.
         sleep(Duration::from_secs(2));
         server
     }
@@ -157,15 +157,15 @@ pub(crate) fn free_address() -> SocketAddr {
     free_addresses::<1>()[0]
 }
 
-/// All are bound at once, or the system could give the same port twice.
+/// Returns free addresses. All are bound at once, or the system could give the same port twice.
 fn free_addresses<const N: usize>() -> [SocketAddr; N] {
     [(); N]
         .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
-        .map(|it| it.local_addr().unwrap())
+        .map(|listener| listener.local_addr().unwrap())
 }
 
 impl Server {
-    /// User and system time, of all its threads.
+    /// Returns the user and system time of all the process's threads.
     pub(crate) fn cpu_seconds(&self) -> f64 {
         let stat = self.proc_file("stat");
         let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();

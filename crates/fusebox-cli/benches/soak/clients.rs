@@ -17,10 +17,10 @@ pub(crate) const WRONG: &str = "a 200 with the wrong body";
 const CLIENTS: u64 = 32;
 const PAUSE: Duration = Duration::from_millis(20);
 
-/// How many there were of each kind.
-pub(crate) type Answers = Arc<Mutex<BTreeMap<String, u64>>>;
+/// How many requests ended in each way.
+pub(crate) type Outcomes = Arc<Mutex<BTreeMap<String, u64>>>;
 
-pub(crate) fn start(proxy: SocketAddr, seed: u64, answers: &Answers) -> JoinSet<()> {
+pub(crate) fn start(proxy: SocketAddr, seed: u64, outcomes: &Outcomes) -> JoinSet<()> {
     let visit = |number| {
         let client = Client::builder()
             .no_proxy()
@@ -28,13 +28,13 @@ pub(crate) fn start(proxy: SocketAddr, seed: u64, answers: &Answers) -> JoinSet<
             .build()
             .unwrap();
         let mut random = Rng::with_seed(seed * CLIENTS + number);
-        let answers = answers.clone();
+        let outcomes = outcomes.clone();
         async move {
             loop {
-                let answer = call(&client, proxy, &mut random).await;
-                *answers
+                let outcome = call(&client, proxy, &mut random).await;
+                *outcomes
                     .lock()
-                    .entry(answer.unwrap_or("broken or given up".into()))
+                    .entry(outcome.unwrap_or("broken or given up".into()))
                     .or_default() += 1;
                 sleep(PAUSE).await;
             }
@@ -56,14 +56,14 @@ async fn call(client: &Client, proxy: SocketAddr, random: &mut Rng) -> reqwest::
     } else {
         0
     };
-    let patience = Duration::from_millis(if random.u8(..10) == 0 {
+    let timeout = Duration::from_millis(if random.u8(..10) == 0 {
         random.u64(..5)
     } else {
         5_000
     });
     let response = request
         .header("x-tenant", tenant)
-        .timeout(patience)
+        .timeout(timeout)
         .send()
         .await?;
     let status = response.status();

@@ -24,7 +24,7 @@ use tokio::signal::ctrl_c;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use self::clients::Answers;
+use self::clients::Outcomes;
 use self::fates::Fates;
 use self::rig::Rig;
 
@@ -64,8 +64,8 @@ async fn soak(minutes: usize, seed: u64) -> Vec<String> {
     let mut random = Rng::with_seed(seed);
     let mut rig = Rig::start().await;
     let descriptors_before = rig.sidecar.server.descriptors();
-    let answers = Answers::default();
-    let mut clients = clients::start(rig.sidecar.server.address, seed, &answers);
+    let outcomes = Outcomes::default();
+    let mut clients = clients::start(rig.sidecar.server.address, seed, &outcomes);
     let mut publishing: JoinSet<()> = rig
         .producers
         .iter()
@@ -86,7 +86,7 @@ async fn soak(minutes: usize, seed: u64) -> Vec<String> {
         } else {
             "steady"
         };
-        let requests: u64 = answers.lock().values().sum();
+        let requests: u64 = outcomes.lock().values().sum();
         let messages: usize = rig
             .producers
             .iter()
@@ -118,12 +118,12 @@ async fn soak(minutes: usize, seed: u64) -> Vec<String> {
                 .map(|failure| format!("{broker}: {failure}")),
         );
     }
-    println!("\nanswers: {:?}", answers.lock());
+    println!("\noutcomes: {:?}", outcomes.lock());
     println!("descriptors at rest: {descriptors_before} before, {descriptors_after} after");
     let checks = [
         (
-            answers.lock().contains_key(clients::WRONG),
-            "clients got wrong answers",
+            outcomes.lock().contains_key(clients::WRONG),
+            "clients got wrong responses",
         ),
         (descriptors_after > descriptors_before, "descriptors leaked"),
         (has_grown(&steady_peaks), "memory grew"),

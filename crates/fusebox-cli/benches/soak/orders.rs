@@ -19,9 +19,9 @@ const CONFIRM_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
     Good,
-    /// The service answers 422.
+    /// The service responds 422.
     Refused,
-    /// The service answers 500, as it does in an outage.
+    /// The service responds 500, as it does in an outage.
     Failing,
 }
 

@@ -51,7 +51,7 @@ impl Fault {
 pub(crate) struct Service {
     pub(crate) address: SocketAddr,
     state: Arc<Mutex<State>>,
-    /// Empty while it is stopped.
+    /// Empty while the service is stopped.
     listening: JoinSet<()>,
 }
 
@@ -96,27 +96,27 @@ impl Service {
     }
 }
 
-/// Its connections end with it.
+/// Serves until the task is aborted, which also closes its connections.
 async fn listen(listener: TcpListener, state: Arc<Mutex<State>>) {
     let mut connections = JoinSet::new();
     while let Ok((socket, _)) = listener.accept().await {
         let state = state.clone();
-        let service = service_fn(move |request| answer(request, state.clone()));
+        let service = service_fn(move |request| respond(request, state.clone()));
         connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
         while connections.try_join_next().is_some() {}
     }
 }
 
-/// What it answers for `/N`: N bytes that no other N has.
+/// Returns the response body for `/N`: N bytes that no other N has.
 pub(crate) fn content(size: usize) -> Bytes {
     vec![size as u8; size].into()
 }
 
-async fn answer(
+async fn respond(
     request: Request<Incoming>,
     state: Arc<Mutex<State>>,
 ) -> io::Result<Response<Body>> {
-    let (head, body) = request.into_parts();
+    let (parts, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let with = |status: u16, body| {
         let response = Response::builder()
@@ -133,7 +133,7 @@ async fn answer(
         Fault::ClosesEarly => return Err(io::ErrorKind::ConnectionAborted.into()),
         _ => {}
     }
-    let path = &head.uri.path()[1..];
+    let path = &parts.uri.path()[1..];
     let Ok(size) = path.parse() else {
         return Ok(handle_order(path, Order::parse(&body), &mut state.lock()));
     };

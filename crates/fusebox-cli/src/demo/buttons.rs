@@ -10,7 +10,7 @@ pub(super) enum Condition {
     Healthy,
 }
 
-/// Holds the last one that was pressed.
+/// Holds the condition of the last button that was pressed.
 pub(super) type Buttons = watch::Sender<Option<Condition>>;
 
 pub(super) fn add_to(admin: Admin, buttons: &Buttons) -> Admin {

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use crate::args::Story;
 use crate::error::Error;
 
-const ONCE_LIMIT: Duration = Duration::from_secs(28);
+const ONCE_TIMEOUT: Duration = Duration::from_secs(28);
 
 pub(crate) async fn run(story: Story, once: bool) -> Result<(), Error> {
     match story {
@@ -23,9 +23,9 @@ pub(crate) async fn run(story: Story, once: bool) -> Result<(), Error> {
     }
 }
 
-/// The one outage of `--once`, which must end.
+/// Runs the one outage of `--once`, and fails if it does not end in time.
 async fn in_time(outage: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
-    timeout(ONCE_LIMIT, outage)
+    timeout(ONCE_TIMEOUT, outage)
         .await
         .unwrap_or(Err(Error::DemoIncomplete))
 }

@@ -27,7 +27,7 @@ use crate::signals::StopSignal;
 const CONFIG: &str = include_str!("../../demo/home-page.yml");
 const TITLES: &str = include_str!("../../demo/recommendations.json");
 const PATH: &str = "/api/recommendations";
-/// How long the service takes once it is slowed, and above what the demo's breaker calls that slow.
+/// How long the service takes once it is slowed, and the demo's slow-call threshold.
 const SLOWED: Duration = Duration::from_millis(700);
 const SLOW_ABOVE: &str = "500ms";
 
@@ -130,7 +130,7 @@ struct Story {
     visitor: Visitor,
     breaker: Breaker,
     events: Subscription,
-    /// Those that the breaker's events have reported in this outage.
+    /// The states that the breaker's events have reported in this outage.
     states: Vec<State>,
 }
 
@@ -213,7 +213,7 @@ impl Story {
         let page = self.visitor.visit().await.map_err(io::Error::other)?;
         if !page.status.is_success() {
             return Err(io::Error::other(format!(
-                "the home page answered {}",
+                "the home page responded {}",
                 page.status
             )));
         }
@@ -224,7 +224,7 @@ impl Story {
             ""
         };
         let (style, titles, why) = match (page.is_fallback, was_refused) {
-            (false, _) => (Style::new(), "personal", "the service answered"),
+            (false, _) => (Style::new(), "personal", "the service responded"),
             (true, false) => (SO_SO, "popular ", "the call failed"),
             (true, true) => (SO_SO, "popular ", "no call was made"),
         };

@@ -12,7 +12,7 @@ pub(super) struct Service {
     app: Router,
     running: Option<oneshot::Sender<()>>,
     server: Option<JoinHandle<io::Result<()>>>,
-    /// Keeps the port while it is stopped. Connections to it are refused.
+    /// Keeps the port while the service is stopped. Connections to it are refused.
     socket: Option<TcpSocket>,
 }
 

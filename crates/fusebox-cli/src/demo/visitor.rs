@@ -35,11 +35,11 @@ impl Visitor {
         let request = Request::get("/api/home")
             .header(HOST, &self.host)
             .body(Full::default())?;
-        let (head, body) = self.client.send(request).await?.into_parts();
+        let (response, body) = self.client.send(request).await?.into_parts();
         let titles: Value = serde_json::from_slice(&body.collect().await?.to_bytes())?;
         Ok(Page {
-            status: head.status,
-            is_fallback: head.headers.contains_key("fusebox-fallback"),
+            status: response.status,
+            is_fallback: response.headers.contains_key("fusebox-fallback"),
             first_title: titles[0]["title"].as_str().unwrap_or_default().into(),
         })
     }

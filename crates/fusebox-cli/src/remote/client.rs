@@ -10,7 +10,7 @@ use super::printable;
 use crate::args::Remote;
 use crate::error::Error;
 
-const LIMIT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What is encoded in a path segment. The router would not match `dead%2Dletters`.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
@@ -23,7 +23,9 @@ pub(super) struct Client {
 
 impl Client {
     pub(super) fn new(remote: &Remote) -> Result<Self, Error> {
-        let mut builder = reqwest::Client::builder().no_proxy().connect_timeout(LIMIT);
+        let mut builder = reqwest::Client::builder()
+            .no_proxy()
+            .connect_timeout(TIMEOUT);
         if remote.admin.scheme() == "http" {
             // So that it works where the system has no certificates.
             builder = builder.tls_certs_only([]);
@@ -41,19 +43,19 @@ impl Client {
         body: Option<Value>,
     ) -> Result<T, Error> {
         let response = self
-            .accepted(self.request(method, path, body).timeout(LIMIT))
+            .execute(self.request(method, path, body).timeout(TIMEOUT))
             .await?;
-        let answer = response
+        let body = response
             .bytes()
             .await
             .map_err(|error| self.explain(error))?;
-        self.parse(&answer)
+        self.parse(&body)
     }
 
     /// POSTs a request whose response is lines of JSON, and may take any time.
     pub(super) async fn stream(&self, path: &[&str], body: Value) -> Result<Lines<'_>, Error> {
         let response = self
-            .accepted(self.request(Method::POST, path, Some(body)))
+            .execute(self.request(Method::POST, path, Some(body)))
             .await?;
         Ok(Lines {
             client: self,
@@ -82,15 +84,15 @@ impl Client {
         request
     }
 
-    fn parse<T: DeserializeOwned>(&self, answer: &[u8]) -> Result<T, Error> {
-        serde_json::from_slice(answer).map_err(|_| Error::NotAdmin {
+    fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Error> {
+        serde_json::from_slice(body).map_err(|_| Error::NotAdmin {
             address: self.address(),
             status: StatusCode::OK,
         })
     }
 
-    /// The response if it is a 200, and otherwise what it says is wrong.
-    async fn accepted(&self, request: RequestBuilder) -> Result<Response, Error> {
+    /// Sends a request. Returns the response if it is a 200, and otherwise the error that it reports.
+    async fn execute(&self, request: RequestBuilder) -> Result<Response, Error> {
         let response = request.send().await.map_err(|error| self.explain(error))?;
         let status = response.status();
         match status {
@@ -99,14 +101,14 @@ impl Client {
             _ => {}
         }
         let is_proxy = response.headers().contains_key("proxy-status");
-        let answer = response
+        let body = response
             .bytes()
             .await
             .map_err(|error| self.explain(error))?;
-        let problem: Value = serde_json::from_slice(&answer).unwrap_or_default();
-        // The routes' port answers with problems too, which would only mislead.
+        let problem: Value = serde_json::from_slice(&body).unwrap_or_default();
+        // The routes' port responds with problems too, which would only mislead.
         Err(match problem["detail"].as_str().filter(|_| !is_proxy) {
-            Some(detail) => Error::Declined(printable(detail)),
+            Some(detail) => Error::Rejected(printable(detail)),
             None => Error::NotAdmin {
                 address: self.address(),
                 status,
@@ -137,7 +139,7 @@ pub(super) struct Lines<'a> {
 }
 
 impl Lines<'_> {
-    /// The next line. The last one says that it is, so the end of the body is an error.
+    /// Reads the next line. The protocol marks its last line, so the end of the body is an error.
     pub(super) async fn next<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
         let mut searched = 0;
         loop {
@@ -151,7 +153,7 @@ impl Lines<'_> {
             searched = self.buffer.len();
             let chunk = self.response.chunk().await.ok().flatten();
             self.buffer
-                .extend(chunk.ok_or_else(|| Error::CutOff(self.client.address()))?);
+                .extend(chunk.ok_or_else(|| Error::Disconnected(self.client.address()))?);
         }
     }
 }

@@ -13,10 +13,10 @@ use tokio::time::sleep;
 
 use self::client::Client;
 use self::table::Status;
-use crate::args::{BreakerArgs, Order, StatusArgs};
+use crate::args::{BreakerArgs, Override, StatusArgs};
 use crate::error::Error;
 
-const WATCH_EVERY: Duration = Duration::from_secs(1);
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 pub(crate) async fn status(args: &StatusArgs) -> Result<(), Error> {
@@ -27,24 +27,24 @@ pub(crate) async fn status(args: &StatusArgs) -> Result<(), Error> {
         ""
     };
     loop {
-        let text = match look(&client, args.json).await {
+        let text = match fetch_status(&client, args.json).await {
             Ok(text) => text,
-            // Whoever is watching wants to see it come back.
+            // A watch outlasts a restart of the sidecar.
             Err(error @ Error::Unreachable { .. }) if args.watch && args.json => {
                 json!({"error": error.to_string()}).to_string()
             }
             Err(error @ Error::Unreachable { .. }) if args.watch => error.to_string(),
             Err(error) => return Err(error),
         };
-        // A reader that has gone, as `head` does, ends it quietly.
+        // A reader that has gone, as `head` does, ends the command quietly.
         if writeln!(stdout(), "{clear}{text}").is_err() || !args.watch {
             return Ok(());
         }
-        sleep(WATCH_EVERY).await;
+        sleep(WATCH_INTERVAL).await;
     }
 }
 
-async fn look(client: &Client, as_json: bool) -> Result<String, Error> {
+async fn fetch_status(client: &Client, as_json: bool) -> Result<String, Error> {
     let path = ["fusebox", "status"];
     Ok(if as_json {
         client
@@ -59,19 +59,19 @@ async fn look(client: &Client, as_json: bool) -> Result<String, Error> {
     })
 }
 
-pub(crate) async fn steer(args: &BreakerArgs) -> Result<(), Error> {
-    let update = match args.order {
-        Order::Open => "FORCE_OPEN",
-        Order::Close => "CLOSE",
-        Order::Disable => "DISABLE",
-        Order::Reset => "RESET",
+pub(crate) async fn breaker(args: &BreakerArgs) -> Result<(), Error> {
+    let update = match args.action {
+        Override::Open => "FORCE_OPEN",
+        Override::Close => "CLOSE",
+        Override::Disable => "DISABLE",
+        Override::Reset => "RESET",
     };
     let path = ["actuator", "circuitbreakers", &args.name];
     let body = json!({"updateState": update});
-    let answer: serde_json::Value = Client::new(&args.remote)?
+    let response: serde_json::Value = Client::new(&args.remote)?
         .send(Method::POST, &path, Some(body))
         .await?;
-    let state = answer["currentState"].as_str().unwrap_or_default();
+    let state = response["currentState"].as_str().unwrap_or_default();
     _ = writeln!(
         stdout(),
         "{}",

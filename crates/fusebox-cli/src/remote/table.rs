@@ -55,13 +55,16 @@ struct Component {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut breakers = Vec::from_iter(&self.breakers);
-        breakers.sort_by_key(|it| {
+        breakers.sort_by_key(|breaker| {
             URGENCY
                 .iter()
-                .position(|state| it.state == *state)
+                .position(|state| breaker.state == *state)
                 .unwrap_or(URGENCY.len())
         });
-        let fleet = self.components.iter().find(|it| it.kind == "fleet");
+        let fleet = self
+            .components
+            .iter()
+            .find(|component| component.kind == "fleet");
         let header = [
             "BREAKER",
             "STATE",
@@ -77,14 +80,16 @@ impl fmt::Display for Status {
             "{}",
             table(
                 header,
-                breakers.into_iter().map(|it| it.row(fleet.is_some()))
+                breakers
+                    .into_iter()
+                    .map(|breaker| breaker.row(fleet.is_some()))
             )
         )?;
 
         let mut consumers = self
             .components
             .iter()
-            .filter(|it| it.kind == "consumer")
+            .filter(|component| component.kind == "consumer")
             .peekable();
         if consumers.peek().is_some() {
             let header = [
@@ -95,26 +100,26 @@ impl fmt::Display for Status {
                 "DEAD-LETTERED",
                 "STATE",
             ];
-            let rows = consumers.map(|it| {
+            let rows = consumers.map(|consumer| {
                 let [running, held, handled, dead] =
                     ["running", "held", "handled", "dead_lettered"]
-                        .map(|key| it.figures[key].to_string());
+                        .map(|key| consumer.figures[key].to_string());
                 [
-                    it.name.clone(),
+                    consumer.name.clone(),
                     running,
                     held,
                     handled,
                     dead,
-                    it.summary.clone(),
+                    consumer.summary.clone(),
                 ]
             });
             write!(f, "\n\n{}", table(header, rows))?;
         }
-        fleet.map_or(Ok(()), |it| {
+        fleet.map_or(Ok(()), |fleet| {
             write!(
                 f,
                 "\n\n{}",
-                printable(&format!("Fleet {}: {}", it.name, it.summary))
+                printable(&format!("Fleet {}: {}", fleet.name, fleet.summary))
             )
         })
     }
@@ -127,7 +132,7 @@ impl Breaker {
             Some(0) => "next call".into(),
             Some(millis) => format!("in {}s", millis.div_ceil(1000)),
         };
-        let nearness = |it: &&Gauge| it.value.unwrap_or_default() / it.limit;
+        let nearness = |gauge: &&Gauge| gauge.value.unwrap_or_default() / gauge.limit;
         let nearest = self
             .gauges
             .iter()
@@ -141,8 +146,8 @@ impl Breaker {
                  limit,
                  unit,
              }| {
-                let value = value.map_or("-".into(), |it| {
-                    format!("{}{unit}", (it * 10.0).round() / 10.0)
+                let value = value.map_or("-".into(), |value| {
+                    format!("{}{unit}", (value * 10.0).round() / 10.0)
                 });
                 format!(
                     "{value}/{limit}{unit}{}",

@@ -16,10 +16,10 @@ fn passes_check(text: &str) -> bool {
 #[tokio::test]
 async fn check_accepts_the_namespaces_that_the_fleet_does() {
     let marks = ('!'..='~')
-        .filter(|it| *it != '\'')
-        .map(|it| format!("a{it}b"));
+        .filter(|character| *character != '\'')
+        .map(|character| format!("a{character}b"));
     for namespace in marks
-        .chain([0, 1, 100, 101].map(|it| "a".repeat(it)))
+        .chain([0, 1, 100, 101].map(|length| "a".repeat(length)))
         .chain(["é".into()])
     {
         // With no URL, it connects to nothing.

@@ -12,12 +12,14 @@ use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
 use tokio::time::sleep;
 
-use crate::support::{Sidecar, folder_with, soon};
+use crate::support::{Sidecar, eventually, folder_with, soon};
 
-const MESSAGES: usize = 600;
+/// Each phase of the test publishes this many messages, so it has work however slow the last was.
+const BATCH: usize = 200;
+const MESSAGES: usize = 3 * BATCH;
 
-/// A server with a stream of numbered orders, and its URL.
-async fn nats(folder: &std::path::Path) -> (Child, String) {
+/// Starts a server with an empty stream of orders. Returns it with its URL and a client.
+async fn nats(folder: &std::path::Path) -> (Child, String, jetstream::Context) {
     let mut server = Command::new("nats-server")
         .env(
             "PATH",
@@ -59,26 +61,29 @@ async fn nats(folder: &std::path::Path) -> (Child, String) {
         })
         .await
         .unwrap();
-    for number in 0..MESSAGES {
-        context
-            .publish("orders", number.to_string().into())
-            .await
-            .unwrap()
-            .await
-            .unwrap();
-    }
-    (server, url)
+    (server, url, context)
 }
 
 #[tokio::test]
 async fn a_reload_a_stop_and_a_kill_lose_no_message() {
     let folder = folder_with(&[]);
-    let (_server, url) = nats(folder.path()).await;
+    let (_server, url, context) = nats(folder.path()).await;
+    let publish = async |batch: usize| {
+        for number in batch * BATCH..(batch + 1) * BATCH {
+            context
+                .publish("orders", number.to_string().into())
+                .await
+                .unwrap()
+                .await
+                .unwrap();
+        }
+    };
     let seen = Arc::new(Mutex::new(Vec::new()));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     let noted = seen.clone();
-    let answer = move |headers: HeaderMap, body: String| async move {
+    let respond = move |headers: HeaderMap, body: String| async move {
+        // Slow enough that a stop or a kill finds messages in flight.
         sleep(Duration::from_millis(10)).await;
         if headers["authorization"] != "Bearer x" {
             return StatusCode::UNAUTHORIZED;
@@ -92,7 +97,7 @@ async fn a_reload_a_stop_and_a_kill_lose_no_message() {
     tokio::spawn(
         axum::serve(
             listener,
-            axum::Router::new().route("/in", axum::routing::post(answer)),
+            axum::Router::new().route("/in", axum::routing::post(respond)),
         )
         .into_future(),
     );
@@ -109,12 +114,9 @@ async fn a_reload_a_stop_and_a_kill_lose_no_message() {
         std::fs::write(folder.path().join("app.yml"), config).unwrap();
     };
     let distinct = || seen.lock().iter().collect::<BTreeSet<_>>().len();
-    let reach = async |count| {
-        while distinct() < count {
-            sleep(Duration::from_millis(5)).await;
-        }
-    };
+    let reach = async |count| eventually(async || distinct() >= count).await;
 
+    publish(0).await;
     write("expired", 2);
     let mut sidecar = Sidecar::start(folder.path(), &["app.yml"]).await;
     sidecar.logged("CLOSED -> OPEN").await;
@@ -122,22 +124,26 @@ async fn a_reload_a_stop_and_a_kill_lose_no_message() {
         write("x", concurrency);
         sidecar.logged("reloaded").await;
     }
-    soon(reach(distinct() + 20)).await;
+    let before = distinct();
+    publish(1).await;
+    reach(before + 20).await;
     sidecar.signal(Signal::TERM);
     assert!(soon(sidecar.child.wait()).await.unwrap().success());
     assert_eq!(distinct(), seen.lock().len());
 
+    let before = distinct();
+    publish(2).await;
     let killed = Sidecar::start(folder.path(), &["app.yml"]).await;
-    soon(reach(distinct() + 20)).await;
+    reach(before + 20).await;
     killed.signal(Signal::KILL);
     let _last = Sidecar::start(folder.path(), &["app.yml"]).await;
-    soon(reach(MESSAGES)).await;
+    reach(MESSAGES).await;
     // A message that came twice had the same key both times.
     assert_eq!(distinct(), MESSAGES);
     assert_eq!(
         seen.lock()
             .iter()
-            .map(|it| &it.1)
+            .map(|delivery| &delivery.1)
             .collect::<BTreeSet<_>>()
             .len(),
         MESSAGES

@@ -143,7 +143,7 @@ async fn a_letter_keeps_what_its_delivery_had_and_why_it_failed() {
     );
 
     let shown = shop.run("show orders 1").await.stdout;
-    let (head, body) = shown.split_once("\n\n").unwrap();
+    let (headers, body) = shown.split_once("\n\n").unwrap();
     assert_eq!(body.trim_end(), "x".repeat(2000));
     let expected = [
         "Dead letter 1",
@@ -159,7 +159,7 @@ async fn a_letter_keeps_what_its_delivery_had_and_why_it_failed() {
         ),
         "Tenant: a",
     ];
-    assert_eq!(Vec::from_iter(head.lines()), expected);
+    assert_eq!(Vec::from_iter(headers.lines()), expected);
 }
 
 #[tokio::test]
@@ -272,7 +272,7 @@ async fn ctrl_c_ends_a_replay_after_the_letter_in_flight_and_the_next_repeats_no
         "{stderr}"
     );
 
-    // The sidecar has seen the command leave by the time that it answers a later request.
+    // The sidecar has seen the command leave by the time that it responds to a later request.
     shop.sidecar.admin_get("/actuator/health").await;
     shop.endpoint.allow(10);
     assert_eq!(shop.ids("orders").await, ["4", "5"]);

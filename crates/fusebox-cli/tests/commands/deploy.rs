@@ -1,7 +1,7 @@
 use crate::support::{Sidecar, finish, folder_with, fusebox};
 
 #[tokio::test]
-async fn the_kubernetes_manifests_configuration_runs_and_its_probes_answer() {
+async fn the_kubernetes_manifests_configuration_runs_and_its_probes_respond() {
     let manifest = std::fs::read_to_string("../../deploy/kubernetes.yml").unwrap();
     let config = manifest
         .split_once("fusebox.yml: |\n")
@@ -42,8 +42,11 @@ fn no_other_package_has_a_binary() {
     let packages = metadata["packages"].as_array().unwrap();
     let targets = packages
         .iter()
-        .flat_map(|it| it["targets"].as_array().unwrap());
-    let binaries = targets.filter(|it| it["kind"][0] == "bin");
-    let found = binaries.filter(|it| !it["src_path"].as_str().unwrap().contains("/.fuzz/"));
-    assert_eq!(Vec::from_iter(found.map(|it| &it["name"])), ["fusebox"]);
+        .flat_map(|package| package["targets"].as_array().unwrap());
+    let binaries = targets.filter(|target| target["kind"][0] == "bin");
+    let found = binaries.filter(|target| !target["src_path"].as_str().unwrap().contains("/.fuzz/"));
+    assert_eq!(
+        Vec::from_iter(found.map(|target| &target["name"])),
+        ["fusebox"]
+    );
 }

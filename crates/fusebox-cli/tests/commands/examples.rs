@@ -28,7 +28,7 @@ async fn python(script: &Path) -> (Child, String) {
 }
 
 #[tokio::test]
-async fn the_python_service_is_covered_by_its_last_good_answer_and_recovers() {
+async fn the_python_service_is_covered_by_its_last_good_response_and_recovers() {
     let folder = Path::new("../../examples/python");
     let (_service, port) = python(&folder.join("service.py")).await;
     let sidecar = Sidecar::start_with(folder, &["fusebox.yml"], &[("PORT", &port)]).await;
@@ -107,5 +107,5 @@ async fn the_rabbitmq_worker_gets_its_orders_and_a_bad_one_is_dead_lettered() {
             .await
             .unwrap()
     };
-    eventually(async || dead().await.is_some_and(|it| it.data == b"oops")).await;
+    eventually(async || dead().await.is_some_and(|letter| letter.data == b"oops")).await;
 }

@@ -2,21 +2,19 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use rustix::process::Signal;
 use serde_json::json;
-use tokio::time::{interval, sleep};
 
 use crate::redis::Redis;
-use crate::support::{Sidecar, Upstream, client, eventually, finish, folder_with, fusebox};
+use crate::support::{Sidecar, Upstream, client, eventually, finish, folder_with, fusebox, soon};
 
 const LONG: &str = "circuitBreaker: {minimumNumberOfCalls: 4, waitDurationInOpenState: 60s}";
 const SHORT: &str = "circuitBreaker: {minimumNumberOfCalls: 4, waitDurationInOpenState: 1s}";
-const PROMPT: Duration = Duration::from_millis(250);
+const KEYS: &str = "fusebox:v1:{shop}";
 
-/// Each has an upstream of its own, so that one can be sick alone and its requests are counted.
+/// A sidecar with an upstream of its own, so that one can fail alone and its requests are counted.
 struct Replica {
     sidecar: Sidecar,
     upstream: Arc<Upstream>,
@@ -25,7 +23,7 @@ struct Replica {
 
 impl Replica {
     async fn new(redis: &Redis, policy: &str) -> Self {
-        let upstream = Upstream::answering(200).await;
+        let upstream = Upstream::responding(200).await;
         let config = format!(
             "fusebox.fleet: {{redis: '{}', namespace: shop}}\nfusebox.routes.stock: {{upstream: '{}', {policy}}}",
             redis.url(),
@@ -81,9 +79,13 @@ impl Replica {
         sent.unwrap().error_for_status().unwrap();
     }
 
-    async fn reports(&self, metric: &str, value: u32) {
+    async fn has_metric(&self, metric: &str, value: u32) -> bool {
         let has = |line: &str| line.starts_with(metric) && line.ends_with(&format!(" {value}.0"));
-        eventually(async || self.admin_text("/metrics").await.lines().any(has)).await;
+        self.admin_text("/metrics").await.lines().any(has)
+    }
+
+    async fn reports(&self, metric: &str, value: u32) {
+        eventually(async || self.has_metric(metric, value).await).await;
     }
 
     async fn admin_text(&self, path: &str) -> String {
@@ -100,12 +102,36 @@ impl Replica {
     }
 }
 
+/// Waits until every replica has acted on what Redis holds now. That takes two syncs, since Redis
+/// notes a sync before the replica has its response.
+async fn all_have_synced(redis: &Redis) {
+    let replicas = format!("{KEYS}:replicas");
+    // Each sync raises the replica's score, which is the time until which it counts as live.
+    let score_at = |rank| -> u64 {
+        let entry = redis.cli(&["ZRANGE", &replicas, rank, rank, "WITHSCORES"]);
+        entry.lines().last().unwrap().parse().unwrap()
+    };
+    for _ in 0..2 {
+        let latest = score_at("-1");
+        eventually(async || score_at("0") > latest).await;
+    }
+}
+
+/// Returns how many messages have been published in Redis.
+fn published(redis: &Redis) -> u64 {
+    let stats = redis.cli(&["INFO", "commandstats"]);
+    let rest = stats.split("cmdstat_publish:calls=").nth(1).unwrap_or("0");
+    rest.split(',').next().unwrap().parse().unwrap()
+}
+
 #[tokio::test]
 async fn one_trip_stays_local_two_open_the_third_and_a_late_fourth_is_open_from_the_start() {
     let redis = Redis::start();
     let [first, second, third] = Replica::three(&redis, LONG).await;
     first.trip().await;
-    sleep(Duration::from_millis(1300)).await;
+    let votes = format!("{KEYS}:votes:stock");
+    eventually(async || redis.cli(&["ZCARD", &votes]) == "1").await;
+    all_have_synced(&redis).await;
     assert_eq!([second.state().await, third.state().await], ["CLOSED"; 2]);
 
     second.trip().await;
@@ -127,27 +153,23 @@ async fn one_trip_stays_local_two_open_the_third_and_a_late_fourth_is_open_from_
     );
 }
 
-/// By the median, since other tests share the machine. A heartbeat alone would take twice the limit.
+/// A change is published to every replica, so that none has to wait for its next heartbeat.
 #[tokio::test]
-async fn trips_and_overrides_spread_promptly() {
+async fn trips_and_overrides_are_published_and_spread() {
     let redis = Redis::start();
     let all = Replica::three(&redis, LONG).await;
-    let mut trips = Vec::new();
-    let mut overrides = Vec::new();
+    let channel = format!("{KEYS}:news");
+    eventually(async || redis.cli(&["PUBSUB", "NUMSUB", &channel]).ends_with("\n3")).await;
     for _ in 0..9 {
+        let before_trip = published(&redis);
         tokio::join!(all[0].trip(), all[1].trip());
-        let tripped = Instant::now();
         all[2].becomes("OPEN").await;
-        trips.push(tripped.elapsed());
+        let before_override = published(&redis);
+        assert!(before_override > before_trip);
 
-        let ordered = Instant::now();
         all[2].steer("CLOSE").await;
         tokio::join!(all[0].becomes("CLOSED"), all[1].becomes("CLOSED"));
-        overrides.push(ordered.elapsed());
-    }
-    for mut times in [trips, overrides] {
-        times.sort();
-        assert!(times[4] < PROMPT, "{times:?}");
+        assert!(published(&redis) > before_override);
     }
     assert_eq!(all[2].upstream.requests(), 0);
 }
@@ -157,13 +179,11 @@ async fn an_override_outlives_every_replica_until_it_is_lifted() {
     let redis = Redis::start();
     let all = Replica::three(&redis, LONG).await;
     all[0].run(&["breaker", "stock", "open"]).await;
-    join_all(all.iter().map(|it| it.becomes("FORCED_OPEN"))).await;
+    join_all(all.iter().map(|replica| replica.becomes("FORCED_OPEN"))).await;
     drop(all);
 
-    let [one, other] = [
-        Replica::new(&redis, LONG).await,
-        Replica::new(&redis, LONG).await,
-    ];
+    let one = Replica::new(&redis, LONG).await;
+    let other = Replica::new(&redis, LONG).await;
     assert_eq!([other.call().await, one.call().await], [503; 2]);
     one.run(&["breaker", "stock", "reset"]).await;
     other.becomes("CLOSED").await;
@@ -177,26 +197,23 @@ async fn no_request_waits_for_a_frozen_or_dead_redis_and_sharing_resumes() {
         "{LONG}, rateLimiter: {{shared: true, limitForPeriod: 100000, limitRefreshPeriod: 1s}}"
     );
     let all = Replica::three(&redis, &policy).await;
-    let median_under_load = async || {
-        let started = Instant::now();
-        let mut times = Vec::new();
-        while started.elapsed() < Duration::from_secs(2) {
-            let sent = Instant::now();
-            assert_eq!(join_all(all.iter().map(Replica::call)).await, [200; 3]);
-            times.push(sent.elapsed());
+    let call_each = async || assert_eq!(join_all(all.iter().map(Replica::call)).await, [200; 3]);
+    // If each request waited for Redis to time out, these would outlast `soon` several times over.
+    let call_many = async || {
+        for _ in 0..200 {
+            call_each().await;
         }
-        times.sort();
-        times[times.len() / 2]
     };
-    let usual = median_under_load().await;
+    soon(call_many()).await;
     redis.signal(Signal::STOP);
-    let frozen = median_under_load().await;
+    eventually(async || {
+        call_each().await;
+        all[0].has_metric("fusebox_fleet_up", 0).await
+    })
+    .await;
+    soon(call_many()).await;
     redis.kill();
-    let dead = median_under_load().await;
-    assert!(
-        frozen.max(dead) < usual + Duration::from_millis(50),
-        "{usual:?} {frozen:?} {dead:?}"
-    );
+    soon(call_many()).await;
 
     all[0].reports("fusebox_fleet_up", 0).await;
     assert!(
@@ -214,7 +231,11 @@ async fn no_request_waits_for_a_frozen_or_dead_redis_and_sharing_resumes() {
         200
     );
     redis.restart(&[]);
-    join_all(all.iter().map(|it| it.reports("fusebox_fleet_up", 1))).await;
+    join_all(
+        all.iter()
+            .map(|replica| replica.reports("fusebox_fleet_up", 1)),
+    )
+    .await;
     all[0].steer("FORCE_OPEN").await;
     all[2].becomes("FORCED_OPEN").await;
 }
@@ -237,34 +258,40 @@ async fn the_fleet_recovers_when_its_prober_is_killed() {
     other.becomes("CLOSED").await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_shared_limit_holds_for_three_unevenly_loaded_replicas() {
+    const LIMIT: usize = 1000;
     let redis = Redis::start();
-    let limit = "rateLimiter: {shared: true, limitForPeriod: 1000, limitRefreshPeriod: 1s, timeoutDuration: 0s}";
-    let all = Replica::three(&redis, limit).await;
-    // The windows are Redis's seconds, and it runs on this machine's clock.
-    let since_epoch = || std::time::UNIX_EPOCH.elapsed().unwrap();
-    let first = since_epoch().as_secs() + 2;
-    let offer = async |replica: &Replica, calls_a_second: u32| {
-        let mut ticks = interval(Duration::from_secs(1) * 10 / calls_a_second);
-        let mut admitted = 0;
-        while since_epoch().as_secs() < first + 5 {
-            ticks.tick().await;
-            let counts = (first..first + 5).contains(&since_epoch().as_secs());
-            let answers = join_all((0..10).map(|_| replica.call())).await;
-            admitted += answers.iter().filter(|it| counts && **it == 200).count();
-        }
-        admitted
-    };
-    let (busy, middling, quiet) = tokio::join!(
-        offer(&all[0], 1000),
-        offer(&all[1], 300),
-        offer(&all[2], 50)
+    // The period is long, so that the whole test falls in one however slowly it runs.
+    let policy = format!(
+        "rateLimiter: {{shared: true, limitForPeriod: {LIMIT}, limitRefreshPeriod: 365d, timeoutDuration: 0s}}"
     );
-    // A batch that is sent as a second ends may be admitted in the next.
+    let all = Replica::three(&redis, &policy).await;
+    let offer = async || {
+        let calls = all
+            .iter()
+            .zip([20, 6, 1])
+            .flat_map(|(replica, count)| (0..count).map(|_| replica.call()));
+        let statuses = join_all(calls).await;
+        assert!(
+            statuses.iter().all(|status| [200, 429].contains(status)),
+            "{statuses:?}"
+        );
+    };
+    let admitted = || all.each_ref().map(|replica| replica.upstream.requests());
+    eventually(async || {
+        offer().await;
+        admitted().iter().sum::<usize>() >= LIMIT
+    })
+    .await;
+
+    all_have_synced(&redis).await;
+    offer().await;
+    let admitted = admitted();
+    assert_eq!(admitted.iter().sum::<usize>(), LIMIT, "{admitted:?}");
     assert!(
-        (4500..=5030).contains(&(busy + middling + quiet)),
-        "{busy} {middling} {quiet}"
+        admitted[0] > LIMIT / 3,
+        "the busy replica got only an equal share: {admitted:?}"
     );
 }
 

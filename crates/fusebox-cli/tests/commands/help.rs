@@ -27,7 +27,7 @@ async fn every_command_has_an_example_and_is_completed_in_every_shell() {
     for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
         let script = printed(&["completions", shell]).await;
         assert!(
-            commands.iter().all(|it| script.contains(it)) && script.contains("upstream"),
+            commands.iter().all(|command| script.contains(command)) && script.contains("upstream"),
             "{shell}"
         );
     }

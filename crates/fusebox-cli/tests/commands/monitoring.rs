@@ -109,7 +109,7 @@ async fn a_real_prometheus_answers_every_query_that_is_shipped() {
         .as_array()
         .unwrap()
         .iter()
-        .flat_map(|it| it["targets"].as_array().unwrap());
+        .flat_map(|panel| panel["targets"].as_array().unwrap());
     for target in targets {
         let query = target["expr"]
             .as_str()
@@ -118,20 +118,22 @@ async fn a_real_prometheus_answers_every_query_that_is_shipped() {
         first_result(
             &["$job", "$instance", "$breaker"]
                 .iter()
-                .fold(query, |it, name| it.replace(name, ".*")),
+                .fold(query, |query, name| query.replace(name, ".*")),
         )
         .await;
     }
     let alerts = read("alerts.yml");
     let words = alerts.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    for metric in words.filter(|it| it.starts_with("fusebox_") || it.starts_with("resilience4j_")) {
+    for metric in
+        words.filter(|word| word.starts_with("fusebox_") || word.starts_with("resilience4j_"))
+    {
         first_result(metric).await;
     }
 }
 
 async fn receiver() -> (String, mpsc::UnboundedReceiver<(Parts, Bytes)>) {
     let (pushes, received) = mpsc::unbounded_channel();
-    let take = async move |head: Parts, body: Bytes| _ = pushes.send((head, body));
+    let take = async move |request: Parts, body: Bytes| _ = pushes.send((request, body));
     (
         format!("http://{}", serve(Router::new().fallback(take)).await),
         received,
@@ -142,7 +144,7 @@ fn latency(request: &ExportMetricsServiceRequest) -> &Histogram {
     let metrics = &request.resource_metrics[0].scope_metrics[0].metrics;
     let calls = metrics
         .iter()
-        .find(|it| it.name == "resilience4j_circuitbreaker_calls_seconds");
+        .find(|metric| metric.name == "resilience4j_circuitbreaker_calls_seconds");
     let Some(Data::Histogram(histogram)) = &calls.unwrap().data else {
         panic!("no histogram")
     };
@@ -171,9 +173,12 @@ async fn otlp_follows_the_standard_variables_and_pushes_once_more_at_the_end() {
     sidecar.get("/").await;
     sidecar.signal(Signal::TERM);
 
-    let (head, body) = soon(pushes.recv()).await.unwrap();
+    let (request, body) = soon(pushes.recv()).await.unwrap();
     assert_eq!(
-        (head.uri.path(), head.headers["api-key"].to_str().unwrap()),
+        (
+            request.uri.path(),
+            request.headers["api-key"].to_str().unwrap()
+        ),
         ("/otlp/v1/metrics", "a b")
     );
     let request = ExportMetricsServiceRequest::decode(body).unwrap();
@@ -181,7 +186,7 @@ async fn otlp_follows_the_standard_variables_and_pushes_once_more_at_the_end() {
     assert!(
         ["checkout", "payments", "service.instance.id"]
             .iter()
-            .all(|it| resource.contains(it)),
+            .all(|text| resource.contains(text)),
         "{resource}"
     );
     let histogram = latency(&request);
@@ -211,8 +216,8 @@ async fn otlp_can_be_json_and_deltas() {
     let sidecar = Sidecar::start_with(folder.path(), &["app.yml"], &variables).await;
     sidecar.get("/").await;
     let mut next = async || {
-        let (head, body) = soon(pushes.recv()).await.unwrap();
-        assert_eq!(head.uri.path(), "/as/is");
+        let (request, body) = soon(pushes.recv()).await.unwrap();
+        assert_eq!(request.uri.path(), "/as/is");
         let request = serde_json::from_slice(&body).unwrap();
         assert_eq!(
             latency(&request).aggregation_temporality(),

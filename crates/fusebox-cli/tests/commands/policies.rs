@@ -10,8 +10,8 @@ use serde_json::Value;
 use crate::support::{Sidecar, Upstream, client, folder_with, serve, soon};
 
 #[tokio::test]
-async fn a_stale_answer_outlasts_a_reload_but_not_a_change_of_credentials() {
-    let upstream = Upstream::answering(200).await;
+async fn a_stale_response_outlasts_a_reload_but_not_a_change_of_credentials() {
+    let upstream = Upstream::responding(200).await;
     let config = |key, more| {
         format!(
             "fusebox.routes.a: {{upstream: '{}', requestHeaders.X-Key: {key}, fallback.stale: 1h{more}}}\n",
@@ -34,7 +34,7 @@ async fn a_stale_answer_outlasts_a_reload_but_not_a_change_of_credentials() {
 
 #[tokio::test]
 async fn retries_have_a_budget_by_default() {
-    let upstream = Upstream::answering(500).await;
+    let upstream = Upstream::responding(500).await;
     let config = format!(
         "fusebox.routes.a: {{upstream: '{}', retry.waitDuration: 0, circuitBreaker.initialState: METRICS_ONLY}}",
         upstream.url()
@@ -62,8 +62,8 @@ async fn keys_lists_hosts_and_the_cache_come_from_the_file() {
         )
     }))
     .await;
-    let bad = Upstream::answering(500).await;
-    let good = Upstream::answering(200).await;
+    let bad = Upstream::responding(500).await;
+    let good = Upstream::responding(200).await;
     let config = format!(
         "fusebox.routes:
   cached: {{host: cached.example, upstream: 'http://{cached}', cache: true, requestHeaders.X-Key: s3cret}}
@@ -128,7 +128,7 @@ async fn the_access_log_has_a_line_for_each_request_and_no_query() {
 
 #[tokio::test]
 async fn sigterm_keeps_serving_for_the_delay_and_then_drains_up_to_the_deadline() {
-    let upstream = Upstream::answering(200).await;
+    let upstream = Upstream::responding(200).await;
     let config = format!(
         "fusebox: {{shutdownDelay: 3s, shutdownTimeout: 200ms, routes.a.upstream: '{}'}}",
         upstream.url()

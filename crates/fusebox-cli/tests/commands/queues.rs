@@ -52,7 +52,7 @@ impl Endpoint {
         self.state.status.store(status, SeqCst);
     }
 
-    /// Answers only this many more requests. Later ones wait for the next call.
+    /// Responds to only this many more requests. Later ones wait for the next call.
     pub(crate) fn allow(&self, requests: usize) {
         self.state.permits.forget_permits(usize::MAX);
         self.state.permits.add_permits(requests);

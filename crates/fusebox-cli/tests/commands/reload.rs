@@ -20,7 +20,7 @@ fn config(upstream: &Upstream, threshold: u32) -> String {
 }
 
 async fn start(status: u16) -> (Sidecar, Arc<Upstream>, TempDir) {
-    let upstream = Upstream::answering(status).await;
+    let upstream = Upstream::responding(status).await;
     let folder = folder_with(&[("v1/app.yml", &config(&upstream, 50))]);
     // As Kubernetes mounts a ConfigMap.
     symlink("v1", folder.path().join("..data")).unwrap();
@@ -137,7 +137,7 @@ async fn a_file_is_not_read_while_its_writer_has_it_open() {
 
 #[tokio::test]
 async fn a_fallback_file_is_followed_too() {
-    let upstream = Upstream::answering(500).await;
+    let upstream = Upstream::responding(500).await;
     let text = config(&upstream, 50) + "fusebox.routes.a.fallback.file: popular.txt\n";
     let folder = folder_with(&[("app.yml", &text), ("popular.txt", "old")]);
     let mut sidecar = Sidecar::start(folder.path(), &["app.yml"]).await;

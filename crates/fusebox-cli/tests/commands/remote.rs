@@ -34,7 +34,7 @@ async fn status_puts_open_breakers_first_and_breaker_steers_them() {
     let table = ask(&sidecar, None, &["status"]).await.stdout;
     let lines: Vec<_> = table
         .lines()
-        .map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "))
+        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
         .collect();
     assert!(
         lines[1].starts_with("shop OPEN in ")
@@ -95,7 +95,7 @@ async fn watch_outlasts_the_sidecar() {
     drop(sidecar);
     while !next().await["error"]
         .as_str()
-        .is_some_and(|it| it.contains("cannot reach"))
+        .is_some_and(|line| line.contains("cannot reach"))
     {}
 }
 
@@ -133,7 +133,7 @@ async fn off_loopback_it_does_not_start_without_a_token() {
 
 #[tokio::test]
 async fn readiness_fails_while_it_drains() {
-    let upstream = Upstream::answering(200).await;
+    let upstream = Upstream::responding(200).await;
     let folder = folder_with(&[]);
     let mut sidecar = Sidecar::start(folder.path(), &["--upstream", &upstream.url()]).await;
     assert_eq!(

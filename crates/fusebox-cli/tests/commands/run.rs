@@ -10,7 +10,7 @@ const HOME_PAGE: &str = include_str!("../../demo/home-page.yml");
 
 #[tokio::test]
 async fn a_spring_block_opens_probes_and_closes_as_it_says() {
-    let upstream = Upstream::answering(500).await;
+    let upstream = Upstream::responding(500).await;
     let config = HOME_PAGE.replace("http://127.0.0.1:8080", &upstream.url());
     let folder = folder_with(&[("app.yml", &config)]);
     let mut sidecar = Sidecar::start(folder.path(), &["app.yml"]).await;
@@ -68,7 +68,7 @@ async fn a_spring_block_opens_probes_and_closes_as_it_says() {
 
 #[tokio::test]
 async fn one_upstream_needs_no_file() {
-    let upstream = Upstream::answering(500).await;
+    let upstream = Upstream::responding(500).await;
     let folder = folder_with(&[]);
     let sidecar = Sidecar::start(folder.path(), &["--upstream", &upstream.url()]).await;
     for _ in 0..10 {
@@ -89,7 +89,7 @@ async fn one_upstream_needs_no_file() {
 
 #[tokio::test]
 async fn sigterm_lets_a_request_in_flight_finish() {
-    let upstream = Upstream::answering(200).await;
+    let upstream = Upstream::responding(200).await;
     let folder = folder_with(&[]);
     let mut sidecar = Sidecar::start(folder.path(), &["--upstream", &upstream.url()]).await;
     let gate = upstream.gate.write().await;
@@ -104,7 +104,7 @@ async fn sigterm_lets_a_request_in_flight_finish() {
 
 #[tokio::test]
 async fn a_port_that_another_fusebox_has_is_refused() {
-    let upstream = Upstream::answering(200).await.url();
+    let upstream = Upstream::responding(200).await.url();
     let folder = folder_with(&[]);
     let first = Sidecar::start(folder.path(), &["--upstream", &upstream]).await;
     for (taken, address, free) in [

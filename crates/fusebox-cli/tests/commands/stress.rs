@@ -49,11 +49,11 @@ impl Sidecar {
     }
 }
 
-/// Reads an answer that comes in one piece.
+/// Reads a response that comes in one piece.
 async fn status(client: &mut TcpStream) -> u16 {
-    let mut answer = [0; 1024];
-    assert_ne!(soon(client.read(&mut answer)).await.unwrap(), 0);
-    str::from_utf8(&answer[9..12]).unwrap().parse().unwrap()
+    let mut response = [0; 1024];
+    assert_ne!(soon(client.read(&mut response)).await.unwrap(), 0);
+    str::from_utf8(&response[9..12]).unwrap().parse().unwrap()
 }
 
 fn allow_many_files() {
@@ -66,7 +66,7 @@ fn allow_many_files() {
 #[tokio::test]
 async fn a_route_that_hangs_under_1000_clients_costs_another_nothing_and_leaves_nothing_behind() {
     allow_many_files();
-    let healthy = Upstream::answering(200).await;
+    let healthy = Upstream::responding(200).await;
     let hanging = serve(Router::new().fallback(std::future::pending::<()>)).await;
     let config = format!(
         "fusebox: {{workers: 2, routes: {{well.upstream: '{}', sick: {{path: /sick, upstream: 'http://{hanging}', \
@@ -117,16 +117,16 @@ async fn a_gigabyte_passes_each_way_in_flat_memory() {
     let sidecar = Sidecar::start(folder.path(), &["app.yml"]).await;
     let before = sidecar.megabytes("VmRSS");
 
-    let mut answer = sidecar.get("/").await;
+    let mut response = sidecar.get("/").await;
     let mut received = 0;
-    while let Some(data) = soon(answer.chunk()).await.unwrap() {
+    while let Some(data) = soon(response.chunk()).await.unwrap() {
         received += data.len();
     }
     let mut client = TcpStream::connect(&sidecar.address).await.unwrap();
-    let head = format!(
+    let request = format!(
         "PUT / HTTP/1.1\r\nHost: shop\r\nConnection: close\r\nContent-Length: {GIGABYTE}\r\n\r\n"
     );
-    client.write_all(head.as_bytes()).await.unwrap();
+    client.write_all(request.as_bytes()).await.unwrap();
     for _ in 0..GIGABYTE / BLOCK.len() {
         soon(client.write_all(&BLOCK)).await.unwrap();
     }
@@ -146,7 +146,7 @@ async fn a_gigabyte_passes_each_way_in_flat_memory() {
 #[tokio::test]
 async fn ten_thousand_idle_connections_fit_in_200_megabytes() {
     allow_many_files();
-    let upstream = Upstream::answering(200).await;
+    let upstream = Upstream::responding(200).await;
     let folder = folder_with(&[]);
     let sidecar = Sidecar::start(folder.path(), &["--upstream", &upstream.url()]).await;
     let mut idle = Vec::new();
@@ -166,7 +166,7 @@ async fn ten_thousand_idle_connections_fit_in_200_megabytes() {
 
 #[tokio::test]
 async fn running_out_of_descriptors_is_a_503_that_no_breaker_counts_and_it_passes() {
-    let upstream = Upstream::answering(200).await;
+    let upstream = Upstream::responding(200).await;
     let mut limited = Command::new("sh");
     limited.args([
         "-c",
@@ -189,7 +189,7 @@ async fn running_out_of_descriptors_is_a_503_that_no_breaker_counts_and_it_passe
     sidecar.logged("could not accept").await;
     // A descriptor may come free for a moment. A request that gets it is kept waiting.
     let gate = upstream.gate.write().await;
-    let answers = stream::iter(&mut clients[..20]).map(async |client| {
+    let statuses = stream::iter(&mut clients[..20]).map(async |client| {
         client
             .write_all(b"GET / HTTP/1.1\r\nHost: shop\r\n\r\n")
             .await
@@ -197,7 +197,7 @@ async fn running_out_of_descriptors_is_a_503_that_no_breaker_counts_and_it_passe
         status(client).await
     });
     assert_eq!(
-        answers
+        statuses
             .buffer_unordered(4)
             .take(17)
             .collect::<Vec<_>>()
@@ -213,8 +213,8 @@ async fn running_out_of_descriptors_is_a_503_that_no_breaker_counts_and_it_passe
 #[tokio::test]
 async fn reloads_under_load_fail_no_request() {
     let upstreams = [
-        Upstream::answering(200).await,
-        Upstream::answering(200).await,
+        Upstream::responding(200).await,
+        Upstream::responding(200).await,
     ];
     let config = |round: usize| {
         let extra = [
@@ -239,9 +239,10 @@ async fn reloads_under_load_fail_no_request() {
             load.join_all()
                 .await
                 .iter()
-                .all(|it| it.status() == 200 && !it.headers().contains_key("fusebox-fallback"))
+                .all(|response| response.status() == 200
+                    && !response.headers().contains_key("fusebox-fallback"))
         );
         sidecar.logged("reloaded").await;
     }
-    assert!(upstreams.iter().all(|it| it.requests() > 0));
+    assert!(upstreams.iter().all(|upstream| upstream.requests() > 0));
 }

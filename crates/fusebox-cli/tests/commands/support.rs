@@ -19,10 +19,10 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 pub(crate) const ANY_PORTS: [&str; 4] = ["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"];
 
 /// Only a failing test ever waits this long.
-const PATIENCE: Duration = Duration::from_secs(40);
+const TIMEOUT: Duration = Duration::from_secs(40);
 
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
-    timeout(PATIENCE, future).await.expect("timed out")
+    timeout(TIMEOUT, future).await.expect("timed out")
 }
 
 pub(crate) fn client() -> reqwest::Client {
@@ -51,9 +51,10 @@ pub(crate) async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
 
 pub(crate) async fn serve(app: Router) -> SocketAddr {
     let listener = TcpSocket::new_v4()
-        .and_then(|it| {
-            it.bind(([127, 0, 0, 1], 0).into())
-                .and_then(|()| it.listen(2048))
+        .and_then(|socket| {
+            socket
+                .bind(([127, 0, 0, 1], 0).into())
+                .and_then(|()| socket.listen(2048))
         })
         .unwrap();
     let address = listener.local_addr().unwrap();
@@ -85,7 +86,8 @@ pub(crate) struct Finished {
 
 pub(crate) async fn finish(mut command: Command) -> Finished {
     let output = soon(command.output()).await.unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Finished {
         code: output.status.code().unwrap(),
         stdout,
@@ -132,15 +134,15 @@ impl Sidecar {
         let mut addresses = line
             .split("://")
             .skip(1)
-            .map(|it| it.split([',', '"']).next().unwrap());
+            .map(|rest| rest.split([',', '"']).next().unwrap());
         [sidecar.address, sidecar.admin] = [(); 2].map(|()| addresses.next().unwrap().into());
         sidecar
     }
 
-    /// The next line of its log that holds `text`.
+    /// Returns the next line of its log that holds `text`.
     pub(crate) async fn logged(&mut self, text: &str) -> String {
         let mut skipped = Vec::new();
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while let Ok(Ok(Some(line))) = timeout_at(deadline, self.log.next_line()).await {
             if line.contains(text) {
                 return line;
@@ -184,7 +186,7 @@ impl Sidecar {
     }
 }
 
-/// A service that answers every request with one status.
+/// A service that responds to every request with one status.
 pub(crate) struct Upstream {
     pub(crate) address: SocketAddr,
     pub(crate) status: AtomicU16,
@@ -194,7 +196,7 @@ pub(crate) struct Upstream {
 }
 
 impl Upstream {
-    pub(crate) async fn answering(status: u16) -> Arc<Self> {
+    pub(crate) async fn responding(status: u16) -> Arc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let upstream = Arc::new(Self {
@@ -204,7 +206,7 @@ impl Upstream {
             requests: 0.into(),
         });
         let served = upstream.clone();
-        let answer = move || async move {
+        let respond = move || async move {
             served.requests.fetch_add(1, SeqCst);
             drop(served.gate.read().await);
             (
@@ -212,7 +214,7 @@ impl Upstream {
                 "real",
             )
         };
-        tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
+        tokio::spawn(axum::serve(listener, Router::new().fallback(respond)).into_future());
         upstream
     }
 

@@ -35,11 +35,11 @@ pub(crate) fn issue(folder: &Path) {
     }
 }
 
-/// In front of a service that says which host and scheme it was asked under.
+/// Starts a sidecar in front of a service that says which host and scheme it was asked under.
 async fn secure_sidecar() -> (TempDir, Sidecar, String) {
     let echo = async |headers: HeaderMap| {
         ["x-forwarded-proto", "x-forwarded-host"]
-            .map(|it| headers[it].to_str().unwrap().to_owned())
+            .map(|name| headers[name].to_str().unwrap().to_owned())
             .join(" ")
     };
     let service = serve(Router::new().fallback(echo)).await;
