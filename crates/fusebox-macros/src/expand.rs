@@ -57,7 +57,7 @@ fn guarded(
 ) -> syn::Result<TokenStream> {
     refuse_arguments_that_change(options, sig)?;
     let [pipeline, run, attempt, result, error] = ["pipeline", "run", "attempt", "result", "error"]
-        .map(|it| Ident::new(it, Span::mixed_site()));
+        .map(|name| Ident::new(name, Span::mixed_site()));
     let flatten = quote_spanned!(returned.span()=> ::fusebox::__macro::flatten);
     // An annotation cannot hold `impl Trait`, and the body must then do without one.
     let returned = if holds(returned.clone(), "impl") {
@@ -163,7 +163,9 @@ fn may_own_the_pipeline(argument: &FnArg) -> bool {
             let tokens = receiver.to_token_stream();
             holds(tokens.clone(), "mut") || !tokens.to_string().starts_with('&')
         }
-        FnArg::Typed(typed) => matches!(&*typed.ty, Type::Reference(it) if it.mutability.is_some()),
+        FnArg::Typed(typed) => {
+            matches!(&*typed.ty, Type::Reference(reference) if reference.mutability.is_some())
+        }
     }
 }
 

@@ -2,6 +2,7 @@ use proc_macro2::Span;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, Ident, LitStr, Path, Token};
 
+/// The stages among the fields of `fusebox::Names`, which a procedural macro cannot import.
 const POLICIES: [&str; 5] = [
     "retry",
     "breaker",

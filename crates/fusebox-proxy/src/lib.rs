@@ -1,36 +1,29 @@
 //! Fusebox's HTTP sidecar: a reverse proxy whose every route is guarded.
 //!
 //! Each worker is a single-threaded runtime with its own upstream connections, so a request stays
-//! on one thread from its first byte to its last.
+//! on one thread from its first byte to its last. Each module imports only from those below it:
 //!
-//! A request goes from `server` to `dispatch`, which finds its `lane`. The lane tries its cache, then
-//! an `exchange` of one or more `attempt`s, then its fallbacks.
+//! | module | its job |
+//! |---|---|
+//! | `server` | Accepts connections, speaks HTTP to clients, and finds each request's route. |
+//! | `route` | Serves one route: its cache, then its upstreams, then its fallbacks. |
+//! | `cache` | Stores responses, as a cache and as a stale fallback. |
+//! | `forward` | Makes a request's attempts, and records what each says about its upstream. |
+//! | `body` | Request bodies that can be sent again, and the body that a client gets. |
+//! | `error` | The proxy's own errors, and their responses. |
+//! | `telemetry` | A route's metrics, and the access log. |
 
-mod answer;
-mod attempt;
-mod call;
-mod dispatch;
-mod download;
-mod exchange;
-mod fallback;
-mod headers;
-mod key;
-mod lane;
-mod meter;
-mod passage;
-mod problem;
+mod body;
+mod cache;
+mod error;
+mod forward;
 mod route;
-mod router;
 mod server;
-mod store;
-mod targets;
-mod tunnel;
-mod upload;
+mod telemetry;
 
-pub use fallback::{Fallback, StaticResponse};
-pub use key::{ByKey, KeySource};
-pub use meter::Meter;
-pub use passage::ACCESS_LOG;
-pub use route::{Route, Upstream};
+pub use body::{ProxyBody, RequestBody};
+pub use error::ProxyError;
+pub use forward::{ClientInfo, Transport};
+pub use route::{Route, RouteService};
 pub use server::{Options, Proxy};
-pub use store::Store;
+pub use telemetry::ACCESS_LOG;

@@ -120,11 +120,8 @@ impl Handle {
 }
 
 fn proxy_options(server: &Server, certificates: &Certificates) -> Options {
-    let mut options = Options::default();
-    options.tls.clone_from(&certificates.server);
-    options.idle_limit = server.idle_timeout;
-    options.pause_limit = server.client_timeout;
-    options.drain_limit = server.shutdown_timeout;
-    options.logs_access = server.logs_access;
-    options
+    Options {
+        server: server.clone(),
+        tls: certificates.server.clone(),
+    }
 }

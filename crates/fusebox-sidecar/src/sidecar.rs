@@ -9,7 +9,7 @@ use fusebox_config::Config;
 use fusebox_fleet::Fleet;
 use fusebox_observe::Admin;
 use fusebox_observe::push::Sink;
-use fusebox_proxy::Proxy;
+use fusebox_proxy::{Options, Proxy};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -63,7 +63,11 @@ impl Sidecar {
             .dashboard_at_root()
             .routes(consumers.admin_routes());
         let workers = server.workers.or(available_parallelism().ok());
-        let proxy = Proxy::start(&[], workers.unwrap_or(NonZeroUsize::MIN))?;
+        let options = Options {
+            server: server.clone(),
+            tls: None,
+        };
+        let proxy = Proxy::start(workers.unwrap_or(NonZeroUsize::MIN), options)?;
         let tasks = Tasks {
             handle: Handle::start(config, registry, proxy, consumers)?,
             panics,
@@ -129,8 +133,14 @@ impl Sidecar {
             tracing::info!(?delay, "stopping once the requests in flight have finished");
             sleep(delay).await;
         });
+        let proxy = async {
+            proxy
+                .await
+                .inspect_err(|_| handle.shut_down())
+                .map_err(Error::from)
+        };
         let result = tokio::select! {
-            (result, ()) = async { tokio::join!(self.tasks.supervise(), proxy) } => result,
+            (result, served) = async { tokio::join!(self.tasks.supervise(), proxy) } => result.and(served),
             never = admin_port::serve(self.admin_port.listener, self.admin.router()) => match never {},
             () = shared.abort.cancelled() => Ok(()),
         };

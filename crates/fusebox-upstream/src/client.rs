@@ -63,6 +63,18 @@ pub struct SendError<B> {
     unsent: Option<Box<Request<B>>>,
 }
 
+/// For a transport of another kind, whose request the upstream may have processed.
+impl<B> From<UpstreamError> for SendError<B> {
+    fn from(error: UpstreamError) -> Self {
+        Self {
+            error,
+            is_unprocessed: false,
+            is_stale_connection: false,
+            unsent: None,
+        }
+    }
+}
+
 impl<B: RequestBody> Client<B> {
     /// Creates a client, which connects on first use.
     pub fn new(origin: impl Into<Origin>) -> Self {

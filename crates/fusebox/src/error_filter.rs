@@ -50,7 +50,7 @@ impl fmt::Debug for TypeJudge {
 
 /// An [`Outcome`] once a filter has classified it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Judged {
+pub(crate) enum Classification {
     Success,
     Failure,
     Ignored,
@@ -59,31 +59,31 @@ pub(crate) enum Judged {
 impl ErrorFilter {
     /// Whether `outcome` is a failure under these lists.
     pub fn is_failure(&self, outcome: &Outcome) -> bool {
-        self.judge(outcome) == Judged::Failure
+        self.classify(outcome) == Classification::Failure
     }
 
     /// Whether the filter could classify one of Fusebox's own refusals as anything but ignored.
-    pub(crate) fn heeds_refusals(&self) -> bool {
+    pub(crate) fn may_count_refusals(&self) -> bool {
         self.judge.is_some() || self.record.iter().any(ErrorType::is_refusal)
     }
 
     #[inline]
-    pub(crate) fn judge(&self, outcome: &Outcome) -> Judged {
+    pub(crate) fn classify(&self, outcome: &Outcome) -> Classification {
         match outcome {
-            Outcome::Success => Judged::Success,
-            Outcome::Failure => Judged::Failure,
-            Outcome::Ignored => Judged::Ignored,
-            Outcome::Error(fault) => self.judge_fault(fault),
+            Outcome::Success => Classification::Success,
+            Outcome::Failure => Classification::Failure,
+            Outcome::Ignored => Classification::Ignored,
+            Outcome::Error(fault) => self.classify_fault(fault),
         }
     }
 
-    fn judge_fault(&self, fault: &Fault) -> Judged {
+    fn classify_fault(&self, fault: &Fault) -> Classification {
         let Some(error_type) = fault
             .error_type
             .as_ref()
             .filter(|error_type| **error_type != ErrorType::PANIC)
         else {
-            return Judged::Failure;
+            return Classification::Failure;
         };
         let is_exhausted = fault.repeat == Repeat::Exhausted;
         let matches = |entry: &ErrorType| {
@@ -91,15 +91,17 @@ impl ErrorFilter {
         };
         let fails_by_default = error_type.fails_by_default();
         if self.ignore.iter().any(matches) {
-            Judged::Ignored
+            Classification::Ignored
         } else if let Some(outcome) = self.judge.as_ref().and_then(|judge| judge.0(error_type)) {
-            Self::default().judge(&outcome)
+            Self::default().classify(&outcome)
+        } else if fault.counts_only_if_listed && !self.record.iter().any(matches) {
+            Classification::Ignored
         } else if self.record.is_empty() && fails_by_default || self.record.iter().any(matches) {
-            Judged::Failure
+            Classification::Failure
         } else if error_type.is_refusal() || self.ignore_unlisted && fails_by_default {
-            Judged::Ignored
+            Classification::Ignored
         } else {
-            Judged::Success
+            Classification::Success
         }
     }
 }

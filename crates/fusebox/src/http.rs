@@ -1,4 +1,4 @@
-//! What HTTP and gRPC answers mean, and how to refuse in their terms.
+//! What HTTP and gRPC responses mean, and how to refuse in their terms.
 
 use std::fmt::Write;
 use std::time::{Duration, SystemTime};
@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::{Error, ErrorType, HasErrorType, Outcome, Rejection};
 
-/// An answer by its head, and any error as `HTTP:CONNECTIVITY`. Pass it as a judge.
+/// A response by its status and headers, and any error as `HTTP:CONNECTIVITY`. Pass it as a judge.
 pub fn judge<B, E>(result: &Result<Response<B>, E>) -> Outcome {
     match result {
         Ok(response) => judge_head(response.status(), response.headers()),
@@ -17,7 +17,7 @@ pub fn judge<B, E>(result: &Result<Response<B>, E>) -> Outcome {
     }
 }
 
-/// An answer by its status or its `grpc-status`, with the wait that its `Retry-After` asks for.
+/// A response by its status or its `grpc-status`, with the wait that its `Retry-After` asks for.
 #[inline]
 pub fn judge_head(status: StatusCode, headers: &HeaderMap) -> Outcome {
     match Outcome::of_status(status.as_u16()) {
@@ -31,7 +31,7 @@ pub fn judge_grpc(headers: &HeaderMap) -> Outcome {
     static STATUS: HeaderName = HeaderName::from_static("grpc-status");
     match headers
         .get(&STATUS)
-        .map(|code| code.to_str().ok().and_then(|it| it.parse().ok()))
+        .map(|code| code.to_str().ok().and_then(|text| text.parse().ok()))
     {
         None | Some(Some(0)) => Outcome::Success,
         Some(code) => ErrorType::grpc(code.unwrap_or(u32::MAX)).into(),
@@ -81,7 +81,7 @@ pub fn refusal<B: From<String>>(rejection: &Rejection) -> Response<B> {
     )
 }
 
-/// An `application/problem+json` answer (RFC 9457).
+/// An `application/problem+json` response (RFC 9457).
 pub fn problem<B: From<String>>(
     status: StatusCode,
     detail: &str,
@@ -115,18 +115,22 @@ pub fn problem<B: From<String>>(
     response
 }
 
-/// A gRPC answer with no message: `RESOURCE_EXHAUSTED` for a rate limit, `DEADLINE_EXCEEDED` for a
+/// A gRPC response with no message: `RESOURCE_EXHAUSTED` for a rate limit, `DEADLINE_EXCEEDED` for a
 /// timeout, and otherwise `UNAVAILABLE`.
 pub fn grpc_refusal<B: Default>(rejection: &Rejection) -> Response<B> {
     let code = match rejection {
         Error::RateLimited(_) => 8,
         Error::TimedOut(_) => 4,
-        _ => 14,
+        Error::BreakerOpen(_)
+        | Error::BulkheadFull(_)
+        | Error::RetriesExhausted(_)
+        | Error::NotConfigured(_) => 14,
+        Error::Inner(never) => match *never {},
     };
     grpc_error(code, &rejection.to_string())
 }
 
-/// A gRPC answer that is only a `grpc-status` and its reason.
+/// A gRPC response that is only a `grpc-status` and its reason.
 pub fn grpc_error<B: Default>(code: u16, reason: &str) -> Response<B> {
     const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
     let mut response = Response::new(B::default());

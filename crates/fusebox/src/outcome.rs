@@ -37,6 +37,7 @@ pub enum Outcome {
 pub struct Fault {
     pub(crate) error_type: Option<ErrorType>,
     pub(crate) repeat: Repeat,
+    pub(crate) counts_only_if_listed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +97,15 @@ impl Outcome {
         self.repeating(Repeat::Never)
     }
 
+    /// The same, except that an error is ignored unless a list of error types names it. Use it for
+    /// an error that is usually the caller's own doing.
+    pub fn only_if_listed(mut self) -> Self {
+        if let Self::Error(fault) = &mut self {
+            fault.counts_only_if_listed = true;
+        }
+        self
+    }
+
     /// The error's type, if the outcome is an error that has one.
     pub fn error_type(&self) -> Option<&ErrorType> {
         if let Self::Error(fault) = self {
@@ -124,6 +134,7 @@ impl Outcome {
             Self::Failure => Self::Error(Fault {
                 error_type: None,
                 repeat,
+                counts_only_if_listed: false,
             }),
             Self::Error(fault) => Self::Error(Fault { repeat, ..fault }),
         }
@@ -135,6 +146,7 @@ impl From<ErrorType> for Outcome {
         Self::Error(Fault {
             error_type: Some(error_type),
             repeat: Repeat::NotBefore(Duration::ZERO),
+            counts_only_if_listed: false,
         })
     }
 }

@@ -6,7 +6,7 @@ use crate::events::{Event, EventSettings, Interest, Subscriber, Subscription};
 use crate::{Clock, InvalidSetting};
 
 /// What every pattern has: a name, settings that can change while it runs, and events. A value of
-/// it is a handle, and its clones share one instance.
+/// it is a handle, and its clones share one instance. Only this crate can implement it.
 pub trait Pattern: Clone + Debug + Send + Sync + 'static {
     /// Which pattern this is.
     const KIND: PatternKind;
@@ -42,7 +42,7 @@ pub trait Pattern: Clone + Debug + Send + Sync + 'static {
         subscription
     }
 
-    /// Sends its events to `subscriber`, whose type only this crate can make.
+    /// Sends its events to `subscriber`, whose type only this crate can name. That seals the trait.
     #[doc(hidden)]
     fn attach(&self, subscriber: Subscriber);
 
@@ -53,73 +53,52 @@ pub trait Pattern: Clone + Debug + Send + Sync + 'static {
     }
 }
 
-/// The kinds of [`Pattern`], in their usual order around a call, outermost first.
-///
-/// It is exhaustive, so that a `match` which lacks a new pattern does not compile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum PatternKind {
+macro_rules! pattern_kinds {
+    ($($(#[$doc:meta])* $kind:ident $name:literal,)*) => {
+        /// The kinds of [`Pattern`], in their usual order around a call, outermost first.
+        ///
+        /// It is exhaustive, so that a `match` which lacks a new pattern does not compile.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum PatternKind {
+            $($(#[$doc])* $kind,)*
+        }
+
+        impl PatternKind {
+            /// Every kind, in order.
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$kind),*];
+        }
+
+        impl fmt::Display for PatternKind {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self {
+                    $(Self::$kind => $name,)*
+                })
+            }
+        }
+    };
+}
+
+pattern_kinds! {
     /// A [`Fallback`](crate::Fallback).
-    Fallback,
+    Fallback "fallback",
     /// A `Cache`.
-    Cache,
+    Cache "cache",
     /// A [`Retry`](crate::Retry).
-    Retry,
+    Retry "retry",
     /// A [`Breaker`](crate::Breaker).
-    Breaker,
+    Breaker "breaker",
     /// A [`Keyed`](crate::Keyed) breaker.
-    KeyedBreaker,
+    KeyedBreaker "keyed breaker",
     /// A [`RateLimiter`](crate::RateLimiter).
-    RateLimiter,
+    RateLimiter "rate limiter",
     /// A [`Keyed`](crate::Keyed) rate limiter.
-    KeyedRateLimiter,
+    KeyedRateLimiter "keyed rate limiter",
     /// A [`TimeLimiter`](crate::TimeLimiter).
-    TimeLimiter,
+    TimeLimiter "time limiter",
     /// A [`Bulkhead`](crate::Bulkhead).
-    Bulkhead,
+    Bulkhead "bulkhead",
     /// A [`ThreadPool`](crate::ThreadPool).
-    ThreadPool,
-}
-
-impl PatternKind {
-    /// The patterns that a [`Pipeline`](crate::Pipeline) can hold, in their usual order.
-    pub const STAGES: [Self; 5] = [
-        Self::Retry,
-        Self::Breaker,
-        Self::RateLimiter,
-        Self::TimeLimiter,
-        Self::Bulkhead,
-    ];
-
-    /// Every kind, in order.
-    pub const ALL: [Self; 10] = [
-        Self::Fallback,
-        Self::Cache,
-        Self::Retry,
-        Self::Breaker,
-        Self::KeyedBreaker,
-        Self::RateLimiter,
-        Self::KeyedRateLimiter,
-        Self::TimeLimiter,
-        Self::Bulkhead,
-        Self::ThreadPool,
-    ];
-}
-
-impl fmt::Display for PatternKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Fallback => "fallback",
-            Self::Cache => "cache",
-            Self::Retry => "retry",
-            Self::Breaker => "breaker",
-            Self::KeyedBreaker => "keyed breaker",
-            Self::RateLimiter => "rate limiter",
-            Self::KeyedRateLimiter => "keyed rate limiter",
-            Self::TimeLimiter => "time limiter",
-            Self::Bulkhead => "bulkhead",
-            Self::ThreadPool => "thread pool",
-        })
-    }
+    ThreadPool "thread pool",
 }
 
 /// Builds a pattern from its defaults, a setting at a time.

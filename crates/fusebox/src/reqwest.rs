@@ -19,9 +19,9 @@ use reqwest_middleware::{Error, Middleware, Next};
 use crate::http::{is_safe_to_repeat, judge_head};
 use crate::{ErrorType, HasErrorType, Outcome, Pipeline, Rejection};
 
-/// Guards every request of a client, up to the head of its answer.
+/// Guards every request of a client, up to the headers of its response.
 ///
-/// An answer is judged by its status, and the last one is returned as an `Ok`, as reqwest does.
+/// A response is judged by its status, and the last one is returned as an `Ok`, as reqwest does.
 /// A request is sent again only if it [is safe to repeat](is_safe_to_repeat) and its body is in
 /// memory. Find a refusal or a timeout with [`rejection`].
 #[derive(Clone, Debug)]
@@ -57,16 +57,16 @@ impl Middleware for PipelineMiddleware {
         let mut run = self.0.start();
         let result = loop {
             run.admit().await.map_err(Error::middleware)?;
-            let spare = may_repeat.then(|| request.try_clone()).flatten();
+            let copy = may_repeat.then(|| request.try_clone()).flatten();
             let attempt = run
                 .attempt(pin!(next.clone().run(request, extensions)))
                 .await;
-            let Some(spare) = spare else {
+            let Some(copy) = copy else {
                 break run.conclude_last(attempt, judge);
             };
             match run.conclude(attempt, judge) {
                 Some(result) => break result,
-                None => request = spare,
+                None => request = copy,
             }
         };
         result.map_err(|error| error.into_inner().unwrap_or_else(Error::middleware))

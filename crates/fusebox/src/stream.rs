@@ -149,7 +149,7 @@ where
                     this.stream
                         .as_mut()
                         .as_pin_mut()
-                        .map_or(Poll::Ready(None), |it| it.poll_next(cx))
+                        .map_or(Poll::Ready(None), |stream| stream.poll_next(cx))
                 }))
             };
             let Some(attempt) = next.transpose() else {
@@ -158,8 +158,7 @@ where
             };
             if let Ok(Ok(item)) = attempt {
                 if std::mem::replace(this.phase, Phase::Flowing) == Phase::AwaitingFirst {
-                    run.stop_timer();
-                    run.pass_probe();
+                    run.note_first_item();
                 }
                 run.restart_time_limit();
                 return Poll::Ready(Some(Ok(item)));

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -9,31 +10,42 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use fusebox_upstream::socket::Socket;
-use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use hyper_util::server::conn::auto;
+use parking_lot::Mutex;
 use tokio::net::TcpStream;
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::either::Either;
 
+use super::dispatch::{MAX_HEADER_BYTES, Routes, dispatch};
 use super::downstream::Downstream;
-use super::streams::Streams;
-use super::worker::Routes;
-use super::{Accepted, Peer};
-use crate::dispatch::dispatch;
+use super::options::Options;
+use super::peer::Peer;
+use super::streams::StreamExecutor;
 
-const MAX_HEAD_BYTES: u32 = 64 * 1024;
 const BUFFER_BYTES: usize = 256 * 1024;
 const STREAM_SEND_BYTES: usize = 128 * 1024;
 const MAX_STREAMS: u32 = 256;
 const STREAM_WINDOW: u32 = 256 * 1024;
-/// In how many steps idleness is counted, since a timer for each request would cost more.
+/// Idleness is counted in this many steps, since a timer for each request would cost more.
 const IDLE_STEPS: u32 = 8;
-/// At a drain, the time that a client which has only just connected gets to send its request.
+/// At a shutdown, a client that has only just connected gets this long to send its request.
 const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(250);
 
-pub(super) async fn serve(accepted: Accepted, routes: Routes) -> io::Result<()> {
+/// A connection that is yet to be served.
+#[derive(Debug)]
+pub(super) struct Accepted {
+    pub(super) stream: std::net::TcpStream,
+    pub(super) address: SocketAddr,
+    pub(super) options: Arc<Options>,
+    /// It closes when the proxy starts to shut down.
+    pub(super) draining: watch::Receiver<()>,
+    pub(super) slot: OwnedSemaphorePermit,
+}
+
+pub(super) async fn serve(accepted: Accepted, routes: &Mutex<Routes>) -> io::Result<()> {
     let Accepted {
         stream,
         address,
@@ -41,58 +53,70 @@ pub(super) async fn serve(accepted: Accepted, routes: Routes) -> io::Result<()> 
         mut draining,
         slot,
     } = accepted;
-    let stream = Socket::new(TcpStream::from_std(stream)?)?;
+    let idle_timeout = options.server.idle_timeout;
     let peer = Arc::new(Peer::new(address.ip(), &options, slot));
-    let greeting = async {
-        let stream = Downstream::new(stream, peer.clone());
-        let Some(tls) = &options.tls else {
-            return stream
-                .starts_http2()
+    let stream = Downstream::new(Socket::new(TcpStream::from_std(stream)?)?, peer.clone());
+    let handshake = async {
+        match &options.tls {
+            None => stream
+                .wait_for_whole_preface()
                 .await
-                .map(|is_http2| (Either::Left(stream), is_http2));
-        };
-        let stream = Box::pin(tls.acceptor().accept(stream)).await?;
-        let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        Ok((Either::Right(Box::new(stream)), is_http2))
+                .map(|()| Either::Left(stream)),
+            Some(tls) => Ok(Either::Right(Box::new(
+                Box::pin(tls.acceptor().accept(stream)).await?,
+            ))),
+        }
     };
-    let (stream, is_http2) = tokio::select! {
-        greeted = timeout(options.idle_limit, greeting) => greeted??,
+    let stream = tokio::select! {
+        stream = timeout(idle_timeout, handshake) => stream??,
         () = drained(&mut draining, &peer) => return Ok(()),
     };
 
+    let builder = builder(peer.client.timeout);
     let service = service_fn(|request| dispatch(&routes.lock(), request, &peer));
-    let ends = Ends {
-        peer: &peer,
-        draining,
-        idle_limit: options.idle_limit,
-    };
-    if is_http2 {
-        let connection = http2::Builder::new(Streams {
-            pause_limit: options.pause_limit,
-        })
+    let mut connection =
+        pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
+    let must_close = pin!(async {
+        tokio::select! {
+            () = idle(&peer, idle_timeout) => {}
+            () = drained(&mut draining, &peer) => {}
+        }
+    });
+    tokio::select! {
+        biased;
+        ended = &mut connection => return ended.map_err(io::Error::other),
+        () = poll_when_woken(must_close) => {}
+    }
+    if peer.idle_after() == Some(0) {
+        return Ok(());
+    }
+    connection.as_mut().graceful_shutdown();
+    // An HTTP/2 client can put off closing for ever.
+    tokio::select! {
+        ended = connection => ended.map_err(io::Error::other),
+        () = idle(&peer, idle_timeout.max(peer.client.timeout)) => Ok(()),
+    }
+}
+
+fn builder(client_timeout: Duration) -> auto::Builder<StreamExecutor> {
+    let mut builder = auto::Builder::new(StreamExecutor { client_timeout });
+    builder
+        .http1()
+        .header_read_timeout(None)
+        .max_buf_size(BUFFER_BYTES)
+        .writev(true);
+    builder
+        .http2()
         .max_concurrent_streams(MAX_STREAMS)
         .initial_stream_window_size(STREAM_WINDOW)
         // Uploads to a route that hangs must not hold up those to the others.
         .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW)
         .max_send_buf_size(STREAM_SEND_BYTES)
-        .max_header_list_size(MAX_HEAD_BYTES)
-        .serve_connection(TokioIo::new(stream), service);
-        ends.run(Box::pin(connection).as_mut(), |it| it.graceful_shutdown())
-            .await
-    } else {
-        let connection = http1::Builder::new()
-            .header_read_timeout(None)
-            .max_header_size(MAX_HEAD_BYTES as usize)
-            .max_buf_size(BUFFER_BYTES)
-            .writev(true)
-            .serve_connection(TokioIo::new(stream), service);
-        ends.run(pin!(connection.with_upgrades()), |it| {
-            it.graceful_shutdown()
-        })
-        .await
-    }
+        .max_header_list_size(MAX_HEADER_BYTES as u32);
+    builder
 }
 
+/// Completes when the proxy is shutting down.
 async fn drained(draining: &mut watch::Receiver<()>, peer: &Peer) {
     _ = draining.changed().await;
     if peer.idle_after() == Some(0) {
@@ -100,47 +124,7 @@ async fn drained(draining: &mut watch::Receiver<()>, peer: &Peer) {
     }
 }
 
-/// What ends a connection from this side.
-struct Ends<'a> {
-    peer: &'a Peer,
-    draining: watch::Receiver<()>,
-    idle_limit: Duration,
-}
-
-impl Ends<'_> {
-    async fn run<C: Future<Output = hyper::Result<()>>>(
-        mut self,
-        mut connection: Pin<&mut C>,
-        close_gracefully: impl FnOnce(Pin<&mut C>),
-    ) -> io::Result<()> {
-        let peer = self.peer;
-        let is_due = async {
-            tokio::select! {
-                () = idle(peer, self.idle_limit) => {}
-                () = drained(&mut self.draining, peer) => {}
-            }
-        };
-        let is_due = pin!(is_due);
-        let ended = tokio::select! {
-            biased;
-            ended = &mut connection => Some(ended),
-            () = seldom(is_due) => None,
-        };
-        if let Some(ended) = ended {
-            return ended.map_err(io::Error::other);
-        }
-        if peer.idle_after() == Some(0) {
-            return Ok(());
-        }
-        close_gracefully(connection.as_mut());
-        // An HTTP/2 client can put off its goodbye for ever.
-        tokio::select! {
-            ended = connection => ended.map_err(io::Error::other),
-            () = idle(peer, self.idle_limit.max(peer.pause_limit)) => Ok(()),
-        }
-    }
-}
-
+/// Completes when the connection has had no request in flight for `limit`.
 async fn idle(peer: &Peer, limit: Duration) {
     let mut last = peer.idle_after();
     let mut steps = 0;
@@ -156,22 +140,22 @@ async fn idle(peer: &Peer, limit: Duration) {
 }
 
 /// Polls `future` only when it has asked for that, and not each time that its task runs.
-async fn seldom<F: Future>(mut future: Pin<&mut F>) -> F::Output {
-    struct Bell(AtomicBool, Waker);
+async fn poll_when_woken<F: Future>(mut future: Pin<&mut F>) -> F::Output {
+    struct Flag(AtomicBool, Waker);
 
-    impl Wake for Bell {
+    impl Wake for Flag {
         fn wake(self: Arc<Self>) {
             self.0.store(true, SeqCst);
             self.1.wake_by_ref();
         }
     }
 
-    let bell = poll_fn(|cx| Poll::Ready(Arc::new(Bell(true.into(), cx.waker().clone())))).await;
+    let flag = poll_fn(|cx| Poll::Ready(Arc::new(Flag(true.into(), cx.waker().clone())))).await;
     poll_fn(|_| {
-        if bell.0.load(SeqCst) && bell.0.swap(false, SeqCst) {
+        if flag.0.load(SeqCst) && flag.0.swap(false, SeqCst) {
             future
                 .as_mut()
-                .poll(&mut Context::from_waker(&bell.clone().into()))
+                .poll(&mut Context::from_waker(&flag.clone().into()))
         } else {
             Poll::Pending
         }

@@ -8,7 +8,10 @@ use fusebox_upstream::socket::Socket;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
-use super::Peer;
+use super::peer::Peer;
+
+const HTTP2_PREFACE: &[u8; 24] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+const LONGEST_PREFACE_PAUSE: Duration = Duration::from_secs(1);
 
 const LINGER_LIMIT: Duration = Duration::from_secs(30);
 /// The wait for a sign that the client is still sending, and then for each further one.
@@ -35,14 +38,21 @@ impl Downstream {
         }
     }
 
-    /// Waits for its first bytes, and leaves them to be read.
-    pub(super) async fn starts_http2(&self) -> io::Result<bool> {
-        let mut start = [0; 4];
-        self.stream
-            .stream()
-            .peek(&mut start)
-            .await
-            .map(|_| start == *b"PRI ")
+    /// Waits while the first bytes are only a part of HTTP/2's preface, and leaves them to be read.
+    /// hyper-util takes a preface that is split after its first line for bad HTTP/1.
+    pub(super) async fn wait_for_whole_preface(&self) -> io::Result<()> {
+        let mut start = [0; HTTP2_PREFACE.len()];
+        let mut pause = Duration::from_millis(1);
+        loop {
+            let length = self.stream.stream().peek(&mut start).await?;
+            if length == 0 || length == start.len() || !HTTP2_PREFACE.starts_with(&start[..length])
+            {
+                return Ok(());
+            }
+            // A socket with unread bytes is always ready, so only a timer can wait for more.
+            sleep(pause).await;
+            pause = LONGEST_PREFACE_PAUSE.min(pause * 2);
+        }
     }
 }
 
@@ -87,7 +97,7 @@ impl AsyncWrite for Downstream {
             self.stalled = None;
             return ready;
         }
-        let limit = self.peer.pause_limit;
+        let limit = self.peer.client.timeout;
         let stalled = self.stalled.get_or_insert_with(|| Box::pin(sleep(limit)));
         stalled
             .as_mut()
@@ -100,7 +110,7 @@ impl AsyncWrite for Downstream {
     }
 
     /// Discards what the client is still sending. To close with that unread would reset the
-    /// connection, and a client that writes its whole body before it reads would lose its answer.
+    /// connection, and a client that writes its whole body before it reads would lose its response.
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let Self {
             stream, lingering, ..
@@ -114,9 +124,9 @@ impl AsyncWrite for Downstream {
                 Box::pin(sleep(LINGER_SILENCE)),
             )
         });
-        let mut scrap = [0; 8192];
+        let mut buffer = [0; 8192];
         while Instant::now() < *limit {
-            let mut discarded = ReadBuf::new(&mut scrap);
+            let mut discarded = ReadBuf::new(&mut buffer);
             match Pin::new(&mut *stream).poll_read(cx, &mut discarded) {
                 Poll::Pending => return silence.as_mut().poll(cx).map(Ok),
                 Poll::Ready(Ok(())) if !discarded.filled().is_empty() => {

@@ -30,7 +30,7 @@ async fn a_body_that_breaks_off_is_a_failure_and_the_client_sees_it_broken() {
     upstream
         .write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nha\r\n")
         .await;
-    client.head().await;
+    client.headers().await;
     assert_eq!(client.chunk().await, "ha");
     drop(upstream);
     assert_eq!(client.rest().await, "");
@@ -38,12 +38,12 @@ async fn a_body_that_breaks_off_is_a_failure_and_the_client_sees_it_broken() {
 }
 
 #[tokio::test]
-async fn slowness_is_measured_from_the_end_of_the_upload_to_the_head() {
+async fn slowness_is_measured_from_the_end_of_the_upload_to_the_headers() {
     let rig = Rig::new().await;
     let mut client = rig.send(GET).await;
     let (mut upstream, _) = rig.accept().await;
     upstream.write(HALF_A_BODY).await;
-    client.head().await;
+    client.headers().await;
     rig.clock.advance(WAIT);
     upstream.write("lf").await;
     client.bytes(4).await;
@@ -51,7 +51,7 @@ async fn slowness_is_measured_from_the_end_of_the_upload_to_the_head() {
     client
         .write("PUT / HTTP/1.1\r\nHost: shop\r\nContent-Length: 4\r\n\r\nha")
         .await;
-    upstream.head().await;
+    upstream.headers().await;
     rig.clock.advance(WAIT);
     client.write("lf").await;
     upstream.bytes(4).await;
@@ -66,7 +66,7 @@ async fn slowness_is_measured_from_the_end_of_the_upload_to_the_head() {
     );
 
     client.write(GET).await;
-    upstream.head().await;
+    upstream.headers().await;
     rig.clock.advance(WAIT);
     upstream.write(OK).await;
     client.message().await;
@@ -74,36 +74,20 @@ async fn slowness_is_measured_from_the_end_of_the_upload_to_the_head() {
 }
 
 #[tokio::test]
-async fn an_event_stream_settles_at_its_head() {
+async fn an_event_stream_settles_at_its_headers() {
     let rig = Rig::new().await;
     let mut client = rig.send(GET).await;
     let (mut upstream, _) = rig.accept().await;
     upstream
         .write("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
         .await;
-    client.head().await;
+    client.headers().await;
     assert_eq!(rig.breaker.metrics().totals.successes, 1);
 }
 
 #[tokio::test]
 async fn a_client_that_leaves_is_no_failure() {
     let rig = Rig::new().await;
-    // Before the head, whatever the upstream goes on to say.
-    let client = rig.send(GET).await;
-    let (mut upstream, _) = rig.accept().await;
-    client.hang_up().await;
-    upstream
-        .write("HTTP/1.1 500 X\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
-        .await;
-    upstream.rest().await;
-    // In the middle of the answer.
-    let mut client = rig.send(GET).await;
-    let (mut upstream, _) = rig.accept().await;
-    upstream.write(HALF_A_BODY).await;
-    client.head().await;
-    client.hang_up().await;
-    upstream.write("l").await;
-    upstream.rest().await;
     // In the middle of its own body.
     let client = rig
         .send("PUT / HTTP/1.1\r\nHost: shop\r\nContent-Length: 4\r\n\r\nha")
@@ -111,21 +95,29 @@ async fn a_client_that_leaves_is_no_failure() {
     let (upstream, _) = rig.accept().await;
     client.hang_up().await;
     upstream.rest().await;
-
-    assert_eq!(rig.breaker.metrics().window.calls, 0);
+    eventually(|| rig.count("attempts", "client_failed") == 1).await;
+    assert_eq!(rig.window(), (0, 0, 0));
+    // In the middle of the response.
+    let mut client = rig.send(GET).await;
+    let (mut upstream, _) = rig.accept().await;
+    upstream.write(HALF_A_BODY).await;
+    client.headers().await;
+    client.hang_up().await;
+    upstream.write("l").await;
+    upstream.rest().await;
+    eventually(|| rig.window() == (1, 0, 0)).await;
 }
 
 #[tokio::test]
-async fn clients_that_give_up_early_do_not_hide_a_hang_before_the_head_or_after_it() {
+async fn clients_that_give_up_early_do_not_hide_a_hang_before_the_headers_or_after_it() {
     for reply in ["", HALF_A_BODY] {
-        let rig = Rig::time_limited().await;
-        let mut hanging = Vec::new();
+        let (rig, mut hanging) = (Rig::new().await, Vec::new());
         for _ in 0..5 {
             let mut client = rig.send(GET).await;
             let (mut upstream, _) = rig.accept().await;
             if !reply.is_empty() {
                 upstream.write(reply).await;
-                client.head().await;
+                client.headers().await;
             }
             client.hang_up().await;
             hanging.push(upstream);
@@ -138,13 +130,13 @@ async fn clients_that_give_up_early_do_not_hide_a_hang_before_the_head_or_after_
 
 #[tokio::test]
 async fn a_body_that_stalls_is_a_failure_but_one_that_trickles_is_not() {
-    let rig = Rig::time_limited().await;
+    let rig = Rig::new().await;
     let mut client = rig.send(GET).await;
     let (mut upstream, _) = rig.accept().await;
     upstream
         .write("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n")
         .await;
-    client.head().await;
+    client.headers().await;
     for _ in 0..5 {
         rig.clock.advance(Duration::from_secs(20));
         upstream.write("x").await;

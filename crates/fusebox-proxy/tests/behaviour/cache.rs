@@ -1,51 +1,49 @@
 use std::time::Duration;
 
-use fusebox::TimeLimiter;
-use fusebox_proxy::Store;
-
-use crate::rig::{GET, POST, Rig, Wire, answer, ask, eventually, guard};
+use crate::rig::{Connection, GET, POST, Rig, eventually, request_text, response_text};
 
 const FRESH: &str = "200 OK\nCache-Control: Max-Age=60\nETag: \"1\"\nLink: <a>\nLink: <b>";
 
 async fn rig() -> Rig {
-    Rig::with(|route| {
-        route.cache = Some(Store::new(8 << 20));
-        guard(route, |it, clock| {
-            it.time_limiter(TimeLimiter::builder("t").clock(clock).build().unwrap())
-        });
-    })
-    .await
+    Rig::with("cache: {maxBytes: 8388608}").await
 }
 
 #[tokio::test]
-async fn a_fresh_answer_is_served_without_the_upstream_until_it_expires() {
+async fn a_fresh_response_is_served_without_the_upstream_until_it_expires() {
     let rig = rig().await;
-    rig.answered(GET, &format!("{FRESH}\nAge: 10"), "one").await;
+    rig.exchange(GET, &format!("{FRESH}\nAge: 10"), "one").await;
     rig.clock.advance(Duration::from_secs(49));
-    let (head, body) = rig.send(GET).await.message().await;
+    let (headers, body) = rig.send(GET).await.message().await;
     assert_eq!(
-        (&*body, head.get("Age"), head.get("Fusebox-Fallback")),
+        (&*body, headers.get("Age"), headers.get("Fusebox-Fallback")),
         ("one", Some("59"), None)
     );
-    assert_eq!(head.names().iter().filter(|it| **it == "link").count(), 2);
     assert_eq!(
-        rig.send(&ask("GET /", "If-None-Match: W/\"1\""))
+        headers
+            .names()
+            .iter()
+            .filter(|name| **name == "link")
+            .count(),
+        2
+    );
+    assert_eq!(
+        rig.send(&request_text("GET /", "If-None-Match: W/\"1\""))
             .await
-            .head()
+            .headers()
             .await
             .status(),
         304
     );
     assert_eq!(
-        rig.send(&ask("HEAD /", ""))
+        rig.send(&request_text("HEAD /", ""))
             .await
-            .head()
+            .headers()
             .await
             .get("Content-Length"),
         Some("3")
     );
     rig.clock.advance(Duration::from_secs(1));
-    assert_eq!(rig.answered(GET, FRESH, "two").await.1, "two");
+    assert_eq!(rig.exchange(GET, FRESH, "two").await.1, "two");
     assert_eq!(
         (
             rig.count("cache_lookups", "hit"),
@@ -58,10 +56,10 @@ async fn a_fresh_answer_is_served_without_the_upstream_until_it_expires() {
 #[tokio::test]
 async fn a_client_can_ask_for_a_newer_one_and_a_write_ends_the_old() {
     let rig = rig().await;
-    rig.answered(GET, FRESH, "one").await;
+    rig.exchange(GET, FRESH, "one").await;
     rig.clock.advance(Duration::from_secs(10));
     assert_eq!(
-        rig.send(&ask("GET /", "Cache-Control: max-age=20"))
+        rig.send(&request_text("GET /", "Cache-Control: max-age=20"))
             .await
             .message()
             .await
@@ -69,26 +67,34 @@ async fn a_client_can_ask_for_a_newer_one_and_a_write_ends_the_old() {
         "one"
     );
     assert_eq!(
-        rig.answered(&ask("GET /", "Cache-Control: max-age=5"), FRESH, "two")
-            .await
-            .1,
+        rig.exchange(
+            &request_text("GET /", "Cache-Control: max-age=5"),
+            FRESH,
+            "two"
+        )
+        .await
+        .1,
         "two"
     );
     assert_eq!(
-        rig.answered(&ask("GET /", "Cache-Control: No-Cache"), FRESH, "three")
-            .await
-            .1,
+        rig.exchange(
+            &request_text("GET /", "Cache-Control: No-Cache"),
+            FRESH,
+            "three"
+        )
+        .await
+        .1,
         "three"
     );
     rig.round_trip(POST, 500).await;
     assert_eq!(rig.send(GET).await.message().await.1, "three");
     rig.round_trip(POST, 200).await;
-    assert_eq!(rig.answered(GET, FRESH, "four").await.1, "four");
+    assert_eq!(rig.exchange(GET, FRESH, "four").await.1, "four");
 }
 
 #[tokio::test]
 async fn only_what_says_that_it_is_fresh_and_shareable_is_cached() {
-    for (first, head, second) in [
+    for (first, headers, second) in [
         (
             "",
             "200 OK\nLast-Modified: Sat, 01 Jan 2000 00:00:00 GMT",
@@ -114,36 +120,34 @@ async fn only_what_says_that_it_is_fresh_and_shareable_is_cached() {
         ),
     ] {
         let rig = rig().await;
-        rig.answered(&ask("GET /", first), head, "first").await;
+        rig.exchange(&request_text("GET /", first), headers, "first")
+            .await;
         assert_eq!(
-            rig.answered(&ask("GET /", second), head, "second").await.1,
+            rig.exchange(&request_text("GET /", second), headers, "second")
+                .await
+                .1,
             "second",
-            "{head}"
+            "{headers}"
         );
     }
 }
 
 /// A client whose load is under way, its upstream, and 20 that want the same.
-async fn crowd(rig: &Rig) -> (Wire, Wire, Vec<Wire>) {
-    let leader = rig.send(GET).await;
-    let (upstream, _) = rig.accept().await;
+async fn crowd(rig: &Rig) -> (Connection, Connection, Vec<Connection>) {
+    let (leader, (upstream, _)) = (rig.send(GET).await, rig.accept().await);
     let mut followers = Vec::new();
     for _ in 0..20 {
         followers.push(rig.send(GET).await);
     }
-    // Each worker takes its connections in order, so these come after all of the above.
-    for _ in 0..2 {
-        assert_eq!(rig.get("/..").await.head().await.status(), 400);
-    }
+    rig.sync().await;
     (leader, upstream, followers)
 }
 
 #[tokio::test]
 async fn simultaneous_misses_share_one_load_whose_client_need_not_read() {
-    let rig = rig().await;
-    let body = "x".repeat(1 << 20);
+    let (rig, body) = (rig().await, "x".repeat(1 << 20));
     let (_deaf, mut upstream, followers) = crowd(&rig).await;
-    upstream.write(&answer(FRESH, &body)).await;
+    upstream.write(&response_text(FRESH, &body)).await;
     for mut follower in followers {
         assert!(follower.message().await.1 == body);
     }
@@ -151,11 +155,11 @@ async fn simultaneous_misses_share_one_load_whose_client_need_not_read() {
 }
 
 #[tokio::test]
-async fn an_answer_that_is_not_for_sharing_is_not_shared_with_those_who_waited() {
+async fn a_response_that_is_not_for_sharing_is_not_shared_with_those_who_waited() {
     let rig = rig().await;
     let (mut leader, mut upstream, followers) = crowd(&rig).await;
     upstream
-        .write(&answer("200 OK\nCache-Control: private", "mine"))
+        .write(&response_text("200 OK\nCache-Control: private", "mine"))
         .await;
     assert_eq!(leader.message().await.1, "mine");
     let mut upstreams = Vec::new();
@@ -163,7 +167,7 @@ async fn an_answer_that_is_not_for_sharing_is_not_shared_with_those_who_waited()
         upstreams.push(rig.accept().await.0);
     }
     for upstream in &mut upstreams {
-        upstream.write(&answer("200 OK", "theirs")).await;
+        upstream.write(&response_text("200 OK", "theirs")).await;
     }
     for mut follower in followers {
         assert_eq!(follower.message().await.1, "theirs");
@@ -177,37 +181,39 @@ async fn another_takes_over_from_a_client_that_leaves_and_all_share_a_timeout() 
     leader.hang_up().await;
     let _second = rig.accept().await;
     for mut follower in followers {
-        assert_eq!(rig.hurrying(follower.head()).await.status(), 504);
+        assert_eq!(rig.hurrying(follower.headers()).await.status(), 504);
     }
     eventually(|| rig.breaker.metrics().totals.failures >= 2).await;
 }
 
 #[tokio::test]
-async fn a_write_whose_client_has_left_ends_the_old_answer_too() {
+async fn a_write_whose_client_has_left_ends_the_old_response_too() {
     let rig = rig().await;
-    rig.answered(GET, FRESH, "old").await;
-    let writer = rig.send(POST).await;
-    let _applying = rig.accept().await;
+    rig.exchange(GET, FRESH, "old").await;
+    let (writer, _applying) = (rig.send(POST).await, rig.accept().await);
     writer.hang_up().await;
     // Its socket closes a moment before its request is dropped.
     let read = async { while rig.send(GET).await.message().await.1 != "new" {} };
     tokio::join!(read, async {
-        rig.accept().await.0.write(&answer(FRESH, "new")).await
+        rig.accept()
+            .await
+            .0
+            .write(&response_text(FRESH, "new"))
+            .await
     });
 }
 
 #[tokio::test]
 async fn a_body_that_breaks_off_before_any_of_it_was_sent_is_a_502() {
     let rig = rig().await;
-    let mut client = rig.send(GET).await;
-    let (mut upstream, _) = rig.accept().await;
+    let (mut client, (mut upstream, _)) = (rig.send(GET).await, rig.accept().await);
     upstream
-        .write(answer(FRESH, "whole").trim_end_matches("ole"))
+        .write(response_text(FRESH, "whole").trim_end_matches("ole"))
         .await;
     drop(upstream);
     assert_eq!(
         (
-            client.head().await.status(),
+            client.headers().await.status(),
             rig.breaker.metrics().totals.failures
         ),
         (502, 1)

@@ -1,23 +1,12 @@
-use crate::rig::{GET, OK, POST, Rig, answer, ask};
+use crate::rig::{GET, OK, POST, Rig, request_text, response_text};
 
 #[tokio::test]
 async fn the_longest_prefix_of_whole_segments_wins_and_an_upstream_path_replaces_it() {
-    let rig = Rig::with_routes(|route| {
-        let routes = [
-            ("/api", None),
-            ("/api/home", Some("/v2/titles")),
-            ("/bare/", Some("/")),
-        ];
-        routes
-            .into_iter()
-            .map(|(path, upstream_path)| {
-                let mut route = route.clone();
-                route.path = path.into();
-                route.upstreams[0].path = upstream_path.map(String::from);
-                route
-            })
-            .collect()
-    })
+    let rig = Rig::with_routes(
+        "api: {path: /api, upstream: 'UPSTREAM'},
+         home: {path: /api/home, upstream: 'UPSTREAM/v2/titles'},
+         bare: {path: /bare/, upstream: 'UPSTREAM/'}",
+    )
     .await;
     for (asked, forwarded) in [
         ("/api/home", "/v2/titles"),
@@ -36,11 +25,11 @@ async fn the_longest_prefix_of_whole_segments_wins_and_an_upstream_path_replaces
         upstream
             .write("HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
             .await;
-        assert_eq!(client.head().await.status(), 204);
+        assert_eq!(client.headers().await.status(), 204);
     }
     for unmatched in ["/", "/apis", "/API", "*"] {
         assert_eq!(
-            rig.get(unmatched).await.head().await.status(),
+            rig.get(unmatched).await.headers().await.status(),
             404,
             "{unmatched}"
         );
@@ -59,7 +48,7 @@ async fn no_spelling_of_dot_dot_gets_through() {
         "/a/..%5cb",
         "/a/..;x/b",
     ] {
-        assert_eq!(rig.get(path).await.head().await.status(), 400, "{path}");
+        assert_eq!(rig.get(path).await.headers().await.status(), 400, "{path}");
     }
 }
 
@@ -99,7 +88,7 @@ async fn hop_by_hop_headers_are_removed_and_forwarded_ones_added() {
              Set-Cookie: a\r\nSet-Cookie: b\r\nContent-Length: 0\r\n\r\n",
         )
         .await;
-    let response = client.head().await;
+    let response = client.headers().await;
     assert_eq!(response.line, "HTTP/1.1 201 Made");
     assert_eq!(
         response.names(),
@@ -116,7 +105,7 @@ async fn both_connections_are_kept_alive() {
         upstream.write(OK).await;
         assert_eq!(client.message().await.1, "ok");
         client.write(GET).await;
-        upstream.head().await;
+        upstream.headers().await;
     }
 }
 
@@ -129,7 +118,7 @@ async fn an_old_upstream_does_not_end_the_clients_connection() {
         .0
         .write("HTTP/1.0 200 OK\r\n\r\nto the end")
         .await;
-    assert_eq!(client.head().await.line, "HTTP/1.1 200 OK");
+    assert_eq!(client.headers().await.line, "HTTP/1.1 200 OK");
     assert_eq!(
         [client.chunk().await, client.chunk().await],
         ["to the end", ""]
@@ -146,7 +135,7 @@ async fn an_old_client_gets_no_chunks() {
     upstream
         .write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n")
         .await;
-    assert_eq!(client.head().await.get("Transfer-Encoding"), None);
+    assert_eq!(client.headers().await.get("Transfer-Encoding"), None);
     assert_eq!(client.rest().await, "ok");
 }
 
@@ -168,7 +157,7 @@ async fn bodies_stream_both_ways() {
     upstream
         .write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nthree\r\n")
         .await;
-    client.head().await;
+    client.headers().await;
     assert_eq!(client.chunk().await, "three");
     upstream.write("4\r\nfour\r\n0\r\n\r\n").await;
     assert_eq!([client.chunk().await, client.chunk().await], ["four", ""]);
@@ -177,8 +166,7 @@ async fn bodies_stream_both_ways() {
 
 #[tokio::test]
 async fn a_large_body_arrives_whole_both_ways() {
-    let rig = Rig::new().await;
-    let body = "0123456789".repeat(1_000_000);
+    let (rig, body) = (Rig::new().await, "0123456789".repeat(1_000_000));
     let length = format!("Content-Length: {}\r\n\r\n", body.len());
     let mut client = rig
         .send(&format!("PUT / HTTP/1.1\r\nHost: shop\r\n{length}"))
@@ -208,14 +196,14 @@ async fn a_pooled_connection_that_the_upstream_has_closed_costs_no_request() {
 }
 
 #[tokio::test]
-async fn a_head_answer_keeps_its_length() {
+async fn a_response_to_head_keeps_its_length() {
     let rig = Rig::new().await;
     let mut client = rig.send("HEAD / HTTP/1.1\r\nHost: shop\r\n\r\n").await;
     let (mut upstream, _) = rig.accept().await;
     upstream
         .write("HTTP/1.1 200 OK\r\nContent-Length: 500\r\n\r\n")
         .await;
-    assert_eq!(client.head().await.get("Content-Length"), Some("500"));
+    assert_eq!(client.headers().await.get("Content-Length"), Some("500"));
     assert_eq!(rig.breaker.metrics().totals.successes, 1);
 }
 
@@ -228,7 +216,7 @@ async fn a_get_on_a_connection_that_closes_as_it_is_reused_goes_out_again_but_a_
         upstream.write(OK).await;
         client.message().await;
         client.write(request).await;
-        upstream.head().await;
+        upstream.headers().await;
         drop(upstream);
         if status == 200 {
             rig.accept().await.0.write(OK).await;
@@ -243,21 +231,11 @@ async fn a_get_on_a_connection_that_closes_as_it_is_reused_goes_out_again_but_a_
 
 #[tokio::test]
 async fn the_most_exact_host_that_has_the_path_wins() {
-    let rig = Rig::with_routes(|route| {
-        let routes = [
-            (&["api.shop.example"][..], "/v1", "/exact"),
-            (&["*.shop.example", "other"], "/", "/wild"),
-            (&[], "/", "/any"),
-        ];
-        let routes = routes.map(|(hosts, path, upstream_path)| {
-            let mut route = route.clone();
-            route.hosts = hosts.iter().map(|it| (*it).into()).collect();
-            route.path = path.into();
-            route.upstreams[0].path = Some(upstream_path.into());
-            route
-        });
-        routes.into()
-    })
+    let rig = Rig::with_routes(
+        "exact: {host: api.shop.example, path: /v1, upstream: 'UPSTREAM/exact'},
+         wild: {host: ['*.shop.example', other], upstream: 'UPSTREAM/wild'},
+         any: {upstream: 'UPSTREAM/any'}",
+    )
     .await;
     for (host, path, expected) in [
         ("API.shop.example.:8090", "/v1", "/exact"),
@@ -268,30 +246,27 @@ async fn the_most_exact_host_that_has_the_path_wins() {
         ("myshop.example", "/v1", "/any/v1"),
     ] {
         let mut client = rig
-            .send(&ask(&format!("GET {path}"), &format!("Host: {host}")))
+            .send(&request_text(
+                &format!("GET {path}"),
+                &format!("Host: {host}"),
+            ))
             .await;
-        let (mut upstream, head) = rig.accept().await;
-        assert_eq!(head.line, format!("GET {expected} HTTP/1.1"));
-        // Unanswered calls would open the breaker.
-        upstream.write(&answer("200 OK", "")).await;
-        client.head().await;
+        let (mut upstream, headers) = rig.accept().await;
+        assert_eq!(headers.line, format!("GET {expected} HTTP/1.1"));
+        // Requests with no response would open the breaker.
+        upstream.write(&response_text("200 OK", "")).await;
+        client.headers().await;
     }
 }
 
 #[tokio::test]
 async fn a_third_party_gets_the_routes_key_and_learns_nothing_of_the_client() {
-    let rig = Rig::with(|route| {
-        route.forwards_client = false;
-        route.upstreams[0]
-            .headers
-            .insert("x-key", "ours".parse().unwrap());
-    })
-    .await;
+    let rig = Rig::with("forwardedHeaders: false, requestHeaders: {X-Key: ours}").await;
     let headers = "X-Key: theirs\nConnection: x-key\nForwarded: for=a\nX-Forwarded-For: a\nX-Forwarded-Port: 1";
-    let _client = rig.send(&ask("GET /", headers)).await;
-    let (_, head) = rig.accept().await;
+    let _client = rig.send(&request_text("GET /", headers)).await;
+    let (_, headers) = rig.accept().await;
     assert_eq!(
-        (head.names(), head.get("X-Key")),
+        (headers.names(), headers.get("X-Key")),
         (vec!["host", "x-key"], Some("ours"))
     );
 }

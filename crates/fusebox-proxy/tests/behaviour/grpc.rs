@@ -1,8 +1,4 @@
-use std::time::Duration;
-
 use fusebox::breaker::State;
-use fusebox::{Bulkhead, TimeLimiter};
-use fusebox_upstream::Protocol;
 use tokio::net::TcpListener;
 use tonic::Code;
 use tonic::transport::server::TcpIncoming;
@@ -12,28 +8,16 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 use tonic_health::server::HealthReporter;
 
-use crate::rig::{Rig, eventually, guard, soon};
+use crate::rig::{Rig, eventually, soon};
 
 async fn rig(path: &str) -> (Rig, HealthReporter, HealthClient<Channel>) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (reporter, service) = tonic_health::server::health_reporter();
+    let (listener, (reporter, service)) = (
+        TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        tonic_health::server::health_reporter(),
+    );
     let address = listener.local_addr().unwrap().to_string();
     tokio::spawn(Server::builder().serve_with_incoming(service, TcpIncoming::from(listener)));
-    let rig = Rig::with(|route| {
-        route.path = path.into();
-        let origin = &mut route.upstreams[0].origin;
-        origin.authority = address.parse().unwrap();
-        origin.protocol = Protocol::Http2;
-        guard(route, |it, clock| {
-            let limiter = TimeLimiter::builder("t")
-                .limit(Duration::from_secs(30))
-                .clock(clock)
-                .build()
-                .unwrap();
-            it.time_limiter(limiter)
-                .bulkhead(Bulkhead::builder("b").max_calls(1).build().unwrap())
-        });
-    })
+    let rig = Rig::with(&format!("upstream: 'http://{address}', path: {path}, protocol: h2c, bulkhead: {{maxConcurrentCalls: 1}}"))
     .await;
     let channel = Channel::from_shared(format!("http://{}", rig.address))
         .unwrap()

@@ -2,59 +2,11 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
-use fusebox::TimeLimiter;
-use fusebox_upstream::Protocol;
-use h2::client::SendRequest;
-use h2::server::SendResponse;
-use h2::{Reason, RecvStream};
+use h2::Reason;
 use http::{HeaderMap, Request, Response};
-use tokio::net::TcpStream;
-use tokio::sync::mpsc;
 
-use crate::rig::{GET, Rig, Wire, answer, eventually, fallback, guard, soon};
-
-type Streams = mpsc::UnboundedReceiver<(Request<RecvStream>, SendResponse<Bytes>)>;
-
-async fn client(rig: &Rig) -> SendRequest<Bytes> {
-    let stream = TcpStream::connect(rig.address).await.unwrap();
-    let (client, connection) = h2::client::Builder::new()
-        .initial_connection_window_size(1 << 30)
-        .handshake(stream)
-        .await
-        .unwrap();
-    tokio::spawn(connection);
-    client.ready().await.unwrap()
-}
-
-async fn to_h2c() -> Rig {
-    Rig::with(|route| route.upstreams[0].origin.protocol = Protocol::Http2).await
-}
-
-/// The streams of the proxy's next connection.
-async fn accept(rig: &Rig, max_streams: u32) -> Streams {
-    let socket = soon(rig.upstream.accept()).await.unwrap().0;
-    let mut connection = h2::server::Builder::new()
-        .max_concurrent_streams(max_streams)
-        .handshake(socket)
-        .await
-        .unwrap();
-    let (accepted, streams) = mpsc::unbounded_channel();
-    tokio::spawn(async move {
-        while let Some(Ok(stream)) = connection.accept().await {
-            _ = accepted.send(stream);
-        }
-    });
-    streams
-}
-
-async fn text(mut body: RecvStream) -> Result<String, h2::Error> {
-    let mut text = String::new();
-    while let Some(data) = soon(body.data()).await {
-        text += str::from_utf8(&data?).unwrap();
-    }
-    Ok(text)
-}
+use crate::h2_peers::{accept, client, text, to_h2c};
+use crate::rig::{Connection, GET, POPULAR, Rig, eventually, response_text, soon};
 
 fn get(path: &str) -> Request<()> {
     Request::get(format!("http://shop{path}")).body(()).unwrap()
@@ -62,7 +14,7 @@ fn get(path: &str) -> Request<()> {
 
 #[tokio::test]
 async fn a_client_of_http2_reaches_an_upstream_of_http1() {
-    let rig = Rig::with(|route| route.fallback.fixed = Some(fallback())).await;
+    let rig = Rig::with(&format!("fallback: {{{POPULAR}}}")).await;
     let mut client = client(&rig).await;
     let request = Request::get("http://shop/a?b")
         .header("cookie", "a=1")
@@ -71,12 +23,12 @@ async fn a_client_of_http2_reaches_an_upstream_of_http1() {
         .send_request(request.body(()).unwrap(), false)
         .unwrap();
     upload.send_data("query".into(), true).unwrap();
-    let (mut upstream, head) = rig.accept().await;
+    let (mut upstream, headers) = rig.accept().await;
     assert_eq!(
         (
-            &*head.line,
-            head.get("Cookie"),
-            head.get("X-Forwarded-Host")
+            &*headers.line,
+            headers.get("Cookie"),
+            headers.get("X-Forwarded-Host")
         ),
         ("GET /a?b HTTP/1.1", Some("a=1; b=2"), Some("shop"))
     );
@@ -89,14 +41,14 @@ async fn a_client_of_http2_reaches_an_upstream_of_http1() {
 
     rig.breaker
         .transition_to(fusebox::breaker::State::ForcedOpen);
-    let head = client
+    let headers = client
         .send_request(Request::head("http://shop/").body(()).unwrap(), true)
         .unwrap()
         .0
         .await
         .unwrap();
-    assert_eq!(head.headers()["content-length"], "11");
-    assert_eq!(text(head.into_body()).await.unwrap(), "");
+    assert_eq!(headers.headers()["content-length"], "11");
+    assert_eq!(text(headers.into_body()).await.unwrap(), "");
 }
 
 #[tokio::test]
@@ -136,7 +88,7 @@ async fn a_stream_that_ends_in_reset_is_a_failure_and_never_looks_complete() {
         let (_, mut respond) = accept(&rig, 9).await.recv().await.unwrap();
         let mut body = respond.send_response(Response::new(()), false).unwrap();
         body.send_data("half".into(), false).unwrap();
-        client.head().await;
+        client.headers().await;
         assert_eq!(client.chunk().await, "half");
         body.send_reset(reason);
         assert_eq!(
@@ -188,7 +140,7 @@ async fn a_post_that_the_upstream_declines_goes_out_again_and_is_no_failure() {
     respond.send_response(Response::new(()), true).unwrap();
     assert_eq!(
         (
-            client.head().await.status(),
+            client.headers().await.status(),
             rig.breaker.metrics().totals.failures
         ),
         (200, 0)
@@ -218,7 +170,7 @@ async fn requests_share_a_connection_until_it_is_full() {
 #[tokio::test]
 async fn a_stream_whose_client_takes_nothing_is_ended_and_holds_up_no_other() {
     let rig = Rig::new().await;
-    rig.set_options(|it| it.pause_limit = Duration::from_millis(200));
+    rig.change_server(|server| server.client_timeout = Duration::from_millis(200));
     let mut client = client(&rig).await;
     let deaf = client.send_request(get("/"), true).unwrap().0;
     let (mut endless, _) = rig.accept().await;
@@ -231,61 +183,31 @@ async fn a_stream_whose_client_takes_nothing_is_ended_and_holds_up_no_other() {
     let _deaf = deaf.await.unwrap();
 
     let other = client.send_request(get("/"), true).unwrap().0;
-    rig.accept().await.0.write(&answer("200 OK", "ok")).await;
+    rig.accept()
+        .await
+        .0
+        .write(&response_text("200 OK", "ok"))
+        .await;
     assert_eq!(text(other.await.unwrap().into_body()).await.unwrap(), "ok");
-    Wire::rest(endless).await;
+    Connection::rest(endless).await;
     eventually(|| rig.count("hangups", "") == 1).await;
     assert_eq!(rig.breaker.metrics().totals.failures, 0);
 }
 
 #[tokio::test]
-async fn a_grpc_call_that_hangs_after_its_head_until_its_deadline_is_a_timeout() {
-    let rig = Rig::with(|route| {
-        route.upstreams[0].origin.protocol = Protocol::Http2;
-        guard(route, |it, clock| {
-            it.time_limiter(TimeLimiter::builder("t").clock(clock).build().unwrap())
-        });
-    })
-    .await;
-    let call = Request::post("http://shop/a.B/C")
-        .header("content-type", "application/grpc")
-        .header("grpc-timeout", "3S");
-    let mut client = client(&rig).await;
-    let (response, mut request) = client.send_request(call.body(()).unwrap(), true).unwrap();
-    let mut streams = accept(&rig, 9).await;
-    let _silent = streams
-        .recv()
-        .await
-        .unwrap()
-        .1
-        .send_response(Response::new(()), false)
-        .unwrap();
-    let _response = response.await.unwrap();
-    rig.clock.advance(Duration::from_secs(3));
-    client
-        .send_request(get("/.."), true)
-        .unwrap()
-        .0
-        .await
-        .unwrap();
-    request.send_reset(Reason::CANCEL);
-    rig.hurrying(eventually(|| rig.breaker.metrics().window.calls == 1))
-        .await;
-    assert_eq!(rig.breaker.metrics().totals.failures, 1);
-}
-
-#[tokio::test]
-async fn an_upload_that_stalls_after_an_early_answer_is_ended() {
+async fn an_upload_that_stalls_after_an_early_response_is_ended() {
     let rig = to_h2c().await;
-    rig.set_options(|it| it.pause_limit = Duration::from_millis(100));
     let mut client = rig
         .send("POST / HTTP/1.1\r\nHost: shop\r\nContent-Length: 9\r\n\r\nhalf")
         .await;
     let mut streams = accept(&rig, 9).await;
     let (request, mut respond) = streams.recv().await.unwrap();
     let _early = respond.send_response(Response::new(()), false).unwrap();
-    client.head().await;
-    assert!(text(request.into_body()).await.is_err());
+    client.headers().await;
+    let mut upload = request.into_body();
+    upload.data().await.unwrap().unwrap();
+    rig.clock.advance(Duration::from_secs(60));
+    assert!(text(upload).await.is_err());
     assert_eq!(
         (&*client.rest().await, rig.breaker.metrics().window.calls),
         ("", 0)

@@ -4,13 +4,12 @@ use fusebox::events::EventKind;
 use fusebox::{Pattern, Retry};
 use tokio::net::TcpSocket;
 
-use crate::rig::{OK, Rig, Wire, answer, eventually, guard, soon};
+use crate::rig::{Connection, OK, Rig, eventually, response_text, soon};
 
 const FAILED: &str = "HTTP/1.1 500 X\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
 async fn retrying() -> Rig {
-    let retry = Retry::builder("backend").backoff(Duration::ZERO);
-    Rig::guarded(|it, clock| it.retry(retry.clock(clock).build().unwrap())).await
+    Rig::with("retry: {waitDuration: 0}").await
 }
 
 fn request(line: &str, header: &str, body: &str) -> String {
@@ -33,15 +32,15 @@ async fn only_what_is_safe_and_small_is_sent_again() {
         let rig = retrying().await;
         let upstream = async {
             for _ in 0..attempts {
-                let (mut upstream, head) = rig.accept().await;
-                assert!(head.get(header).is_some() && upstream.bytes(body.len()).await == body);
+                let (mut upstream, headers) = rig.accept().await;
+                assert!(headers.get(header).is_some() && upstream.bytes(body.len()).await == body);
                 upstream.write(FAILED).await;
             }
         };
         let client = async {
             rig.send(&request(line, header, body))
                 .await
-                .head()
+                .headers()
                 .await
                 .status()
         };
@@ -78,38 +77,28 @@ async fn a_post_whose_connection_was_refused_is_sent_with_identical_bytes() {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let address = socket.local_addr().unwrap().to_string();
-    let rig = Rig::with(|route| {
-        guard(route, |it, clock| {
-            it.retry(Retry::builder("backend").clock(clock).build().unwrap())
-        });
-        route.upstreams[0].origin.authority = address.parse().unwrap();
-    })
+    let rig = Rig::with(&format!(
+        "upstream: 'http://{address}', retry: {{maxAttempts: 3}}"
+    ))
     .await;
     let _client = rig.send(&request("POST /", "X-Other", "order")).await;
     eventually(|| rig.breaker.metrics().totals.failures == 1).await;
     let listener = socket.listen(1).unwrap();
-    let mut upstream = Wire::from(rig.hurrying(soon(listener.accept())).await.unwrap().0);
+    rig.advance_until(|| rig.bulkhead().in_flight == 1).await;
+    let mut upstream = Connection::from(soon(listener.accept()).await.unwrap().0);
     assert_eq!(upstream.message().await.1, "order");
 }
 
 #[tokio::test]
 async fn no_retry_comes_sooner_than_retry_after_and_an_absurd_one_is_capped() {
     for (asked, expected) in [("7", 7), ("99999999999999999999", 30)] {
-        let mut retry = None;
-        let rig = Rig::guarded(|it, clock| {
-            it.retry(
-                retry
-                    .insert(Retry::builder("r").clock(clock).build().unwrap())
-                    .clone(),
-            )
-        })
-        .await;
-        let retry = retry.unwrap();
+        let rig = Rig::with("retry: {maxAttempts: 3}").await;
+        let retry: Retry = rig.registry.all().remove(0);
         let mut client = rig.get("/").await;
         rig.accept()
             .await
             .0
-            .write(&answer(&format!("429 X\nRetry-After: {asked}"), ""))
+            .write(&response_text(&format!("429 X\nRetry-After: {asked}"), ""))
             .await;
         eventually(|| retry.metrics().retries == 1).await;
         let wait = Duration::from_secs(expected);
@@ -117,22 +106,17 @@ async fn no_retry_comes_sooner_than_retry_after_and_an_absurd_one_is_capped() {
         assert!(
             matches!(events[0].kind, EventKind::Retrying { wait: actual, .. } if actual == wait)
         );
-        rig.hurrying(rig.accept()).await.0.write(OK).await;
-        assert_eq!(client.head().await.status(), 200);
+        rig.advance_until(|| rig.bulkhead().in_flight == 1).await;
+        rig.accept().await.0.write(OK).await;
+        assert_eq!(client.headers().await.status(), 200);
     }
 }
 
 #[tokio::test]
 async fn a_deadline_ends_all_the_attempts_together() {
-    let limit = Duration::from_secs(5);
-    let rig = Rig::guarded(|it, clock| {
-        it.deadline(limit)
-            .retry(Retry::builder("r").clock(clock).build().unwrap())
-    })
-    .await;
-    let mut client = rig.get("/").await;
-    let _hanging = rig.accept().await;
-    assert_eq!(rig.hurrying(client.head()).await.status(), 504);
+    let rig = Rig::with("deadline: 5s, retry: {maxAttempts: 3}").await;
+    let (mut client, _hanging) = (rig.get("/").await, rig.accept().await);
+    assert_eq!(rig.hurrying(client.headers()).await.status(), 504);
     assert_eq!(rig.breaker.metrics().totals.failures, 1);
 }
 
@@ -151,7 +135,7 @@ async fn a_put_on_a_connection_that_closes_as_it_is_reused_goes_out_again_with_n
     new.write(OK).await;
     assert_eq!(
         (
-            client.head().await.status(),
+            client.headers().await.status(),
             rig.breaker.metrics().totals.failures
         ),
         (200, 0)

@@ -6,20 +6,26 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fusebox::breaker::{Rate, SlowCalls, Window};
 use fusebox::component::Component;
-use fusebox::pipeline::PipelineBuilder;
-use fusebox::{Breaker, Clock, ManualClock, TimeLimiter};
-use fusebox_proxy::{Options, Proxy, Route, StaticResponse};
-use http::uri::Authority;
-use http::{HeaderValue, StatusCode};
+use fusebox::{Breaker, Bulkhead, ManualClock, Registry};
+use fusebox_config::{Config, Loader};
+use fusebox_proxy::{Options, Proxy, Route};
+use fusebox_upstream::{Origin, Protocol};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
+/// How long the rig's breaker stays open.
 pub(crate) const WAIT: Duration = Duration::from_secs(5);
+/// A route's built-in time limit.
+pub(crate) const LIMIT: Duration = Duration::from_secs(30);
 
-const LIMIT: Duration = Duration::from_secs(30);
+const BREAKER: &str = "resilience4j.circuitbreaker.instances.backend: {slidingWindowSize: 10, \
+    minimumNumberOfCalls: 5, permittedNumberOfCallsInHalfOpenState: 3, \
+    slowCallDurationThreshold: 1s, waitDurationInOpenState: 5s}";
+
+/// The keys of a static fallback.
+pub(crate) const POPULAR: &str = r#"body: '["popular"]', contentType: application/json"#;
 
 /// Only a failing test ever waits this long.
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
@@ -31,69 +37,110 @@ pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
 pub(crate) async fn eventually(condition: impl Fn() -> bool) {
     soon(async {
         while !condition() {
-            tokio::task::yield_now().await;
+            sleep(Duration::from_millis(1)).await;
         }
     })
     .await;
 }
 
-pub(crate) fn fallback() -> StaticResponse {
-    StaticResponse {
-        status: StatusCode::OK,
-        content_type: HeaderValue::from_static("application/json"),
-        body: "[\"popular\"]".into(),
-    }
+/// Loads a configuration, and makes its routes on `clock`.
+pub(crate) fn load(yaml: &str, clock: &ManualClock) -> (Config, Registry, Vec<Route>) {
+    let config = Loader::new().text("test.yml", yaml).load().unwrap();
+    let registry = Registry::with_clock(clock);
+    config.apply(&registry).unwrap();
+    let routes = config.routes.iter().map(|settings| {
+        let is_h2c = settings.protocol == fusebox_config::Protocol::Http2;
+        let protocol = if is_h2c {
+            Protocol::Http2
+        } else {
+            Protocol::Auto
+        };
+        let origin_of = |url: &fusebox_config::UpstreamUrl| Origin {
+            protocol,
+            ..url.authority.clone().into()
+        };
+        Route::new(settings, &config, &registry, origin_of).unwrap()
+    });
+    let routes = routes.collect();
+    (config, registry, routes)
 }
 
-pub(crate) fn guard(
-    route: &mut Route,
-    add: impl FnOnce(PipelineBuilder, &Clock) -> PipelineBuilder,
-) {
-    let pipeline = &mut route.upstreams[0].pipeline;
-    *pipeline = add(pipeline.to_builder(), pipeline.clock()).build();
+/// One of a route's figures.
+pub(crate) fn count(route: &Route, metric: &str, kind: &str) -> u64 {
+    let mut figures = route.snapshot().figures.into_iter();
+    let figure =
+        figures.find(|figure| figure.metric.name == metric && figure.kind.unwrap_or("") == kind);
+    figure.unwrap().value
 }
 
 pub(crate) struct Rig {
-    pub(crate) proxy: Arc<Proxy>,
-    pub(crate) routes: Vec<Route>,
+    proxy: Arc<Proxy>,
+    routes: Vec<Route>,
+    config: Config,
+    pub(crate) registry: Registry,
     pub(crate) address: SocketAddr,
     pub(crate) upstream: TcpListener,
+    /// The first breaker by name. Five calls can open it, and one of over a second is slow.
     pub(crate) breaker: Breaker,
     pub(crate) clock: ManualClock,
 }
 
 impl Rig {
-    /// One route for every path, as changed by `customise`.
-    pub(crate) async fn with(customise: impl FnOnce(&mut Route)) -> Self {
-        Self::with_routes(|mut route| {
-            customise(&mut route);
-            vec![route]
-        })
-        .await
+    pub(crate) async fn new() -> Self {
+        Self::with("").await
     }
 
-    /// With more stages than the breaker. They get the rig's clock.
-    pub(crate) async fn guarded(
-        add: impl FnOnce(PipelineBuilder, &Clock) -> PipelineBuilder,
-    ) -> Self {
-        Self::with(|route| guard(route, add)).await
+    /// One route for every path, named `backend`, with these keys in YAML's flow style.
+    pub(crate) async fn with(keys: &str) -> Self {
+        let upstream = if keys.starts_with("upstream:") {
+            ""
+        } else {
+            "upstream: 'UPSTREAM', "
+        };
+        Self::with_routes(&format!("backend: {{{upstream}{keys}}}")).await
     }
 
-    /// With a time limit of 30 s.
-    pub(crate) async fn time_limited() -> Self {
-        Self::guarded(|it, clock| {
-            it.time_limiter(
-                TimeLimiter::builder("backend")
-                    .limit(LIMIT)
-                    .clock(clock)
-                    .build()
-                    .unwrap(),
-            )
-        })
-        .await
+    /// `UPSTREAM` in `routes` stands for the URL of the rig's upstream.
+    pub(crate) async fn with_routes(routes: &str) -> Self {
+        let clock = ManualClock::new();
+        let upstream = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let routes = routes.replace(
+            "UPSTREAM",
+            &format!("http://{}", upstream.local_addr().unwrap()),
+        );
+        let (config, registry, routes) =
+            load(&format!("{BREAKER}\nfusebox.routes: {{{routes}}}"), &clock);
+
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let options = Options {
+            server: config.server.clone(),
+            tls: None,
+        };
+        let proxy = Arc::new(Proxy::start(NonZeroUsize::new(2).unwrap(), options).unwrap());
+        proxy.set_routes(&routes);
+        let serving = proxy.clone();
+        tokio::spawn(async move { serving.serve(listener, pending()).await });
+        let breaker = registry.all().remove(0);
+        Self {
+            proxy,
+            routes,
+            config,
+            registry,
+            address,
+            upstream,
+            breaker,
+            clock,
+        }
     }
 
-    /// Lets time pass, a limit at a time, until `future` is done.
+    pub(crate) fn change_server(&self, change: impl FnOnce(&mut fusebox_config::Server)) {
+        let mut server = self.config.server.clone();
+        change(&mut server);
+        self.proxy.set_options(Options { server, tls: None });
+    }
+
+    /// Lets time pass, a time limit at a time, until `future` is done.
     pub(crate) async fn hurrying<T>(&self, future: impl Future<Output = T>) -> T {
         let hurry = eventually(|| {
             self.clock.advance(LIMIT);
@@ -105,106 +152,91 @@ impl Rig {
         }
     }
 
-    pub(crate) async fn new() -> Self {
-        Self::with(|_| ()).await
+    /// Lets time pass in steps far shorter than the time limit, until `condition` holds.
+    pub(crate) async fn advance_until(&self, condition: impl Fn() -> bool) {
+        eventually(|| {
+            condition() || {
+                self.clock.advance(Duration::from_millis(100));
+                false
+            }
+        })
+        .await;
     }
 
-    pub(crate) async fn with_routes(routes: impl FnOnce(Route) -> Vec<Route>) -> Self {
-        let clock = ManualClock::new();
-        let slow_calls = Some(SlowCalls {
-            over: Duration::from_secs(1),
-            rate: 100.0,
-        });
-        let rule = Rate {
-            window: Window::Calls(10),
-            minimum_calls: 5,
-            probes: 3,
-            slow_calls,
-            failure_rate: 50.0,
-        };
-        let breaker = Breaker::builder("backend")
-            .rule(rule)
-            .open_wait(WAIT)
-            .clock(&clock)
-            .build()
-            .unwrap();
-        let upstream = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let authority: Authority = upstream.local_addr().unwrap().to_string().parse().unwrap();
-        let routes = routes(Route::new("/", authority, breaker.clone().into()));
-
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let address = listener.local_addr().unwrap();
-        let proxy = Arc::new(Proxy::start(&routes, NonZeroUsize::new(2).unwrap()).unwrap());
-        let serving = proxy.clone();
-        tokio::spawn(async move { serving.serve(listener, pending()).await });
-        Self {
-            proxy,
-            routes,
-            address,
-            upstream,
-            breaker,
-            clock,
+    /// Waits until both workers have seen all that has happened so far. Each takes connections in order.
+    pub(crate) async fn sync(&self) {
+        for _ in 0..2 {
+            assert_eq!(self.get("/..").await.headers().await.status(), 400);
         }
-    }
-
-    pub(crate) fn set_options(&self, change: impl FnOnce(&mut Options)) {
-        let mut options = Options::default();
-        change(&mut options);
-        self.proxy.set_options(options);
     }
 
     /// One of the first route's figures.
     pub(crate) fn count(&self, metric: &str, kind: &str) -> u64 {
-        let mut figures = self.routes[0].snapshot().figures.into_iter();
-        figures
-            .find(|it| (it.metric.name, it.kind.unwrap_or("")) == (metric, kind))
-            .unwrap()
-            .value
+        count(&self.routes[0], metric, kind)
+    }
+
+    pub(crate) fn bulkhead(&self) -> fusebox::bulkhead::Metrics {
+        self.registry.all::<Bulkhead>()[0].metrics()
+    }
+
+    /// The calls, failures and slow calls in the breaker's window.
+    pub(crate) fn window(&self) -> (u64, u64, u64) {
+        let window = self.breaker.metrics().window;
+        (window.calls, window.failed, window.slow)
     }
 
     /// A new client that has sent this.
-    pub(crate) async fn send(&self, request: &str) -> Wire {
-        let mut client = Wire::from(TcpStream::connect(self.address).await.unwrap());
+    pub(crate) async fn send(&self, request: &str) -> Connection {
+        let mut client = Connection::from(TcpStream::connect(self.address).await.unwrap());
         client.write(request).await;
         client
     }
 
-    pub(crate) async fn get(&self, path: &str) -> Wire {
+    pub(crate) async fn get(&self, path: &str) -> Connection {
         self.send(&format!("GET {path} HTTP/1.1\r\nHost: shop\r\n\r\n"))
             .await
     }
 
-    /// The proxy's next connection to the upstream, and the head of the request on it.
-    pub(crate) async fn accept(&self) -> (Wire, Head) {
-        let mut upstream = Wire::from(soon(self.upstream.accept()).await.unwrap().0);
-        let head = upstream.head().await;
-        (upstream, head)
+    /// The proxy's next connection to the upstream, and the headers of the request on it.
+    pub(crate) async fn accept(&self) -> (Connection, Headers) {
+        let mut upstream = Connection::from(soon(self.upstream.accept()).await.unwrap().0);
+        let headers = upstream.headers().await;
+        (upstream, headers)
     }
 
-    /// Has the upstream answer with this head and body, and gives what the client got.
-    pub(crate) async fn answered(&self, request: &str, head: &str, body: &str) -> (Head, String) {
+    /// Has the upstream respond with these headers and this body, and gives what the client got.
+    pub(crate) async fn exchange(
+        &self,
+        request: &str,
+        headers: &str,
+        body: &str,
+    ) -> (Headers, String) {
         let mut client = self.send(request).await;
-        self.accept().await.0.write(&answer(head, body)).await;
+        self.accept()
+            .await
+            .0
+            .write(&response_text(headers, body))
+            .await;
         client.message().await
     }
 
-    /// Has the upstream answer a new client's request with `status`, and gives what the client got.
-    pub(crate) async fn round_trip(&self, request: &str, status: u16) -> (Head, String) {
-        self.answered(request, &format!("{status} X"), "real").await
+    /// Has the upstream respond to a new client's request with `status`, and gives what the client got.
+    pub(crate) async fn round_trip(&self, request: &str, status: u16) -> (Headers, String) {
+        self.exchange(request, &format!("{status} X"), "real").await
     }
 }
 
-/// `head` is a status, its reason, and any headers, on a line each.
-pub(crate) fn answer(head: &str, body: &str) -> String {
+/// `headers` has a status, its reason, and any headers, on a line each.
+pub(crate) fn response_text(headers: &str, body: &str) -> String {
     format!(
         "HTTP/1.1 {}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
-        head.replace('\n', "\r\n"),
+        headers.replace('\n', "\r\n"),
         body.len()
     )
 }
 
 /// A request with no body. `headers` are on a line each.
-pub(crate) fn ask(method_and_path: &str, headers: &str) -> String {
+pub(crate) fn request_text(method_and_path: &str, headers: &str) -> String {
     let host = if headers.contains("Host:") {
         ""
     } else {
@@ -221,40 +253,40 @@ pub(crate) const GET: &str = "GET / HTTP/1.1\r\nHost: shop\r\n\r\n";
 pub(crate) const POST: &str = "POST / HTTP/1.1\r\nHost: shop\r\nContent-Length: 0\r\n\r\n";
 pub(crate) const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 
-pub(crate) struct Wire(BufReader<TcpStream>);
+pub(crate) struct Connection(BufReader<TcpStream>);
 
 #[derive(Debug)]
-pub(crate) struct Head {
+pub(crate) struct Headers {
     pub(crate) line: String,
-    headers: Vec<(String, String)>,
+    fields: Vec<(String, String)>,
 }
 
-impl Head {
+impl Headers {
     pub(crate) fn status(&self) -> u16 {
         self.line.split(' ').nth(1).unwrap().parse().unwrap()
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
-        self.headers
+        self.fields
             .iter()
             .find(|(known, _)| known.eq_ignore_ascii_case(name))
             .map(|(_, value)| value.as_str())
     }
 
     pub(crate) fn names(&self) -> Vec<&str> {
-        let mut names: Vec<_> = self.headers.iter().map(|(name, _)| name.as_str()).collect();
+        let mut names: Vec<_> = self.fields.iter().map(|(name, _)| name.as_str()).collect();
         names.sort_unstable();
         names
     }
 }
 
-impl From<TcpStream> for Wire {
+impl From<TcpStream> for Connection {
     fn from(stream: TcpStream) -> Self {
         Self(BufReader::new(stream))
     }
 }
 
-impl Wire {
+impl Connection {
     pub(crate) async fn write(&mut self, text: &str) {
         self.0.write_all(text.as_bytes()).await.unwrap();
     }
@@ -269,15 +301,15 @@ impl Wire {
         line.trim_end().into()
     }
 
-    pub(crate) async fn head(&mut self) -> Head {
-        let mut head = Head {
+    pub(crate) async fn headers(&mut self) -> Headers {
+        let mut headers = Headers {
             line: self.line().await,
-            headers: Vec::new(),
+            fields: Vec::new(),
         };
         while let Some((name, value)) = self.line().await.split_once(": ") {
-            head.headers.push((name.into(), value.into()));
+            headers.fields.push((name.into(), value.into()));
         }
-        head
+        headers
     }
 
     pub(crate) async fn bytes(&mut self, count: usize) -> String {
@@ -291,16 +323,17 @@ impl Wire {
         self.bytes(size + 2).await.trim_end().into()
     }
 
-    /// A head, and a body of the length that it states.
-    pub(crate) async fn message(&mut self) -> (Head, String) {
-        let head = self.head().await;
+    /// The headers, and a body of the length that they state.
+    pub(crate) async fn message(&mut self) -> (Headers, String) {
+        let headers = self.headers().await;
         let body = self
             .bytes(
-                head.get("Content-Length")
-                    .map_or(0, |it| it.parse().unwrap()),
+                headers
+                    .get("Content-Length")
+                    .map_or(0, |length| length.parse().unwrap()),
             )
             .await;
-        (head, body)
+        (headers, body)
     }
 
     /// Whatever comes before the connection ends.

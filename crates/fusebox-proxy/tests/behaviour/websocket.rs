@@ -4,11 +4,11 @@ use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_tungstenite::{accept_async, client_async};
 
-use crate::rig::{Rig, ask, soon};
+use crate::rig::{Rig, request_text, soon};
 
 #[tokio::test]
 async fn it_settles_at_the_handshake_and_no_limit_cuts_it_off() {
-    let rig = Rig::time_limited().await;
+    let rig = Rig::new().await;
     let connect = async || {
         client_async(
             "ws://shop/chat",
@@ -42,12 +42,12 @@ async fn it_settles_at_the_handshake_and_no_limit_cuts_it_off() {
 async fn no_other_protocol_is_switched_to() {
     let rig = Rig::new().await;
     let mut client = rig
-        .send(&ask("GET /", "Connection: Upgrade\nUpgrade: h2c"))
+        .send(&request_text("GET /", "Connection: Upgrade\nUpgrade: h2c"))
         .await;
     let (mut upstream, request) = rig.accept().await;
     assert_eq!(request.get("Upgrade"), None);
     upstream
         .write("HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n")
         .await;
-    assert_eq!(client.head().await.status(), 502);
+    assert_eq!(client.headers().await.status(), 502);
 }

@@ -13,6 +13,7 @@
 //! transition reaches its caller and the totals, but never the new window, and never counts as a
 //! probe.
 
+mod abandoned;
 mod calls;
 mod control;
 mod future;
@@ -50,6 +51,7 @@ pub use watch::Watch;
 pub use window::Counts;
 
 use self::shared::Shared;
+use crate::error_filter::Classification;
 use crate::events::{Event, Subscriber};
 use crate::{Backoff, Builder, Clock, InvalidSetting, Outcome, Pattern, PatternKind};
 
@@ -107,18 +109,21 @@ impl Breaker {
     }
 
     pub(crate) fn is_failure(&self, outcome: &Outcome) -> bool {
-        self.0
-            .core
-            .lock()
-            .machine
-            .settings
-            .errors
-            .is_failure(outcome)
+        self.classify(outcome) == Classification::Failure
+    }
+
+    pub(crate) fn is_success(&self, outcome: &Outcome) -> bool {
+        self.classify(outcome) == Classification::Success
+    }
+
+    fn classify(&self, outcome: &Outcome) -> Classification {
+        let core = self.0.core.lock();
+        core.machine.settings.errors.classify(outcome)
     }
 
     /// Whether this is the only handle, and the breaker is closed or has long had no call to probe
     /// with.
-    pub(crate) fn is_at_rest(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         let is_idle = |status: Status| match status.state {
             State::Closed => true,
             State::Open | State::HalfOpen => {

@@ -20,32 +20,32 @@ const STOPPED: u64 = 1 << 63;
 impl RawPermit {
     #[inline]
     pub(super) fn new(word: StateWord, clock: &Clock) -> Self {
-        let mut ticket = Self {
+        let mut permit = Self {
             word: NonZeroU64::MIN | word.0,
             timer: 0,
         };
-        ticket.restart_timer(clock);
-        ticket
+        permit.restart_timer(clock);
+        permit
     }
 
     #[inline]
-    pub(super) fn word(self) -> StateWord {
+    pub(super) fn state_word(self) -> StateWord {
         StateWord(self.word.get())
     }
 
     #[inline]
     pub(crate) fn is_probe(self) -> bool {
-        self.word().is(State::HalfOpen)
+        self.state_word().is(State::HalfOpen)
     }
 
     #[inline]
-    pub(crate) fn heeds_refusals(self) -> bool {
-        self.word().has(StateWord::HEEDS_REFUSALS)
+    pub(crate) fn may_count_refusals(self) -> bool {
+        self.state_word().has(StateWord::MAY_COUNT_REFUSALS)
     }
 
     #[inline]
     pub(crate) fn restart_timer(&mut self, clock: &Clock) {
-        if self.word().has(StateWord::TIMED) {
+        if self.state_word().has(StateWord::TIMED) {
             self.timer = clock.ticks() & !STOPPED;
         }
     }
@@ -59,7 +59,7 @@ impl RawPermit {
     /// In nanoseconds, if the call is timed.
     #[inline]
     pub(super) fn elapsed(self, clock: &Clock) -> Option<u64> {
-        self.word()
+        self.state_word()
             .has(StateWord::TIMED)
             .then(|| match self.timer & STOPPED {
                 0 => clock.nanos_since(self.timer),

@@ -19,7 +19,7 @@ use super::state_word::StateWord;
 use super::thread_counters::ThreadCounters;
 use super::{Refusal, Settings, State};
 use crate::clock::Time;
-use crate::error_filter::Judged;
+use crate::error_filter::Classification;
 use crate::per_thread::PerThread;
 use crate::sync::{AtomicU64, Mutex};
 use crate::{Clock, Outcome};
@@ -145,7 +145,7 @@ impl Shared {
     #[inline(never)]
     fn settle_other(&self, raw_permit: RawPermit, outcome: &Outcome) {
         self.settle_locked(
-            raw_permit.word(),
+            raw_permit.state_word(),
             Some(outcome),
             raw_permit.elapsed(&self.clock),
         );
@@ -156,7 +156,7 @@ impl Shared {
     pub(crate) fn cancel(&self, raw_permit: RawPermit) {
         let elapsed = raw_permit.elapsed(&self.clock);
         if self.is_slow(elapsed) {
-            self.settle_locked(raw_permit.word(), None, elapsed);
+            self.settle_locked(raw_permit.state_word(), None, elapsed);
         } else {
             self.release(raw_permit);
         }
@@ -166,13 +166,18 @@ impl Shared {
     #[inline]
     pub(crate) fn release(&self, raw_permit: RawPermit) {
         if raw_permit.is_probe() {
-            self.update(|locked, _| locked.core.machine.release(raw_permit.word().generation()));
+            self.update(|locked, _| {
+                locked
+                    .core
+                    .machine
+                    .release(raw_permit.state_word().generation())
+            });
         }
     }
 
     #[inline(always)]
     fn succeed(&self, raw_permit: RawPermit) {
-        let state_word = raw_permit.word();
+        let state_word = raw_permit.state_word();
         match self.batching_counters(state_word) {
             Some(counters) if !state_word.has(StateWord::TIMED | StateWord::BATCH_EXPIRES) => {
                 counters.successes.add(1);
@@ -193,7 +198,7 @@ impl Shared {
     /// Batches a success only if it is quick, and the rule's promise has not run out.
     #[inline(never)]
     fn succeed_timed(&self, raw_permit: RawPermit, counters: Option<&ThreadCounters>) {
-        let state_word = raw_permit.word();
+        let state_word = raw_permit.state_word();
         let elapsed = raw_permit.elapsed(&self.clock);
         let in_time = || {
             self.clock
@@ -204,7 +209,7 @@ impl Shared {
             && (!state_word.has(StateWord::BATCH_EXPIRES) || in_time().is_some())
         {
             if let Some(nanos) = elapsed.filter(|_| state_word.has(StateWord::LATENCY)) {
-                counters.record_latency(Judged::Success, nanos);
+                counters.record_latency(Classification::Success, nanos);
             }
             return counters.successes.add(1);
         }

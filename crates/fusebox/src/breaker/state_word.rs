@@ -19,7 +19,7 @@ impl StateWord {
     /// Results need the exact time.
     pub(super) const EXACT_TIME: u64 = 1 << 6;
     /// Another stage's refusal of the call may count.
-    pub(super) const HEEDS_REFUSALS: u64 = 1 << 7;
+    pub(super) const MAY_COUNT_REFUSALS: u64 = 1 << 7;
 
     const STATE_SHIFT: u32 = 8;
     const GENERATION_SHIFT: u32 = 11;

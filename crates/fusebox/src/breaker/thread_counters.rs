@@ -9,7 +9,7 @@ use super::Latency;
 use super::metrics::ThreadHistogram;
 use super::state_word::StateWord;
 use crate::clock::Time;
-use crate::error_filter::Judged;
+use crate::error_filter::Classification;
 use crate::per_thread::{PerThread, Slot};
 use crate::sync::{AtomicU64, LocalCounter};
 
@@ -37,8 +37,8 @@ impl ThreadCounters {
         self.batching_word.store(state_word.0, Relaxed);
     }
 
-    pub(super) fn record_latency(&self, judged: Judged, nanos: u64) {
-        self.latency.get_or_init(Box::default)[judged as usize].record(nanos);
+    pub(super) fn record_latency(&self, classification: Classification, nanos: u64) {
+        self.latency.get_or_init(Box::default)[classification as usize].record(nanos);
     }
 }
 
@@ -106,9 +106,9 @@ impl AllCounters {
     pub(super) fn latency(&self, now: Time) -> Box<Latency> {
         let mut latency = Box::<Latency>::default();
         for histograms in self.iter().filter_map(|counters| counters.latency.get()) {
-            histograms[Judged::Success as usize].add_to(&mut latency.successes, now);
-            histograms[Judged::Failure as usize].add_to(&mut latency.failures, now);
-            histograms[Judged::Ignored as usize].add_to(&mut latency.ignored, now);
+            histograms[Classification::Success as usize].add_to(&mut latency.successes, now);
+            histograms[Classification::Failure as usize].add_to(&mut latency.failures, now);
+            histograms[Classification::Ignored as usize].add_to(&mut latency.ignored, now);
         }
         latency
     }

@@ -6,7 +6,7 @@ mod slots;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ use crate::pipeline::{CallFuture, Run};
 use crate::{Builder, Clock, Error, InvalidSetting, Outcome, Pattern, PatternKind, Rejection};
 
 /// Lets only so many calls run at once, so that one slow dependency cannot take every thread or
-/// connection. Calls that wait get their turns in order. Clones share one bulkhead.
+/// connection. Calls that wait get their slots in order. Clones share one bulkhead.
 ///
 /// ```
 /// use fusebox::{Bulkhead, Error};
@@ -44,6 +44,8 @@ struct Shared {
     /// Whether a call that finds it full may wait.
     has_queue: AtomicBool,
     refusals: Counter,
+    /// How many slots are held by attempts whose callers have left.
+    abandoned: AtomicU32,
 }
 
 /// A waiter that is taken off the queue by someone else has been given a slot.
@@ -53,7 +55,7 @@ struct Queue {
     issued: u64,
 }
 
-/// A place in the queue. Its holder must [`leave`](Bulkhead::leave) unless it gets its turn.
+/// A place in the queue. Its holder must [`leave`](Bulkhead::leave) unless it gets a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place(u64);
 
@@ -65,7 +67,7 @@ pub struct Metrics {
     pub in_flight: u32,
     /// How many more could start now.
     pub available: u32,
-    /// Calls that are waiting for their turn.
+    /// Calls that are waiting for a slot.
     pub waiting: usize,
     /// Calls refused since it was made.
     pub refusals: u64,
@@ -148,7 +150,7 @@ impl Bulkhead {
     #[inline]
     pub(crate) fn enter(
         &self,
-        patience: impl FnOnce() -> Duration,
+        wait_limit: impl FnOnce() -> Duration,
     ) -> Result<Option<(Place, Duration)>, Refusal> {
         if self.0.slots.take() {
             self.0.core.routine(|| EventKind::Admitted);
@@ -156,23 +158,23 @@ impl Bulkhead {
         }
         match self.0.slots.full_at() {
             Some(limit) if !self.0.has_queue.load(Relaxed) => Err(self.refuse(limit)),
-            _ => self.enter_locked(patience()),
+            _ => self.enter_locked(wait_limit()),
         }
     }
 
-    fn enter_locked(&self, patience: Duration) -> Result<Option<(Place, Duration)>, Refusal> {
+    fn enter_locked(&self, wait_limit: Duration) -> Result<Option<(Place, Duration)>, Refusal> {
         let mut locked = self.0.core.lock();
         let Locked {
             settings,
             journal,
             state: queue,
         } = &mut *locked;
-        self.0.slots.call_in_spares();
+        self.0.slots.reclaim_cached();
         if self.0.slots.take() {
             journal.write(self.0.core.clock.recent(), EventKind::Admitted);
             return Ok(None);
         }
-        let wait = settings.max_wait.min(patience);
+        let wait = settings.max_wait.min(wait_limit);
         let limit = settings.max_calls;
         if wait.is_zero() || queue.waiters.len() >= settings.max_waiting as usize {
             drop(locked);
@@ -189,7 +191,7 @@ impl Bulkhead {
     }
 
     /// Ready once the waiter has a slot.
-    pub(crate) fn poll_turn(&self, place: Place, cx: &mut Context<'_>) -> Poll<()> {
+    pub(crate) fn poll_slot(&self, place: Place, cx: &mut Context<'_>) -> Poll<()> {
         if let Some(waker) = self.0.core.lock().state.waiters.get_mut(&place) {
             waker.clone_from(cx.waker());
             return Poll::Pending;
@@ -229,6 +231,22 @@ impl Bulkhead {
         }
     }
 
+    /// Lets an attempt whose caller has left keep its slot, unless such attempts have half of the
+    /// slots. The other half is for the calls that will find out whether the dependency is back.
+    pub(crate) fn try_abandon(&self) -> bool {
+        let most = self.settings().max_calls / 2;
+        let add = |count| (count < most).then_some(count + 1);
+        self.0.abandoned.fetch_update(Relaxed, Relaxed, add).is_ok()
+    }
+
+    pub(crate) fn end_abandoned(&self) {
+        self.0.abandoned.fetch_sub(1, Relaxed);
+    }
+
+    pub(crate) fn refusals(&self) -> u64 {
+        self.0.refusals.get()
+    }
+
     /// Hands the free slots to the waiters, in order.
     #[cold]
     fn serve_queue(&self) {
@@ -237,7 +255,7 @@ impl Bulkhead {
             let served = waiters
                 .first_entry()
                 .filter(|_| self.0.slots.take_for_queue())
-                .map(|it| it.remove());
+                .map(|waiter| waiter.remove());
             if waiters.is_empty() {
                 self.0.slots.end_queue();
             }
@@ -258,12 +276,12 @@ impl Pattern for Bulkhead {
 
     fn new(name: &str, settings: Settings, clock: Clock) -> Result<Self, InvalidSetting> {
         let core = PatternCore::new(Self::KIND, name, clock, Queue::default());
-        let (slots, has_queue, refusals) = Default::default();
         let bulkhead = Self(Arc::new(Shared {
             core,
-            slots,
-            has_queue,
-            refusals,
+            slots: Slots::default(),
+            has_queue: false.into(),
+            refusals: Counter::default(),
+            abandoned: 0.into(),
         }));
         bulkhead.reconfigure(settings).map(|()| bulkhead)
     }

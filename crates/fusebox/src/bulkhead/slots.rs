@@ -76,7 +76,7 @@ impl Slots {
 /// The caller of these methods must hold the bulkhead's lock.
 impl Slots {
     /// Makes the count exact, until [`end_queue`](Self::end_queue).
-    pub(super) fn call_in_spares(&self) {
+    pub(super) fn reclaim_cached(&self) {
         if self.packed.load(Acquire) & EXACT == 0 {
             self.packed.fetch_add(EXACT - self.cache.reclaim(), AcqRel);
         }
@@ -95,13 +95,13 @@ impl Slots {
     }
 
     pub(super) fn set_limit(&self, new: u32) {
-        self.call_in_spares();
+        self.reclaim_cached();
         let change = u64::from(limit(self.packed.load(Acquire)) ^ new);
         self.packed.fetch_xor(change << LIMIT_SHIFT, AcqRel);
     }
 
     pub(super) fn in_flight(&self) -> u32 {
-        self.call_in_spares();
+        self.reclaim_cached();
         taken(self.packed.load(Acquire))
     }
 }
@@ -129,7 +129,7 @@ mod loom_tests {
             let waiter = loom::thread::spawn({
                 let slots = slots.clone();
                 move || {
-                    slots.call_in_spares();
+                    slots.reclaim_cached();
                     slots.start_queue();
                     slots.take_for_queue()
                 }
@@ -148,7 +148,7 @@ mod loom_tests {
             let other = loom::thread::spawn({
                 let slots = slots.clone();
                 move || {
-                    slots.call_in_spares();
+                    slots.reclaim_cached();
                     slots.take()
                 }
             });

@@ -11,8 +11,7 @@ use std::time::Duration;
 use smol_str::SmolStr;
 
 pub(crate) use journal::Journal;
-#[doc(hidden)]
-pub use subscription::Subscriber;
+pub(crate) use subscription::Subscriber;
 pub use subscription::{Interest, Subscription};
 
 use crate::breaker::{Transition, Trip};

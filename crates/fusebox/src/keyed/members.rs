@@ -101,7 +101,7 @@ impl<P: PerKey> Members<P> {
         }
         while let Some(id) = self.ordinary.pop_front() {
             let member = self.member(id)?;
-            if !member.instance.is_at_rest() {
+            if !member.instance.is_idle() {
                 self.spared.push_back(id);
             } else if member.was_used.swap(false, Relaxed) {
                 self.ordinary.push_back(id);
@@ -110,11 +110,11 @@ impl<P: PerKey> Members<P> {
             }
         }
         // Some spared members may have come to rest since they were checked.
-        let is_at_rest = |id: &Id| {
+        let is_idle = |id: &Id| {
             self.member(*id)
-                .is_some_and(|member| member.instance.is_at_rest())
+                .is_some_and(|member| member.instance.is_idle())
         };
-        if let Some(index) = self.spared.iter().take(RECHECKS).position(is_at_rest) {
+        if let Some(index) = self.spared.iter().take(RECHECKS).position(is_idle) {
             return self.spared.remove(index);
         }
         // Among the spared members too, one in use outlasts one that was seen once.

@@ -25,7 +25,7 @@ pub trait PerKey: Pattern + sealed::Sealed {
 
     /// Whether evicting this instance would lose nothing that matters.
     #[doc(hidden)]
-    fn is_at_rest(&self) -> bool;
+    fn is_idle(&self) -> bool;
 
     /// Whether a call might be refused, or have to wait.
     #[doc(hidden)]
@@ -44,8 +44,8 @@ impl PerKey for Breaker {
         Self::with_valid(name, self.settings(), self.clock().clone())
     }
 
-    fn is_at_rest(&self) -> bool {
-        Self::is_at_rest(self)
+    fn is_idle(&self) -> bool {
+        Self::is_idle(self)
     }
 }
 
@@ -61,7 +61,7 @@ impl PerKey for RateLimiter {
         Self::with_valid(name, self.settings(), self.clock().clone())
     }
 
-    fn is_at_rest(&self) -> bool {
-        Self::is_at_rest(self)
+    fn is_idle(&self) -> bool {
+        Self::is_idle(self)
     }
 }

@@ -1,86 +1,50 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::stages::Stage;
-use super::{Pipeline, Plan};
-use crate::{Breaker, Bulkhead, Clock, Pattern, PatternKind, RateLimiter, Retry, TimeLimiter};
+use super::Pipeline;
+use super::plan::Plan;
+use super::stages::{Patterns, with_stages};
+use crate::{Breaker, Bulkhead, Clock, PatternKind, RateLimiter, Retry, TimeLimiter};
 
 /// Puts a [`Pipeline`] together. The order of the calls to it does not matter, and a second pattern
 /// of one kind replaces the first.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct PipelineBuilder {
-    parts: Vec<Part>,
+    patterns: Patterns,
+    deadline: Option<Duration>,
+    permits: Option<u32>,
     order: Vec<PatternKind>,
     clock: Option<Clock>,
 }
 
-/// A [`Stage`] that owns its pattern. The variants are in the default order.
-#[derive(Clone, Debug)]
-pub(super) enum Part {
-    Deadline(Duration),
-    Retry(Retry),
-    Breaker(Breaker),
-    RateLimiter(RateLimiter, u32),
-    TimeLimiter(TimeLimiter),
-    Bulkhead(Bulkhead),
-}
-
-impl Part {
-    #[inline]
-    pub(super) fn as_stage(&self) -> Stage<'_> {
-        match self {
-            Self::Deadline(limit) => Stage::Deadline(*limit),
-            Self::Retry(retry) => Stage::Retry(retry),
-            Self::Breaker(breaker) => Stage::Breaker(breaker),
-            Self::RateLimiter(limiter, permits) => Stage::RateLimiter(limiter, *permits),
-            Self::TimeLimiter(limiter) => Stage::TimeLimiter(limiter),
-            Self::Bulkhead(bulkhead) => Stage::Bulkhead(bulkhead),
-        }
-    }
-
-    fn kind_and_clock(&self) -> Option<(PatternKind, &Clock)> {
-        fn of<P: Pattern>(pattern: &P) -> (PatternKind, &Clock) {
-            (P::KIND, pattern.clock())
-        }
-        Some(match self {
-            Self::Deadline(_) => return None,
-            Self::Retry(retry) => of(retry),
-            Self::Breaker(breaker) => of(breaker),
-            Self::RateLimiter(limiter, _) => of(limiter),
-            Self::TimeLimiter(limiter) => of(limiter),
-            Self::Bulkhead(bulkhead) => of(bulkhead),
-        })
-    }
-
-    pub(super) fn kind(&self) -> Option<PatternKind> {
-        self.kind_and_clock().map(|(kind, _)| kind)
-    }
-}
-
 impl PipelineBuilder {
     pub(super) fn from_plan(plan: &Plan) -> Self {
-        let order = plan.order.clone();
         Self {
-            parts: plan.parts.to_vec(),
-            order,
+            patterns: plan.patterns.clone(),
+            deadline: plan.deadline,
+            permits: Some(plan.permits),
+            order: plan.requested_order.clone(),
             clock: Some(plan.clock.clone()),
         }
     }
 
     /// Limits the whole call, with all of its attempts and waits. It is always outermost.
-    pub fn deadline(self, limit: Duration) -> Self {
-        self.with(Part::Deadline(limit))
+    pub fn deadline(mut self, limit: Duration) -> Self {
+        self.deadline = Some(limit);
+        self
     }
 
     /// Adds a retry.
-    pub fn retry(self, retry: Retry) -> Self {
-        self.with(Part::Retry(retry))
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.patterns.retry = Some(retry);
+        self
     }
 
     /// Adds a breaker.
-    pub fn breaker(self, breaker: Breaker) -> Self {
-        self.with(Part::Breaker(breaker))
+    pub fn breaker(mut self, breaker: Breaker) -> Self {
+        self.patterns.breaker = Some(breaker);
+        self
     }
 
     /// Adds a rate limiter, of which each pass takes one permit.
@@ -89,84 +53,81 @@ impl PipelineBuilder {
     }
 
     /// Adds a rate limiter, of which each pass takes `permits`.
-    pub fn weighted_rate_limiter(self, limiter: RateLimiter, permits: u32) -> Self {
-        self.with(Part::RateLimiter(limiter, permits))
+    pub fn weighted_rate_limiter(mut self, limiter: RateLimiter, permits: u32) -> Self {
+        self.patterns.rate_limiter = Some(limiter);
+        self.permits = Some(permits);
+        self
     }
 
     /// Adds a time limiter.
-    pub fn time_limiter(self, limiter: TimeLimiter) -> Self {
-        self.with(Part::TimeLimiter(limiter))
+    pub fn time_limiter(mut self, limiter: TimeLimiter) -> Self {
+        self.patterns.time_limiter = Some(limiter);
+        self
     }
 
     /// Adds a bulkhead.
-    pub fn bulkhead(self, bulkhead: Bulkhead) -> Self {
-        self.with(Part::Bulkhead(bulkhead))
+    pub fn bulkhead(mut self, bulkhead: Bulkhead) -> Self {
+        self.patterns.bulkhead = Some(bulkhead);
+        self
     }
 
     /// Puts these stages in this order, outermost first. Any others keep their usual places.
-    pub fn order(self, outermost_first: impl IntoIterator<Item = PatternKind>) -> Self {
-        Self {
-            order: outermost_first.into_iter().collect(),
-            ..self
-        }
+    pub fn order(mut self, outermost_first: impl IntoIterator<Item = PatternKind>) -> Self {
+        self.order = outermost_first.into_iter().collect();
+        self
     }
 
     /// The clock of its waits and time limits. By default it is its patterns'.
-    pub fn clock(self, clock: impl Into<Clock>) -> Self {
-        Self {
-            clock: Some(clock.into()),
-            ..self
-        }
+    pub fn clock(mut self, clock: impl Into<Clock>) -> Self {
+        self.clock = Some(clock.into());
+        self
     }
 
     /// The pipeline.
     pub fn build(self) -> Pipeline {
-        let Self {
-            mut parts,
-            order,
-            clock,
-        } = self;
-        parts.sort_by_key(Part::kind);
-        let rank = |part: &Part| order.iter().position(|kind| part.kind() == Some(*kind));
-        let mut ordered: Vec<_> = parts
+        let mut order = self.full_order();
+        let retry_place = order
             .iter()
-            .filter(|part| rank(part).is_some())
-            .cloned()
-            .collect();
-        ordered.sort_by_key(rank);
-        for (place, part) in parts
-            .iter_mut()
-            .filter(|part| rank(part).is_some())
-            .zip(ordered)
-        {
-            *place = part;
-        }
-
-        let mut clocks = parts
-            .iter()
-            .filter_map(|part| Some(part.kind_and_clock()?.1));
-        let clock = clock
-            .or_else(|| clocks.find(|it| !it.is_system()).cloned())
-            .unwrap_or_default();
-        if parts.iter().any(|part| matches!(part, Part::Deadline(_))) {
+            .take_while(|kind| **kind != PatternKind::Retry)
+            .count();
+        order.remove(retry_place);
+        let own_clock = self.patterns.clocks().find(|clock| !clock.is_system());
+        let clock = self.clock.or(own_clock.cloned()).unwrap_or_default();
+        if self.deadline.is_some() {
             clock.calibrate();
         }
         Pipeline(Arc::new(Plan {
-            parts: parts.into(),
-            order,
+            outer_count: self
+                .patterns
+                .retry
+                .as_ref()
+                .map_or(0, |_| retry_place as u8),
+            order: std::array::from_fn(|place| order[place]),
+            patterns: self.patterns,
+            deadline: self.deadline,
+            permits: self.permits.unwrap_or(1),
+            requested_order: self.order,
             clock,
         }))
     }
 
-    fn with(mut self, part: Part) -> Self {
-        self.parts.retain(|present| present.kind() != part.kind());
-        self.parts.push(part);
-        self
+    /// Orders every kind of stage, since an attempt's guards may bring one that is absent here.
+    fn full_order(&self) -> Vec<PatternKind> {
+        let rank = |kind: &PatternKind| self.order.iter().position(|listed| listed == kind);
+        let mut order = PatternKind::STAGES.to_vec();
+        let mut listed = order.clone();
+        listed.retain(|kind| rank(kind).is_some());
+        listed.sort_by_key(rank);
+        let places = order.iter_mut().filter(|kind| rank(kind).is_some());
+        for (place, kind) in places.zip(listed) {
+            *place = kind;
+        }
+        order
     }
 }
 
 macro_rules! pipeline_of_one {
-    ($($pattern:ident: $add:ident),*) => {$(
+    ($($pattern:ident $add:ident),*) => {$(
         impl From<$pattern> for Pipeline {
             fn from(pattern: $pattern) -> Self {
                 Self::builder().$add(pattern).build()
@@ -175,4 +136,4 @@ macro_rules! pipeline_of_one {
     )*};
 }
 
-pipeline_of_one!(Retry: retry, Breaker: breaker, RateLimiter: rate_limiter, TimeLimiter: time_limiter, Bulkhead: bulkhead);
+with_stages!(pipeline_of_one);

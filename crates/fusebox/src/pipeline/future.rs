@@ -82,13 +82,13 @@ impl<T, E, P: Stages, A: Attempts<F>, F: Future<Output = Result<T, E>>> Future
                 this.attempt
                     .as_mut()
                     .as_pin_mut()
-                    .map_or(Poll::Pending, |it| it.poll(cx))
+                    .map_or(Poll::Pending, |future| future.poll(cx))
             }));
             this.attempt.set(None);
             let can_repeat = this.attempts.can_repeat();
             if !this
                 .run
-                .wants_another(can_repeat, &attempt, |it| this.attempts.judge(it))
+                .wants_another(can_repeat, &attempt, |result| this.attempts.judge(result))
             {
                 return Poll::Ready(this.run.result(attempt));
             }

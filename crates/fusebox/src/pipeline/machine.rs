@@ -1,310 +1,405 @@
-//! One call's way in through the stages and out again. It knows nothing of the call's types, and
-//! it never waits: it says what the call is waiting for.
+//! The state of one call: admitting each attempt, and deciding what follows it. The machine knows
+//! none of the call's types, and it never waits: it says what the call is waiting for.
 
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::stages::{Stage, Stages};
+use super::held::{Held, Slot, Verdict};
+use super::stages::Stages;
 use super::timers::{Timer, Timers};
 use crate::breaker::RawPermit;
 use crate::bulkhead::Place;
 use crate::clock::{Time, Wakeup};
 use crate::outcome::Repeat;
 use crate::retry::{Decision, Exhausted};
-use crate::{Outcome, Pattern, Rejection, Retry};
+use crate::{Breaker, Bulkhead, Outcome, PatternKind, RateLimiter, Rejection, Retry, TimeLimiter};
 
 #[derive(Debug)]
 pub(super) struct Machine<S: Stages> {
     pub(super) stages: S,
-    /// How many stages the call is inside.
-    depth: u8,
-    /// The attempts that have failed and been followed by another.
+    is_started: bool,
+    /// The place in the order of the next stage to enter.
+    position: u8,
+    /// How many attempts have failed and been followed by another.
     retries: u32,
-    /// The last of those that the dependency failed, and not a stage by refusing it.
+    /// The last of those failures that was the dependency's, and not a stage's refusal.
     last_failure: Option<Box<Outcome>>,
-    pub(super) ticket: Option<RawPermit>,
+    /// What the call holds of the stages outside the retry.
+    pub(super) outer: Held,
+    /// What the present attempt holds.
+    pub(super) inner: Held,
     pub(super) timers: Timers,
-    pub(super) wait: Option<(Wait, Time)>,
+    pub(super) wait: Option<Box<Wait>>,
     pub(super) wakeup: Wakeup,
 }
 
-/// What a call waits for, at the stage that it is about to enter.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Wait {
+pub(super) struct Wait {
+    reason: WaitReason,
+    since: Time,
+    pub(super) until: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum WaitReason {
     Backoff,
     Permit,
-    Turn(Place),
+    Slot(Place),
 }
 
 /// What follows an attempt.
-pub(super) enum Next {
-    Again,
-    /// With the error that replaces an `Ok`, if there is to be one.
-    Done(Option<Exhausted>),
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Next {
+    /// The retry wants another attempt, which will wait for its backoff.
+    Retry,
+    /// The call is over.
+    Done,
+    /// The call is over, and the retry is set to give this error in place of a last bad `Ok`.
+    Exhausted(Exhausted),
 }
 
+/// Admitting an attempt.
 impl<S: Stages> Machine<S> {
     #[inline]
     pub(super) fn new(stages: S) -> Self {
-        let (timers, wakeup) = Default::default();
         Self {
             stages,
-            depth: 0,
+            is_started: false,
+            position: 0,
             retries: 0,
             last_failure: None,
-            ticket: None,
-            timers,
+            outer: Held::default(),
+            inner: Held::default(),
+            timers: Timers::default(),
             wait: None,
-            wakeup,
+            wakeup: Wakeup::default(),
         }
     }
 
-    /// Goes inwards until the call may be made, or must [wait](Self::wait), or is finally refused.
-    #[inline]
+    /// Enters stages until the attempt may start, or must [wait](Self::wait), or is refused. After a
+    /// refusal, the driver must [`refuse`](Self::refuse) the attempt or [`withdraw`](Self::withdraw) it.
+    #[inline(always)]
     pub(super) fn enter(&mut self) -> Result<(), Rejection> {
+        if !std::mem::replace(&mut self.is_started, true) && self.stages.deadline().is_some() {
+            self.timers.deadline = Timer::start(self.stages.call_clock());
+        }
         while self.wait.is_none()
-            && let Some(stage) = self.stages.stage(self.depth)
+            && let Some(kind) = self.stages.order().get(usize::from(self.position))
         {
-            let stages = &self.stages;
-            let timers = &mut self.timers;
-            let clock = stages.run_clock();
-            let entered = match stage {
-                Stage::Retry(_) => Ok(None),
-                Stage::Deadline(_) => {
-                    timers.deadline = Timer::start(clock);
-                    Ok(None)
-                }
-                Stage::TimeLimiter(_) => {
-                    timers.limiter = Timer::start(clock);
-                    Ok(None)
-                }
-                Stage::Breaker(breaker) => {
-                    breaker.0.admit().map_err(Rejection::from).map(|ticket| {
-                        self.ticket = Some(ticket);
-                        None
-                    })
-                }
-                Stage::RateLimiter(limiter, permits) => limiter
-                    .reserve(permits, || timers.time_left(stages))
-                    .map(|wait| wait.map(|wait| (Wait::Permit, wait)))
-                    .map_err(Rejection::from),
-                Stage::Bulkhead(bulkhead) => bulkhead
-                    .enter(|| timers.time_left(stages))
-                    .map(|queued| queued.map(|(place, wait)| (Wait::Turn(place), wait)))
-                    .map_err(Rejection::from),
-            };
-            match entered {
-                Ok(None) => self.depth += 1,
-                Ok(Some((wait, duration))) => self.start_waiting(wait, duration),
-                Err(rejection) => self.refused(rejection)?,
+            match self.enter_stage(*kind)? {
+                None => self.position += 1,
+                Some((reason, duration)) => self.start_waiting(reason, duration),
             }
         }
         Ok(())
     }
 
-    fn start_waiting(&mut self, wait: Wait, duration: Duration) {
-        self.wait = Some((wait, self.stages.run_clock().now() + duration));
+    #[inline(always)]
+    fn enter_stage(
+        &mut self,
+        kind: PatternKind,
+    ) -> Result<Option<(WaitReason, Duration)>, Rejection> {
+        let is_outer = self.is_outside_retry();
+        let Self {
+            stages,
+            timers,
+            outer,
+            inner,
+            ..
+        } = self;
+        let held = if is_outer { outer } else { inner };
+        match kind {
+            PatternKind::Breaker => {
+                if let Some(breaker) = stages.find::<Breaker>() {
+                    held.permit = Some(breaker.0.admit()?);
+                }
+            }
+            PatternKind::RateLimiter => {
+                if let Some(limiter) = stages.find::<RateLimiter>() {
+                    let wait = limiter.reserve(stages.permits(), || timers.time_left(stages))?;
+                    return Ok(wait.map(|wait| (WaitReason::Permit, wait)));
+                }
+            }
+            PatternKind::TimeLimiter => {
+                if stages.find::<TimeLimiter>().is_some() {
+                    held.has_time_limit = true;
+                    timers.limiter = Timer::start(stages.call_clock());
+                }
+            }
+            PatternKind::Bulkhead => {
+                if let Some(bulkhead) = stages.find::<Bulkhead>() {
+                    match bulkhead.enter(|| timers.time_left(stages))? {
+                        Some((place, wait)) => return Ok(Some((WaitReason::Slot(place), wait))),
+                        None => held.slot = Some(Slot::InUse),
+                    }
+                }
+            }
+            // A retry acts only after an attempt, and the others are not stages.
+            PatternKind::Retry
+            | PatternKind::Fallback
+            | PatternKind::Cache
+            | PatternKind::KeyedBreaker
+            | PatternKind::KeyedRateLimiter
+            | PatternKind::ThreadPool => {}
+        }
+        Ok(None)
     }
 
-    /// Ready once the wait is over, and the call can go on inwards.
+    /// Whether the call has yet to enter one of the stages outside the retry.
+    #[inline]
+    pub(super) fn is_outside_retry(&self) -> bool {
+        self.position < self.stages.outer_count()
+    }
+
+    #[cold]
+    fn start_waiting(&mut self, reason: WaitReason, duration: Duration) {
+        let since = self.stages.call_clock().now();
+        self.wait = Some(Box::new(Wait {
+            reason,
+            since,
+            until: since + duration,
+        }));
+    }
+
+    pub(super) fn is_backing_off(&self) -> bool {
+        self.wait
+            .as_ref()
+            .is_some_and(|wait| wait.reason == WaitReason::Backoff)
+    }
+
+    /// Ready once the wait is over. An error is a refusal, as from [`enter`](Self::enter).
     pub(super) fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
-        let Some((wait, until)) = self.wait else {
+        let Some(Wait {
+            reason,
+            since,
+            until,
+        }) = self.wait.as_deref().copied()
+        else {
             return Poll::Ready(Ok(()));
         };
-        let stage = self.stages.stage(self.depth);
-        let has_turn = matches!((wait, stage), (Wait::Turn(place), Some(Stage::Bulkhead(bulkhead)))
-            if bulkhead.poll_turn(place, cx).is_ready());
-        if !has_turn
+        let queue = match reason {
+            WaitReason::Slot(place) => self.stages.find::<Bulkhead>().zip(Some(place)),
+            WaitReason::Backoff | WaitReason::Permit => None,
+        };
+        let has_slot =
+            queue.is_some_and(|(bulkhead, place)| bulkhead.poll_slot(place, cx).is_ready());
+        if !has_slot
             && self
                 .wakeup
-                .poll(self.stages.run_clock(), until, cx)
+                .poll(self.stages.call_clock(), until, cx)
                 .is_pending()
         {
             return Poll::Pending;
         }
-        self.wakeup = Wakeup::default();
-        let refusal = match stage {
-            Some(Stage::Bulkhead(bulkhead)) if matches!(wait, Wait::Turn(_)) && !has_turn => {
-                Some(bulkhead.refusal())
-            }
-            _ => None,
-        };
-        if has_turn {
+        let refusal = queue
+            .filter(|_| !has_slot)
+            .map(|(bulkhead, _)| bulkhead.refusal());
+        if has_slot {
             self.wait = None;
+            let held = if self.is_outside_retry() {
+                &mut self.outer
+            } else {
+                &mut self.inner
+            };
+            held.slot = Some(Slot::InUse);
         }
         self.stop_waiting();
-        // Waiting for something local is not the dependency's slowness. An attempt that started with
-        // only the rest of its time would fail, and a queue would open the breaker.
         self.restart_timers();
         if let Some(refusal) = refusal {
-            return Poll::Ready(self.refused(refusal.into()));
+            return Poll::Ready(Err(refusal.into()));
         }
-        self.depth += u8::from(!matches!(wait, Wait::Backoff));
+        if reason != WaitReason::Backoff {
+            self.timers.note_queued(since, self.stages.call_clock());
+            self.position += 1;
+        }
         Poll::Ready(Ok(()))
     }
 
     fn stop_waiting(&mut self) {
-        match (self.wait.take(), self.stages.stage(self.depth)) {
-            (Some((Wait::Permit, _)), Some(Stage::RateLimiter(limiter, _))) => limiter.end_wait(),
-            (Some((Wait::Turn(place), _)), Some(Stage::Bulkhead(bulkhead))) => {
-                bulkhead.leave(place)
+        self.wakeup = Wakeup::default();
+        match self.wait.take().map(|wait| wait.reason) {
+            Some(WaitReason::Permit) => self
+                .stages
+                .find()
+                .into_iter()
+                .for_each(RateLimiter::end_wait),
+            Some(WaitReason::Slot(place)) => {
+                if let Some(bulkhead) = self.stages.find::<Bulkhead>() {
+                    bulkhead.leave(place);
+                }
             }
-            _ => {}
+            Some(WaitReason::Backoff) | None => {}
         }
     }
 
-    /// `Ok` if a retry will try again, as one does that lists this refusal.
+    /// Times the attempt anew, since a local wait is not the dependency's slowness. An attempt that
+    /// started with only the rest of its time would fail, and a queue would open the breaker. A time
+    /// limiter outside the retry limits all the attempts together, and runs on.
+    pub(super) fn restart_timers(&mut self) {
+        if self.inner.has_time_limit {
+            self.timers.limiter.restart(self.stages.call_clock());
+        }
+        self.outer.restart_timer(&self.stages);
+        self.inner.restart_timer(&self.stages);
+    }
+
+    /// Takes what the present attempt holds, and makes ready to admit another.
     #[inline(always)]
-    fn refused(&mut self, rejection: Rejection) -> Result<(), Rejection> {
-        if self.leave_refused(&rejection) {
+    pub(super) fn take_attempt(&mut self) -> Held {
+        if self.inner.has_time_limit {
+            self.timers.limiter = Timer::Off;
+        }
+        self.timers.mostly_queued_until = Time::ZERO;
+        self.position = self.position.min(self.stages.outer_count());
+        std::mem::take(&mut self.inner)
+    }
+
+    /// Gives back what an attempt that is not yet admitted has taken, as if it had never asked.
+    pub(super) fn withdraw(&mut self) {
+        self.stop_waiting();
+        self.take_attempt().settle(&self.stages, Verdict::Nothing);
+        if self.is_outside_retry() {
+            self.outer.settle(&self.stages, Verdict::Nothing);
+            self.timers.limiter = Timer::Off;
+            self.position = 0;
+        }
+    }
+}
+
+/// Deciding what follows an attempt.
+impl<S: Stages> Machine<S> {
+    /// Settles the present attempt, and decides what follows it.
+    #[inline(always)]
+    pub(super) fn finish_attempt(&mut self, verdict: Verdict<'_>) -> Next {
+        self.take_attempt().settle(&self.stages, verdict);
+        self.conclude(verdict)
+    }
+
+    /// Ends an attempt that a stage has refused. It returns `Ok` if the retry will try again, which
+    /// it does if its list of error types names the refusal.
+    #[inline(always)]
+    pub(super) fn refuse(&mut self, rejection: Rejection) -> Result<(), Rejection> {
+        if self.finish_refused(&rejection) {
             Ok(())
         } else {
             Err(rejection)
         }
     }
 
-    /// Returns whether there is to be another attempt. In an outage every call comes this way, so
-    /// a refusal that no stage heeds takes no lock.
+    /// In an outage every call is refused, so a refusal that no stage counts takes no lock.
     #[inline(never)]
-    fn leave_refused(&mut self, rejection: &Rejection) -> bool {
-        let retry = (0..self.depth).find_map(|index| match self.stages.stage(index)? {
-            Stage::Retry(retry) => Some(retry),
-            _ => None,
-        });
-        if self.retries > 0
-            || retry.is_some_and(Retry::heeds_refusals)
-            || self.ticket.is_some_and(RawPermit::heeds_refusals)
-        {
-            return matches!(self.leave(Outcome::of_error(rejection)), Next::Again);
-        }
-        if let Some(retry) = retry {
-            retry.refused_at_once();
-        }
-        self.abandon(false);
-        false
-    }
-
-    /// Goes outwards, telling each stage how the attempt went, until one wants another.
-    #[inline(never)]
-    pub(super) fn leave(&mut self, mut outcome: Outcome) -> Next {
-        self.leave_with(&mut outcome)
-    }
-
-    #[inline(always)]
-    pub(super) fn leave_after_success(&mut self) {
-        self.leave_with(&mut Outcome::Success);
-    }
-
-    /// Inlined twice, so that the copy for a success has none of the other branches.
-    #[inline(always)]
-    fn leave_with(&mut self, outcome: &mut Outcome) -> Next {
-        let is_success = matches!(outcome, Outcome::Success);
-        let mut exhausted = None;
-        while let Some(index) = self.depth.checked_sub(1) {
-            self.depth = index;
-            match self.stages.stage(index) {
-                Some(Stage::Bulkhead(bulkhead)) => bulkhead.release(),
-                Some(Stage::Deadline(_)) => self.timers.deadline = Timer::Off,
-                Some(Stage::TimeLimiter(limiter)) => {
-                    self.timers.limiter = Timer::Off;
-                    if is_success {
-                        limiter.succeeded()
-                    } else {
-                        limiter.record(outcome)
-                    }
-                }
-                Some(Stage::Breaker(breaker)) => {
-                    if let Some(ticket) = self.ticket.take() {
-                        breaker.0.settle(
-                            ticket,
-                            if is_success {
-                                Outcome::Success
-                            } else {
-                                outcome.clone()
-                            },
-                        );
-                    }
-                }
-                Some(Stage::Retry(retry)) if is_success && self.retries == 0 => {
-                    retry.succeeded_at_once()
-                }
-                Some(Stage::Retry(retry)) => {
-                    let time_left = self.timers.time_left(&self.stages);
-                    match self.follow(retry.decide(self.retries + 1, outcome, time_left), outcome) {
-                        Next::Again => return Next::Again,
-                        Next::Done(error) => exhausted = error,
-                    }
-                }
-                Some(Stage::RateLimiter(..)) | None => {}
-            }
-        }
-        Next::Done(exhausted)
-    }
-
-    /// Acts on the retry's decision, and leaves in `outcome` what the stages outside it should hear.
-    fn follow(&mut self, decision: Decision, outcome: &mut Outcome) -> Next {
-        let exhausted = match decision {
-            Decision::Again(wait) => {
-                if !outcome.is_refusal() {
-                    self.last_failure = Some(Box::new(outcome.clone()));
-                }
-                self.depth += 1;
-                self.retries += 1;
-                self.start_waiting(Wait::Backoff, wait);
-                return Next::Again;
-            }
-            Decision::Done if !outcome.is_refusal() => return Next::Done(None),
-            Decision::Done => None,
-            Decision::GiveUp(error) => error,
+    fn finish_refused(&mut self, rejection: &Rejection) -> bool {
+        let permit = self.inner.permit.or(self.outer.permit);
+        let may_count = permit.is_some_and(RawPermit::may_count_refusals)
+            || self.stages.find().is_some_and(Retry::may_count_refusals);
+        let next = if may_count {
+            self.finish_failed(&Outcome::of_error(rejection))
+        } else {
+            self.finish_attempt(Verdict::Nothing)
         };
-        // A refusal of the last attempt must not hide the failures before it.
-        let failure = self.last_failure.take().filter(|_| outcome.is_refusal());
-        if let Some(failure) = failure
-            .map(|it| *it)
-            .or_else(|| (!outcome.is_refusal()).then(|| outcome.clone()))
-        {
-            *outcome = failure.repeating(Repeat::Exhausted);
-        }
-        Next::Done(exhausted)
+        matches!(next, Next::Retry)
     }
 
-    /// Goes all the way out with no result. If `was_running`, a call already slow counts as slow.
+    /// As [`finish_attempt`](Self::finish_attempt), out of the way of the code for a success.
     #[inline(never)]
-    pub(super) fn abandon(&mut self, was_running: bool) {
-        self.stop_waiting();
-        self.timers = Timers::default();
-        for index in (0..std::mem::take(&mut self.depth)).rev() {
-            match (self.stages.stage(index), self.ticket) {
-                (Some(Stage::Bulkhead(bulkhead)), _) => bulkhead.release(),
-                (Some(Stage::Breaker(breaker)), Some(ticket)) if was_running => {
-                    breaker.0.cancel(ticket)
-                }
-                (Some(Stage::Breaker(breaker)), Some(ticket)) => breaker.0.release(ticket),
-                _ => {}
-            }
-        }
-        self.ticket = None;
+    pub(super) fn finish_failed(&mut self, outcome: &Outcome) -> Next {
+        self.finish_attempt(Verdict::Outcome(outcome))
     }
 
-    /// A time limiter that is outside the retry limits all the attempts together, and runs on.
-    pub(super) fn restart_timers(&mut self) {
-        let mut inwards = (0..)
-            .map_while(|index| self.stages.stage(index))
-            .skip_while(|it| !matches!(it, Stage::TimeLimiter(_)));
-        if self.timers.limiter.is_on() && !inwards.any(|it| matches!(it, Stage::Retry(_))) {
-            self.timers.limiter = Timer::start(self.stages.run_clock());
+    /// Asks the retry what follows a settled attempt, and ends the call if nothing does.
+    #[inline(always)]
+    pub(super) fn conclude(&mut self, verdict: Verdict<'_>) -> Next {
+        let is_inside_retry = self.is_started && !self.is_outside_retry();
+        match (
+            self.stages.find::<Retry>().filter(|_| is_inside_retry),
+            verdict,
+        ) {
+            (Some(retry), Verdict::Success) if self.retries == 0 => retry.succeeded_at_once(),
+            (Some(_), Verdict::Success) => return self.ask_retry(&Outcome::Success),
+            (Some(_), Verdict::Outcome(outcome)) => return self.ask_retry(outcome),
+            (Some(retry), Verdict::Nothing) => {
+                retry.ended_without_outcome();
+                if self.last_failure.is_some() {
+                    self.end_with_last_failure();
+                }
+            }
+            (Some(_), Verdict::Cancelled) | (None, _) => {}
         }
-        if let Some((ticket, breaker)) = self.ticket.as_mut().zip(self.stages.breaker()) {
-            ticket.restart_timer(breaker.clock());
+        self.end(verdict);
+        Next::Done
+    }
+
+    #[inline(never)]
+    fn ask_retry(&mut self, outcome: &Outcome) -> Next {
+        let time_left = self.timers.time_left(&self.stages);
+        let retry = self.stages.find::<Retry>();
+        let decision = retry.map_or(Decision::Done, |retry| {
+            retry.decide(self.retries + 1, outcome, time_left)
+        });
+        if self.stages.outer_count() > 0 && !outcome.is_refusal() {
+            let has_failed = !matches!(decision, Decision::Done);
+            self.last_failure = has_failed.then(|| Box::new(outcome.clone()));
         }
+        let next = match decision {
+            Decision::Again(backoff) => {
+                self.retries += 1;
+                self.start_waiting(WaitReason::Backoff, backoff);
+                return Next::Retry;
+            }
+            Decision::GiveUp(Some(exhausted)) => Next::Exhausted(exhausted),
+            Decision::GiveUp(None) | Decision::Done => Next::Done,
+        };
+        self.end_with_last_failure();
+        self.end(outcome.into());
+        next
+    }
+
+    /// Tells the stages outside the retry of the failure that it gave up on, if there was one. A
+    /// last attempt that was refused must not hide the failures before it.
+    #[inline(never)]
+    fn end_with_last_failure(&mut self) {
+        if let Some(failure) = self.last_failure.take() {
+            self.end(Verdict::Outcome(&failure.repeating(Repeat::Exhausted)));
+        }
+    }
+
+    #[inline(always)]
+    fn end(&mut self, verdict: Verdict<'_>) {
+        if self.stages.outer_count() > 0 {
+            self.settle_outer(verdict);
+        }
+        self.is_started = false;
+        self.position = 0;
+        self.retries = 0;
+    }
+
+    #[inline(never)]
+    fn settle_outer(&mut self, verdict: Verdict<'_>) {
+        self.outer.settle(&self.stages, verdict);
+        self.timers.limiter = Timer::Off;
+    }
+
+    /// Ends the call with no result, and asks the retry nothing.
+    #[inline(never)]
+    pub(super) fn cancel(&mut self, verdict: Verdict<'_>) {
+        self.stop_waiting();
+        self.take_attempt().settle(&self.stages, verdict);
+        self.last_failure = None;
+        self.end(verdict);
     }
 }
 
 impl<S: Stages> Drop for Machine<S> {
     #[inline]
     fn drop(&mut self) {
-        if self.depth > 0 || self.wait.is_some() {
-            self.abandon(self.wait.is_none());
+        if self.is_started {
+            let was_running = self.wait.is_none();
+            self.cancel(if was_running {
+                Verdict::Cancelled
+            } else {
+                Verdict::Nothing
+            });
         }
     }
 }

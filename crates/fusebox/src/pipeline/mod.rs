@@ -1,25 +1,38 @@
 //! Several patterns around one call.
 
+mod attempt;
+mod balancer;
 mod builder;
+mod call;
+mod endpoint;
 mod future;
+mod held;
 mod machine;
+mod plan;
 mod pooled;
-mod reroute;
+mod record;
 mod run;
 mod stages;
 mod timers;
 
 use std::sync::Arc;
 
+pub use attempt::Attempt;
+pub use balancer::Balancer;
 pub use builder::PipelineBuilder;
+pub use call::{Call, Progress};
+pub use endpoint::Endpoint;
 #[cfg(feature = "tower")]
 pub(crate) use future::Attempts;
 pub(crate) use future::CallFuture;
+pub use machine::Next;
+pub use plan::Guards;
+pub use record::{AttemptRecord, Cause, EndedBy, Ending};
 pub use run::{Elapsed, Run};
+pub(crate) use stages::with_stages;
 
-use self::builder::Part;
-use self::stages::{Stage, Stages};
-use crate::{Breaker, Clock, Error, ErrorFilter, Outcome, PatternKind};
+use self::plan::{HasPlan, Plan, stages_from_plan};
+use crate::{Breaker, Clock, Error, Outcome};
 
 /// Any of the patterns, around one call. It is cheap to clone, and has no type parameters.
 ///
@@ -44,13 +57,6 @@ use crate::{Breaker, Clock, Error, ErrorFilter, Outcome, PatternKind};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Pipeline(Arc<Plan>);
-
-#[derive(Debug)]
-struct Plan {
-    parts: Box<[Part]>,
-    order: Vec<PatternKind>,
-    clock: Clock,
-}
 
 impl Pipeline {
     /// Starts with no stages.
@@ -102,7 +108,7 @@ impl Pipeline {
         CallFuture::repeating(self, judge, call)
     }
 
-    /// Starts a call that the caller takes through its steps.
+    /// Starts a call that the caller takes through its steps, one attempt at a time.
     #[inline]
     pub fn start(&self) -> Run<&Self> {
         Run::new(self)
@@ -114,6 +120,12 @@ impl Pipeline {
         Run::new(self)
     }
 
+    /// Starts a call whose attempts are values of their own, so that each can go to another endpoint,
+    /// outlive its caller, or run beside another.
+    pub fn begin(&self) -> Call {
+        Call::new(self.0.clone())
+    }
+
     /// The clock of its waits and time limits.
     pub fn clock(&self) -> &Clock {
         &self.0.clock
@@ -121,42 +133,23 @@ impl Pipeline {
 
     /// Its breaker.
     pub fn breaker(&self) -> Option<&Breaker> {
-        Stages::breaker(self)
+        self.0.patterns.breaker.as_ref()
     }
 
     /// Whether it has a retry, and so may want more than one attempt.
     pub fn may_retry(&self) -> bool {
-        self.0
-            .parts
-            .iter()
-            .any(|part| matches!(part, Part::Retry(_)))
+        self.0.patterns.retry.is_some()
     }
 
     /// Whether it has a time limiter or a total deadline.
     pub fn has_time_limit(&self) -> bool {
-        self.0
-            .parts
-            .iter()
-            .any(|part| matches!(part, Part::TimeLimiter(_) | Part::Deadline(_)))
+        self.0.patterns.time_limiter.is_some() || self.0.deadline.is_some()
     }
 
     /// Whether its breaker would count `outcome` as a failure, or its retry would try again. With
     /// neither, whether it is a failure by default.
     pub fn is_failure(&self, outcome: &Outcome) -> bool {
-        let verdict = |part: &Part| match part {
-            Part::Retry(retry) => Some(retry.is_failure(outcome)),
-            Part::Breaker(breaker) => Some(breaker.is_failure(outcome)),
-            _ => None,
-        };
-        let verdicts = || {
-            self.0
-                .parts
-                .iter()
-                .filter_map(verdict)
-                .reduce(|one, other| one || other)
-        };
-        *outcome != Outcome::Success
-            && verdicts().unwrap_or_else(|| ErrorFilter::default().is_failure(outcome))
+        stages::is_failure(self, outcome)
     }
 }
 
@@ -166,14 +159,11 @@ impl From<&Self> for Pipeline {
     }
 }
 
-impl Stages for Pipeline {
+impl HasPlan for Pipeline {
     #[inline]
-    fn stage(&self, index: u8) -> Option<Stage<'_>> {
-        self.0.parts.get(usize::from(index)).map(Part::as_stage)
-    }
-
-    #[inline]
-    fn run_clock(&self) -> &Clock {
-        &self.0.clock
+    fn plan(&self) -> &Plan {
+        &self.0
     }
 }
+
+stages_from_plan!(Pipeline, &Pipeline);

@@ -51,6 +51,7 @@ impl Pipeline {
         loop {
             run.admit().await.map_err(Rejection::widen)?;
             let call = call.clone();
+            let submitted = self.clock().now();
             let mut job = pool.submit(move || call());
             if let Ok(queued) = &job
                 && run.attempt(pin!(queued.started())).await.is_err()
@@ -60,7 +61,7 @@ impl Pipeline {
             }
             let last = match job {
                 Ok(job) => {
-                    run.restart_timers();
+                    run.leave_queue(submitted);
                     let attempt = run.attempt(pin!(job.result())).await;
                     run.conclude(attempt, &judge)
                 }

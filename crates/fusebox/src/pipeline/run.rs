@@ -3,14 +3,15 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use super::held::Verdict;
 use super::machine::{Machine, Next};
 use super::stages::Stages;
 use super::timers::Timer;
 use crate::blocking::block_on;
-use crate::clock::Wakeup;
-use crate::{Error, ErrorType, Outcome, Pattern, Rejection};
+use crate::clock::{Time, Wakeup};
+use crate::{Error, ErrorType, Outcome, Rejection};
 
-/// One call's passage through a [`Pipeline`](super::Pipeline), a step at a time.
+/// One call through a [`Pipeline`](super::Pipeline), a step at a time and one attempt at a time.
 ///
 /// Use it where an attempt does not fit a closure: when it borrows `&mut self`, or ends only with a
 /// response's body. Dropping it cancels the call, and gives back whatever it holds.
@@ -33,7 +34,7 @@ use crate::{Error, ErrorType, Outcome, Pattern, Rejection};
 #[derive(Debug)]
 #[must_use]
 pub struct Run<P: Stages> {
-    pub(super) machine: Machine<P>,
+    machine: Machine<P>,
     /// A blocking attempt could not be stopped, and ended after its time was up.
     overran: bool,
     /// What the caller gets in place of a last attempt that timed out, or was a bad `Ok`.
@@ -56,7 +57,7 @@ impl<P: Stages> Run<P> {
         }
     }
 
-    /// Waits until the next attempt may start: for a backoff, a permit or a turn.
+    /// Waits until the next attempt may start: for a backoff, a permit or a slot.
     #[inline]
     pub fn admit(&mut self) -> impl Future<Output = Result<(), Rejection>> {
         poll_fn(|cx| self.poll_admit(cx))
@@ -65,7 +66,7 @@ impl<P: Stages> Run<P> {
     /// As [`admit`](Self::admit), waiting on this thread.
     #[inline(always)]
     pub fn admit_blocking(&mut self) -> Result<(), Rejection> {
-        self.machine.enter()?;
+        self.enter()?;
         if self.machine.wait.is_none() {
             Ok(())
         } else {
@@ -119,15 +120,15 @@ impl<P: Stages> Run<P> {
     /// Ends the call with this outcome, and no further attempt.
     #[inline]
     pub fn settle(&mut self, outcome: Outcome) {
-        match outcome {
-            Outcome::Success => self.machine.leave_after_success(),
-            other => drop(self.machine.leave(other.no_retry())),
-        }
+        _ = match outcome {
+            Outcome::Success => self.machine.finish_attempt(Verdict::Success),
+            other => self.machine.finish_failed(&other.no_retry()),
+        };
     }
 
     /// Ends the call and records nothing, however long it took.
     pub fn release(&mut self) {
-        self.machine.abandon(false);
+        self.machine.cancel(Verdict::Nothing);
     }
 
     /// Times the attempt anew, for the breaker and the time limiter. A total deadline runs on.
@@ -135,31 +136,25 @@ impl<P: Stages> Run<P> {
         self.machine.restart_timers();
     }
 
-    /// Starts the total deadline anew, for when the time so far was the caller's own doing.
-    pub fn restart_deadline(&mut self) {
-        if self.machine.timers.deadline.is_on() {
-            self.machine.timers.deadline = Timer::start(self.machine.stages.run_clock());
-        }
-    }
-
-    /// Lifts the total deadline from the rest of the call.
-    #[inline]
-    pub fn lift_deadline(&mut self) {
-        self.machine.timers.deadline = Timer::Off;
+    /// Notes that the attempt has been in a local queue since `since`, and is only now starting.
+    pub(super) fn leave_queue(&mut self, since: Time) {
+        self.machine.restart_timers();
+        let Machine { stages, timers, .. } = &mut self.machine;
+        timers.note_queued(since, stages.call_clock());
     }
 
     /// Stops the breaker's timer, though the outcome comes later: at the end of a body, say.
     pub fn stop_timer(&mut self) {
         let Machine {
             stages,
-            ticket,
+            outer,
+            inner,
             wakeup,
             ..
         } = &mut self.machine;
         *wakeup = Wakeup::default();
-        if let Some((ticket, breaker)) = ticket.as_mut().zip(stages.breaker()) {
-            ticket.stop_timer(breaker.clock());
-        }
+        outer.stop_timer(stages);
+        inner.stop_timer(stages);
     }
 
     /// How long until the time limiter or the total deadline ends the attempt.
@@ -183,22 +178,37 @@ impl<P: Stages> Run<P> {
         timers.deadline.is_on() && timers.have_run_out(stages)
     }
 
-    /// If the attempt is a probe, tells the breaker now that it is good. One that may never end
-    /// must not keep the breaker half-open.
+    /// Stops the breaker's timer at a stream's first item, and passes a probe.
     #[cfg(feature = "stream")]
-    pub(crate) fn pass_probe(&mut self) {
-        let Machine { stages, ticket, .. } = &mut self.machine;
-        if let Some((ticket, breaker)) = ticket.take_if(|it| it.is_probe()).zip(stages.breaker()) {
-            breaker.0.settle(ticket, Outcome::Success);
-        }
+    pub(crate) fn note_first_item(&mut self) {
+        let Machine {
+            stages,
+            outer,
+            inner,
+            timers,
+            wakeup,
+            ..
+        } = &mut self.machine;
+        *wakeup = Wakeup::default();
+        timers.mostly_queued_until = Time::ZERO;
+        outer.note_response(stages, true);
+        inner.note_response(stages, true);
     }
 }
 
 /// What the drivers are made of.
 impl<P: Stages> Run<P> {
     #[inline(always)]
+    fn enter(&mut self) -> Result<(), Rejection> {
+        match self.machine.enter() {
+            Ok(()) => Ok(()),
+            Err(rejection) => self.machine.refuse(rejection),
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn poll_admit(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
-        self.machine.enter()?;
+        self.enter()?;
         if self.machine.wait.is_none() {
             Poll::Ready(Ok(()))
         } else {
@@ -209,8 +219,9 @@ impl<P: Stages> Run<P> {
     #[inline(never)]
     fn poll_waits(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
         while self.machine.wait.is_some() {
-            ready!(self.machine.poll_wait(cx))?;
-            self.machine.enter()?;
+            ready!(self.machine.poll_wait(cx))
+                .or_else(|rejection| self.machine.refuse(rejection))?;
+            self.enter()?;
         }
         Poll::Ready(Ok(()))
     }
@@ -235,7 +246,7 @@ impl<P: Stages> Run<P> {
             return Poll::Pending;
         }
         wakeup
-            .poll(stages.run_clock(), timers.end(stages), cx)
+            .poll(stages.call_clock(), timers.end(stages), cx)
             .map(|()| Err(Elapsed))
     }
 
@@ -258,8 +269,11 @@ impl<P: Stages> Run<P> {
     fn block_until_admitted(&mut self) -> Result<(), Rejection> {
         block_on(poll_fn(|cx| {
             let admitted = self.poll_admit(cx);
-            if let Some((_, until)) = self.machine.wait {
-                self.machine.stages.run_clock().about_to_block_until(until);
+            if let Some(wait) = &self.machine.wait {
+                self.machine
+                    .stages
+                    .call_clock()
+                    .about_to_block_until(wait.until);
             }
             admitted
         }))
@@ -276,27 +290,40 @@ impl<P: Stages> Run<P> {
     ) -> bool {
         match attempt.as_ref().map(judge) {
             Ok(Outcome::Success) if !self.overran => {
-                self.machine.leave_after_success();
+                _ = self.machine.finish_attempt(Verdict::Success);
                 false
             }
-            outcome => self.leave_after_error(can_repeat, outcome.ok()),
+            outcome => self.finish_other(can_repeat, outcome.ok()),
         }
     }
 
-    /// With no outcome, the attempt ran out of time.
+    /// Finishes an attempt that was not a success in time. With no outcome, it ran out of time.
     #[inline(never)]
-    fn leave_after_error(&mut self, can_repeat: bool, outcome: Option<Outcome>) -> bool {
-        let Machine { stages, timers, .. } = &mut self.machine;
+    fn finish_other(&mut self, can_repeat: bool, outcome: Option<Outcome>) -> bool {
+        let Machine {
+            stages,
+            timers,
+            inner,
+            ..
+        } = &mut self.machine;
         let timeout = outcome.is_none().then(|| timers.timeout(stages).into());
-        let outcome = match outcome.unwrap_or(ErrorType::TIMEOUT.into()) {
-            Outcome::Success => Outcome::from(ErrorType::TIMEOUT).no_retry(),
-            outcome if can_repeat => outcome,
-            outcome => outcome.no_retry(),
+        let has_run_out = matches!(outcome, None | Some(Outcome::Success));
+        let next = if has_run_out && timers.was_mostly_queued(stages, inner.has_time_limit) {
+            self.machine.finish_attempt(Verdict::Nothing)
+        } else {
+            self.machine
+                .finish_failed(&match outcome.unwrap_or(ErrorType::TIMEOUT.into()) {
+                    Outcome::Success => Outcome::from(ErrorType::TIMEOUT).no_retry(),
+                    outcome if can_repeat => outcome,
+                    outcome => outcome.no_retry(),
+                })
         };
-        let Next::Done(exhausted) = self.machine.leave(outcome) else {
-            return true;
+        let exhausted = match next {
+            Next::Retry => return true,
+            Next::Done => None,
+            Next::Exhausted(exhausted) => Some(exhausted.into()),
         };
-        self.rejection = timeout.or(exhausted.map(Rejection::from)).map(Box::new);
+        self.rejection = timeout.or(exhausted).map(Box::new);
         false
     }
 
@@ -328,7 +355,9 @@ impl<P: Stages> Run<P> {
         impl<P: Stages> Drop for Unwinding<'_, P> {
             #[cold]
             fn drop(&mut self) {
-                self.0.leave(Outcome::from(ErrorType::PANIC).no_retry());
+                _ = self
+                    .0
+                    .finish_failed(&Outcome::from(ErrorType::PANIC).no_retry());
             }
         }
 

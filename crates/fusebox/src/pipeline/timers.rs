@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
-use super::stages::{Stage, Stages};
-use crate::Clock;
+use super::stages::Stages;
 use crate::clock::Time;
 use crate::time_limiter::Timeout;
+use crate::{Clock, TimeLimiter};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Timers {
     pub(super) deadline: Timer,
     pub(super) limiter: Timer,
+    /// Until this time, the attempt has spent longer in local queues than it has run.
+    pub(super) mostly_queued_until: Time,
 }
 
-/// Its end is worked out only when something has to wait, since most calls need just its start.
+/// A timer's end is worked out only when something has to wait, since most calls never do.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) enum Timer {
     #[default]
@@ -21,7 +23,7 @@ pub(super) enum Timer {
     Started {
         ticks: u64,
     },
-    /// It starts when its end is first asked for.
+    /// The timer starts when its end is first asked for.
     Primed,
     Ends(Time),
 }
@@ -39,6 +41,13 @@ impl Timer {
         !matches!(self, Self::Off)
     }
 
+    /// Starts the timer anew, if it is on.
+    pub(super) fn restart(&mut self, clock: &Clock) {
+        if self.is_on() {
+            *self = Self::start(clock);
+        }
+    }
+
     fn has_run_out(self, limit: Duration, clock: &Clock) -> bool {
         match self {
             Self::Off | Self::Primed => false,
@@ -47,7 +56,10 @@ impl Timer {
         }
     }
 
-    fn end(&mut self, limit: Duration, clock: &Clock) -> Time {
+    fn end(&mut self, limit: Option<Duration>, clock: &Clock) -> Time {
+        let Some(limit) = limit else {
+            return Time::NEVER;
+        };
         let elapsed = match *self {
             Self::Off => return Time::NEVER,
             Self::Ends(end) => return end,
@@ -60,62 +72,69 @@ impl Timer {
     }
 }
 
+pub(super) fn time_limit(stages: &impl Stages) -> Option<Duration> {
+    stages.find().map(TimeLimiter::limit)
+}
+
 impl Timers {
     #[inline]
     pub(super) fn are_on(&self) -> bool {
         self.deadline.is_on() || self.limiter.is_on()
     }
 
-    /// When the first of them ends, and the stage that it belongs to.
-    fn first<'s>(&mut self, stages: &'s impl Stages) -> Option<(Time, Stage<'s>)> {
-        let end = |stage| match stage {
-            Stage::Deadline(limit) => Some((self.deadline.end(limit, stages.run_clock()), stage)),
-            Stage::TimeLimiter(it) => {
-                Some((self.limiter.end(it.limit(), stages.run_clock()), stage))
-            }
-            _ => None,
-        };
-        (0..)
-            .map_while(|index| stages.stage(index))
-            .filter_map(end)
-            .min_by_key(|(end, _)| *end)
+    fn deadline_end(&mut self, stages: &impl Stages) -> Time {
+        self.deadline.end(stages.deadline(), stages.call_clock())
     }
 
+    fn limiter_end(&mut self, stages: &impl Stages) -> Time {
+        self.limiter.end(time_limit(stages), stages.call_clock())
+    }
+
+    /// When the first of the timers ends.
     pub(super) fn end(&mut self, stages: &impl Stages) -> Time {
-        self.first(stages).map_or(Time::NEVER, |(end, _)| end)
+        self.deadline_end(stages).min(self.limiter_end(stages))
     }
 
     pub(super) fn time_left(&mut self, stages: &impl Stages) -> Duration {
         if self.are_on() {
-            self.end(stages) - stages.run_clock().now()
+            self.end(stages) - stages.call_clock().now()
         } else {
             Duration::MAX
         }
     }
 
-    /// Whether one has ended, found without reading the slower clock where that can be done.
+    /// Whether a timer has ended, found without reading the slower clock where that can be done.
     pub(super) fn have_run_out(&self, stages: &impl Stages) -> bool {
-        (0..)
-            .map_while(|index| stages.stage(index))
-            .any(|stage| match stage {
-                Stage::Deadline(limit) => self.deadline.has_run_out(limit, stages.run_clock()),
-                Stage::TimeLimiter(it) => self.limiter.has_run_out(it.limit(), stages.run_clock()),
-                _ => false,
-            })
+        let has_run_out = |timer: Timer, limit: Option<Duration>| {
+            limit.is_some_and(|limit| timer.has_run_out(limit, stages.call_clock()))
+        };
+        has_run_out(self.limiter, time_limit(stages))
+            || has_run_out(self.deadline, stages.deadline())
     }
 
-    /// The error for a call that the first of them has ended.
+    /// The error for a call that the first of the timers has ended.
     pub(super) fn timeout(&mut self, stages: &impl Stages) -> Timeout {
-        match self.first(stages) {
-            Some((_, Stage::TimeLimiter(limiter))) => limiter.timeout(),
-            Some((_, Stage::Deadline(limit))) => Timeout {
-                limiter: None,
-                limit,
-            },
+        match stages.find::<TimeLimiter>() {
+            Some(limiter) if self.limiter_end(stages) < self.deadline_end(stages) => {
+                limiter.timeout()
+            }
             _ => Timeout {
                 limiter: None,
-                limit: Duration::MAX,
+                limit: stages.deadline().unwrap_or(Duration::MAX),
             },
         }
+    }
+
+    /// Notes a wait in a local queue that began at `since`, and has just ended.
+    pub(super) fn note_queued(&mut self, since: Time, clock: &Clock) {
+        let waited = clock.now() - since;
+        self.mostly_queued_until = self.mostly_queued_until.max(since) + waited + waited;
+    }
+
+    /// Whether time that runs out now was mostly spent in local queues, so that the dependency is
+    /// not to blame. It is to blame if it has had the whole limit of its own time limiter.
+    pub(super) fn was_mostly_queued(&mut self, stages: &impl Stages, has_own_limit: bool) -> bool {
+        let now = stages.call_clock().now();
+        now < self.mostly_queued_until && !(has_own_limit && now >= self.limiter_end(stages))
     }
 }

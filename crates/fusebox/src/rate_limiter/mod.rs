@@ -164,7 +164,7 @@ impl RateLimiter {
     }
 
     /// Whether this is the only handle, and the limiter is in the same state as a new one.
-    pub(crate) fn is_at_rest(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         Arc::strong_count(&self.0) == 1 && self.lock_up_to_date().state.bucket.is_full()
     }
 

@@ -3,54 +3,45 @@
 use std::sync::OnceLock;
 
 use super::{Registry, RegistryError};
-use crate::pipeline::PipelineBuilder;
+use crate::pipeline::{PipelineBuilder, with_stages};
 use crate::{Pattern, PatternKind, Pipeline};
 
 static INSTALLED: OnceLock<Registry> = OnceLock::new();
 
-/// Which of a registry's instances make up a pipeline.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Names<'a> {
-    /// For each stage that is not named below, the instance of this name, if there is one.
-    pub name: Option<&'a str>,
-    /// Its retry.
-    pub retry: Option<&'a str>,
-    /// Its breaker.
-    pub breaker: Option<&'a str>,
-    /// Its rate limiter.
-    pub rate_limiter: Option<&'a str>,
-    /// Its time limiter.
-    pub time_limiter: Option<&'a str>,
-    /// Its bulkhead.
-    pub bulkhead: Option<&'a str>,
-}
+macro_rules! define_names {
+    ($($pattern:ident $field:ident),*) => {
+        /// Which of a registry's instances make up a pipeline.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct Names<'a> {
+            /// For each stage that is not named below, the instance of this name, if there is one.
+            pub name: Option<&'a str>,
+            $(
+                #[doc = concat!("The name of its [`", stringify!($pattern), "`](crate::", stringify!($pattern), ").")]
+                pub $field: Option<&'a str>,
+            )*
+        }
 
-impl<'a> Names<'a> {
-    /// No stages.
-    pub const NONE: Self = Self {
-        name: None,
-        retry: None,
-        breaker: None,
-        rate_limiter: None,
-        time_limiter: None,
-        bulkhead: None,
+        impl<'a> Names<'a> {
+            /// No stages.
+            pub const NONE: Self = Self { name: None, $($field: None),* };
+
+            /// The name of one stage, or `None` if `kind` is not one of [`PatternKind::STAGES`].
+            pub fn stage_mut(&mut self, kind: PatternKind) -> Option<&mut Option<&'a str>> {
+                let mut stages = [$((PatternKind::$pattern, &mut self.$field)),*].into_iter();
+                stages.find_map(|(stage, name)| (stage == kind).then_some(name))
+            }
+        }
+
+        impl Assembly<'_> {
+            fn add_all(&mut self, names: &Names<'_>) -> Result<(), RegistryError> {
+                $(self.add(names.$field, PipelineBuilder::$field)?;)*
+                Ok(())
+            }
+        }
     };
-
-    /// The name of one stage, or `None` if `kind` is not one of [`PatternKind::STAGES`].
-    pub fn stage_mut(&mut self, kind: PatternKind) -> Option<&mut Option<&'a str>> {
-        let names = [
-            &mut self.retry,
-            &mut self.breaker,
-            &mut self.rate_limiter,
-            &mut self.time_limiter,
-            &mut self.bulkhead,
-        ];
-        PatternKind::STAGES
-            .into_iter()
-            .zip(names)
-            .find_map(|(stage, name)| (stage == kind).then_some(name))
-    }
 }
+
+with_stages!(define_names);
 
 impl Registry {
     /// A pipeline of the retry, breaker, rate limiter, time limiter and bulkhead of this name: those
@@ -71,11 +62,7 @@ impl Registry {
             shared: names.name,
             is_shared_known: false,
         };
-        assembly.add(names.retry, PipelineBuilder::retry)?;
-        assembly.add(names.breaker, PipelineBuilder::breaker)?;
-        assembly.add(names.rate_limiter, PipelineBuilder::rate_limiter)?;
-        assembly.add(names.time_limiter, PipelineBuilder::time_limiter)?;
-        assembly.add(names.bulkhead, PipelineBuilder::bulkhead)?;
+        assembly.add_all(names)?;
         match names.name {
             Some(name) if !assembly.is_shared_known => Err(RegistryError::NoPolicy(name.into())),
             _ => Ok(assembly.builder.build()),

@@ -15,7 +15,7 @@ pub use settings::{Settings, Waits};
 use self::budget::Balance;
 use crate::clock::Time;
 use crate::counter::Counter;
-use crate::error_filter::Judged;
+use crate::error_filter::Classification;
 use crate::events::{CallReport, EventKind};
 use crate::outcome::Repeat;
 use crate::pattern_core::{Locked, PatternCore, delegate_to_core};
@@ -34,8 +34,8 @@ const BUDGET_BATCH: u64 = 32;
 /// let backoff = Backoff::exponential(Duration::from_millis(1), 2.0).jitter(0.5);
 /// let retry = Retry::builder("inventory").max_attempts(4).backoff(backoff).build()?;
 ///
-/// let mut answers = [Err("busy"), Err("busy"), Ok(7)].into_iter();
-/// assert_eq!(retry.call(|| answers.next().unwrap()), Ok(7));
+/// let mut results = [Err("busy"), Err("busy"), Ok(7)].into_iter();
+/// assert_eq!(retry.call(|| results.next().unwrap()), Ok(7));
 /// # Ok::<(), fusebox::InvalidSetting>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -45,10 +45,10 @@ pub struct Retry(Arc<Shared>);
 struct Shared {
     core: PatternCore<Settings, State>,
     succeeded_at_once: Counter,
-    /// Calls whose first attempt a stage refused, in the floods that an outage brings.
-    refused_at_once: Counter,
+    /// Calls whose last attempt was refused or said nothing. An outage brings these in floods.
+    ended_without_outcome: Counter,
     has_budget: AtomicBool,
-    heeds_refusals: AtomicBool,
+    may_count_refusals: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -150,7 +150,7 @@ impl Retry {
     pub fn metrics(&self) -> Metrics {
         let mut metrics = self.0.core.lock().state.metrics;
         metrics.succeeded_at_once += self.0.succeeded_at_once.get();
-        metrics.failed_without_retry += self.0.refused_at_once.get();
+        metrics.failed_without_retry += self.0.ended_without_outcome.get();
         metrics
     }
 
@@ -172,13 +172,13 @@ impl Retry {
     }
 
     #[inline]
-    pub(crate) fn heeds_refusals(&self) -> bool {
-        self.0.heeds_refusals.load(Relaxed)
+    pub(crate) fn may_count_refusals(&self) -> bool {
+        self.0.may_count_refusals.load(Relaxed)
     }
 
     #[inline]
-    pub(crate) fn refused_at_once(&self) {
-        self.0.refused_at_once.increment();
+    pub(crate) fn ended_without_outcome(&self) {
+        self.0.ended_without_outcome.increment();
     }
 
     #[inline(never)]
@@ -214,17 +214,19 @@ impl Retry {
             state,
         } = &mut *locked;
         let error = outcome.error_type().cloned();
-        let asked_for = match (settings.errors.judge(outcome), outcome.repeat()) {
-            (Judged::Failure, Repeat::NotBefore(wait)) => wait.min(settings.max_retry_after),
+        let asked_for = match (settings.errors.classify(outcome), outcome.repeat()) {
+            (Classification::Failure, Repeat::NotBefore(wait)) => {
+                wait.min(settings.max_retry_after)
+            }
             _ if *outcome == Outcome::Success => {
                 state.metrics.succeeded_after_retry += 1;
                 journal.write(now, EventKind::Recovered { attempts });
                 return Decision::Done;
             }
-            (judged, _) => {
+            (classification, _) => {
                 state.metrics.failed_without_retry += 1;
-                // Refusals and answers such as a 404 come in floods, and are no news.
-                if judged != Judged::Success && !outcome.is_refusal() {
+                // Refusals and results such as a 404 come in floods, and are no news.
+                if classification != Classification::Success && !outcome.is_refusal() {
                     journal.write(
                         now,
                         EventKind::Ignored(CallReport {
@@ -300,9 +302,9 @@ impl Pattern for Retry {
         let retry = Self(Arc::new(Shared {
             core,
             succeeded_at_once: Counter::default(),
-            refused_at_once: Counter::default(),
+            ended_without_outcome: Counter::default(),
             has_budget: false.into(),
-            heeds_refusals: false.into(),
+            may_count_refusals: false.into(),
         }));
         retry.reconfigure(settings).map(|()| retry)
     }
@@ -311,8 +313,8 @@ impl Pattern for Retry {
         settings.validate()?;
         let mut locked = self.0.core.configure(settings.events, settings);
         self.0
-            .heeds_refusals
-            .store(locked.settings.errors.heeds_refusals(), Relaxed);
+            .may_count_refusals
+            .store(locked.settings.errors.may_count_refusals(), Relaxed);
         let has_budget = locked.settings.budget.is_some();
         if self.0.has_budget.swap(has_budget, Relaxed) != has_budget {
             locked.state.balance = Balance::new(self.calls(&locked.state), self.0.core.clock.now());

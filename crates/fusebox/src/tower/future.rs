@@ -60,7 +60,7 @@ where
         let copy = self
             .clone_request
             .as_ref()
-            .and_then(|it| it.clone_request(&request));
+            .and_then(|cloner| cloner.clone_request(&request));
         self.next = copy.map(|copy| (service.clone(), copy));
         Some(Oneshot::new(service, request))
     }

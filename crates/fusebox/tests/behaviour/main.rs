@@ -1,7 +1,9 @@
 //! The library's behaviour, through its public interface.
 
 mod adapters;
+mod attempts;
 mod backoff;
+mod balancer;
 mod breaker;
 mod bulkhead;
 #[cfg(feature = "cache")]

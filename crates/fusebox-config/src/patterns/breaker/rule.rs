@@ -133,8 +133,7 @@ pub(super) fn describe(rule: &RuleSettings) -> (String, String) {
         RuleSettings::SpringRetry(rule) => {
             (spring_retry::opens_on(rule), "closes with no probe".into())
         }
-        // `RuleSettings` is non-exhaustive, but a file can choose only the rules above.
-        _ => ("its own rule".into(), "probes".into()),
+        RuleSettings::Custom(_) => ("its own rule".into(), "probes".into()),
     }
 }
 

@@ -9,6 +9,7 @@ use std::task::Waker;
 
 use smol_str::SmolStr;
 
+use super::abandoned::LastAbandoned;
 use super::machine::{Change, Machine};
 use super::raw_permit::RawPermit;
 use super::refusal::RefusalState;
@@ -32,10 +33,11 @@ pub(super) struct Core {
     all_counters: AllCounters,
     refusals_before_window: u64,
     /// The limits that have been reported since the breaker entered the metrics-only state.
-    reported: Vec<&'static Criterion>,
+    reported: Box<[&'static Criterion]>,
     refusal_state: Option<RefusalState>,
     alarm: Option<(Time, Alarm)>,
     on_alarm: Waker,
+    pub(super) last_abandoned: Option<Box<LastAbandoned>>,
 }
 
 impl Core {
@@ -46,10 +48,11 @@ impl Core {
             all_counters: AllCounters::default(),
             totals: Totals::default(),
             refusals_before_window: 0,
-            reported: Vec::new(),
+            reported: Box::default(),
             refusal_state: None,
             alarm: None,
             on_alarm,
+            last_abandoned: None,
         }
     }
 }
@@ -89,7 +92,7 @@ impl<'a> Locked<'a> {
 
     pub(super) fn entered(&mut self, transition: Transition, at: Time) {
         let core = &mut *self.core;
-        core.reported.clear();
+        core.reported = Box::default();
         if transition.to != State::Open {
             core.refusals_before_window = core.all_counters.refusals();
         }
@@ -122,6 +125,10 @@ impl<'a> Locked<'a> {
         refusal_state.refusal(self.shared.name.clone(), now)
     }
 
+    pub(super) fn successes(&self) -> u64 {
+        self.core.totals.successes + self.core.all_counters.successes()
+    }
+
     pub(super) fn metrics(&self, now: Time) -> Metrics {
         let Core {
             machine,
@@ -142,7 +149,7 @@ impl<'a> Locked<'a> {
             probes_out: machine.probes.in_flight_at(now),
             window_refusals: refusals - refusals_before_window,
             totals: Totals {
-                successes: totals.successes + all_counters.successes(),
+                successes: self.successes(),
                 refusals,
                 ..*totals
             },

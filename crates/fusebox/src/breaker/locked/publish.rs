@@ -80,6 +80,9 @@ impl Locked<'_> {
                 batched && *batch_until != Time::NEVER,
             )
             .with(StateWord::EXACT_TIME, needs.exact_time)
-            .with(StateWord::HEEDS_REFUSALS, settings.errors.heeds_refusals())
+            .with(
+                StateWord::MAY_COUNT_REFUSALS,
+                settings.errors.may_count_refusals(),
+            )
     }
 }

@@ -7,7 +7,7 @@ use crate::Outcome;
 use crate::breaker::state_word::StateWord;
 use crate::breaker::{Call, Cause, State, Trip};
 use crate::clock::Time;
-use crate::error_filter::Judged;
+use crate::error_filter::Classification;
 use crate::events::{CallReport, EventKind};
 
 impl Locked<'_> {
@@ -61,14 +61,17 @@ impl Locked<'_> {
         elapsed: Option<u64>,
         at: Time,
     ) -> Option<Call> {
-        let judged = outcome.map(|outcome| self.core.machine.settings.errors.judge(outcome));
-        if judged == Some(Judged::Ignored) && outcome.is_some_and(Outcome::is_refusal) {
+        let classification =
+            outcome.map(|outcome| self.core.machine.settings.errors.classify(outcome));
+        if classification == Some(Classification::Ignored)
+            && outcome.is_some_and(Outcome::is_refusal)
+        {
             return None;
         }
-        if let Some((judged, nanos)) = judged.zip(elapsed)
+        if let Some((classification, nanos)) = classification.zip(elapsed)
             && self.core.machine.settings.latency
         {
-            self.counters().record_latency(judged, nanos);
+            self.counters().record_latency(classification, nanos);
         }
         let Core {
             machine,
@@ -81,16 +84,16 @@ impl Locked<'_> {
             elapsed: elapsed.map(Duration::from_nanos),
             error,
         };
-        match judged {
-            Some(Judged::Success) => {
+        match classification {
+            Some(Classification::Success) => {
                 totals.successes += 1;
                 journal.write(at, EventKind::Success(report));
             }
-            Some(Judged::Failure) => {
+            Some(Classification::Failure) => {
                 totals.failures += 1;
                 journal.write(at, EventKind::Failure(report));
             }
-            Some(Judged::Ignored) => {
+            Some(Classification::Ignored) => {
                 totals.ignored += 1;
                 journal.write(at, EventKind::Ignored(report));
                 return None;
@@ -101,7 +104,7 @@ impl Locked<'_> {
         totals.slow += u64::from(slow);
         machine.is_current(generation).then_some(Call {
             at,
-            failed: judged == Some(Judged::Failure),
+            failed: classification == Some(Classification::Failure),
             slow,
             nanos: elapsed.unwrap_or(0),
         })
@@ -115,7 +118,7 @@ impl Locked<'_> {
         let now = self.shared.clock.now();
         self.core.journal.write(now, EventKind::LimitReached(trip));
         if self.core.machine.status.state == State::MetricsOnly {
-            self.core.reported.push(trip.criterion);
+            self.core.reported = [&*self.core.reported, &[trip.criterion]].concat().into();
         } else {
             self.enter((State::Open, Cause::Tripped(trip)), now);
         }

@@ -13,7 +13,6 @@ use crate::invalid_setting::require;
 
 /// A choice of [`Rule`], with its settings.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum RuleSettings {
     /// A rate of failures or slow calls in a sliding window.
     Rate(Rate),
