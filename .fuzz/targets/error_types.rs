@@ -8,7 +8,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let types = Vec::from_iter(
         text.lines()
             .take(4)
-            .filter_map(|it| it.parse::<ErrorType>().ok()),
+            .filter_map(|text| text.parse::<ErrorType>().ok()),
     );
     for one in &types {
         assert_eq!(one.to_string().parse().as_ref(), Ok(one));

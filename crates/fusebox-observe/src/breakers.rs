@@ -125,6 +125,6 @@ fn limits(rule: &RuleSettings, holds_probes: bool) -> Limits {
                 ..limits
             }
         }),
-        _ => none,
+        RuleSettings::Custom(_) => none,
     }
 }

@@ -111,7 +111,8 @@ async fn a_client_that_leaves_is_no_failure() {
 #[tokio::test]
 async fn clients_that_give_up_early_do_not_hide_a_hang_before_the_headers_or_after_it() {
     for reply in ["", HALF_A_BODY] {
-        let (rig, mut hanging) = (Rig::new().await, Vec::new());
+        let rig = Rig::new().await;
+        let mut hanging = Vec::new();
         for _ in 0..5 {
             let mut client = rig.send(GET).await;
             let (mut upstream, _) = rig.accept().await;

@@ -134,7 +134,8 @@ async fn only_what_says_that_it_is_fresh_and_shareable_is_cached() {
 
 /// A client whose load is under way, its upstream, and 20 that want the same.
 async fn crowd(rig: &Rig) -> (Connection, Connection, Vec<Connection>) {
-    let (leader, (upstream, _)) = (rig.send(GET).await, rig.accept().await);
+    let leader = rig.send(GET).await;
+    let (upstream, _) = rig.accept().await;
     let mut followers = Vec::new();
     for _ in 0..20 {
         followers.push(rig.send(GET).await);
@@ -145,7 +146,8 @@ async fn crowd(rig: &Rig) -> (Connection, Connection, Vec<Connection>) {
 
 #[tokio::test]
 async fn simultaneous_misses_share_one_load_whose_client_need_not_read() {
-    let (rig, body) = (rig().await, "x".repeat(1 << 20));
+    let rig = rig().await;
+    let body = "x".repeat(1 << 20);
     let (_deaf, mut upstream, followers) = crowd(&rig).await;
     upstream.write(&response_text(FRESH, &body)).await;
     for mut follower in followers {
@@ -190,7 +192,8 @@ async fn another_takes_over_from_a_client_that_leaves_and_all_share_a_timeout() 
 async fn a_write_whose_client_has_left_ends_the_old_response_too() {
     let rig = rig().await;
     rig.exchange(GET, FRESH, "old").await;
-    let (writer, _applying) = (rig.send(POST).await, rig.accept().await);
+    let writer = rig.send(POST).await;
+    let _applying = rig.accept().await;
     writer.hang_up().await;
     // Its socket closes a moment before its request is dropped.
     let read = async { while rig.send(GET).await.message().await.1 != "new" {} };
@@ -206,7 +209,8 @@ async fn a_write_whose_client_has_left_ends_the_old_response_too() {
 #[tokio::test]
 async fn a_body_that_breaks_off_before_any_of_it_was_sent_is_a_502() {
     let rig = rig().await;
-    let (mut client, (mut upstream, _)) = (rig.send(GET).await, rig.accept().await);
+    let mut client = rig.send(GET).await;
+    let (mut upstream, _) = rig.accept().await;
     upstream
         .write(response_text(FRESH, "whole").trim_end_matches("ole"))
         .await;

@@ -109,7 +109,8 @@ async fn a_slow_upload_uses_up_neither_the_deadline_nor_the_time_limit() {
 async fn fifty_that_hang_up_have_a_counter_of_their_own() {
     let rig = Rig::new().await;
     for _ in 0..50 {
-        let (client, (mut upstream, _)) = (rig.send(GET).await, rig.accept().await);
+        let client = rig.send(GET).await;
+        let (mut upstream, _) = rig.accept().await;
         client.hang_up().await;
         upstream.write(&response_text("200 OK", "late")).await;
     }

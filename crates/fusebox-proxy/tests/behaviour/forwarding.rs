@@ -166,7 +166,8 @@ async fn bodies_stream_both_ways() {
 
 #[tokio::test]
 async fn a_large_body_arrives_whole_both_ways() {
-    let (rig, body) = (Rig::new().await, "0123456789".repeat(1_000_000));
+    let rig = Rig::new().await;
+    let body = "0123456789".repeat(1_000_000);
     let length = format!("Content-Length: {}\r\n\r\n", body.len());
     let mut client = rig
         .send(&format!("PUT / HTTP/1.1\r\nHost: shop\r\n{length}"))

@@ -11,10 +11,8 @@ use tonic_health::server::HealthReporter;
 use crate::rig::{Rig, eventually, soon};
 
 async fn rig(path: &str) -> (Rig, HealthReporter, HealthClient<Channel>) {
-    let (listener, (reporter, service)) = (
-        TcpListener::bind("127.0.0.1:0").await.unwrap(),
-        tonic_health::server::health_reporter(),
-    );
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (reporter, service) = tonic_health::server::health_reporter();
     let address = listener.local_addr().unwrap().to_string();
     tokio::spawn(Server::builder().serve_with_incoming(service, TcpIncoming::from(listener)));
     let rig = Rig::with(&format!("upstream: 'http://{address}', path: {path}, protocol: h2c, bulkhead: {{maxConcurrentCalls: 1}}"))

@@ -10,10 +10,8 @@ async fn one_tenants_failures_cut_off_no_other_and_its_key_is_never_shown() {
     ))
     .await;
     let tenants: Keyed<Breaker> = rig.registry.get("shop").unwrap();
-    let (sick, well) = (
-        request_text("GET /", "X-Key: s3cret"),
-        request_text("GET /", "X-Key: other"),
-    );
+    let sick = request_text("GET /", "X-Key: s3cret");
+    let well = request_text("GET /", "X-Key: other");
     for _ in 0..5 {
         rig.round_trip(&sick, 500).await;
     }

@@ -115,7 +115,8 @@ async fn no_retry_comes_sooner_than_retry_after_and_an_absurd_one_is_capped() {
 #[tokio::test]
 async fn a_deadline_ends_all_the_attempts_together() {
     let rig = Rig::with("deadline: 5s, retry: {maxAttempts: 3}").await;
-    let (mut client, _hanging) = (rig.get("/").await, rig.accept().await);
+    let mut client = rig.get("/").await;
+    let _hanging = rig.accept().await;
     assert_eq!(rig.hurrying(client.headers()).await.status(), 504);
     assert_eq!(rig.breaker.metrics().totals.failures, 1);
 }

@@ -33,7 +33,8 @@ async fn the_upload_goes_on_after_an_early_response_even_if_that_is_not_being_re
 
 #[tokio::test]
 async fn a_refusal_by_the_upstream_reaches_a_client_that_writes_before_it_reads() {
-    let (rig, body) = (Rig::new().await, "x".repeat(SIZE));
+    let rig = Rig::new().await;
+    let body = "x".repeat(SIZE);
     for _ in 0..10 {
         let mut client = rig.send(&headers()).await;
         let refuse = async {
@@ -61,7 +62,8 @@ async fn so_does_a_refusal_by_the_breaker() {
 #[tokio::test]
 async fn a_small_body_arrives_whole_however_much_of_it_came_with_its_headers() {
     for cut in 0..=4 {
-        let (rig, (first, rest)) = (Rig::new().await, "abcd".split_at(cut));
+        let rig = Rig::new().await;
+        let (first, rest) = "abcd".split_at(cut);
         let headers = "POST / HTTP/1.1\r\nHost: shop\r\nContent-Length: 4\r\n\r\n";
         let mut client = rig.send(&format!("{headers}{first}")).await;
         let (mut upstream, _) = rig.accept().await;

@@ -54,7 +54,8 @@ async fn rig(servers: &[(&'static str, u16)], keys: &str) -> (Rig, Vec<Breaker>)
 
 /// How many of the requests each server served.
 async fn shares(rig: &Rig, requests: usize) -> BTreeMap<String, usize> {
-    let (mut client, mut shares) = (rig.send("").await, BTreeMap::new());
+    let mut client = rig.send("").await;
+    let mut shares = BTreeMap::new();
     for _ in 0..requests {
         client.write(GET).await;
         *shares.entry(client.message().await.1).or_default() += 1;
