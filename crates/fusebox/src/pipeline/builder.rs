@@ -111,18 +111,36 @@ impl PipelineBuilder {
         }))
     }
 
-    /// Orders every kind of stage, since an attempt's guards may bring one that is absent here.
+    /// Orders every kind of stage, since an attempt's guards may bring one that is absent here. The
+    /// absent ones do not affect how those that are present are ordered among themselves.
     fn full_order(&self) -> Vec<PatternKind> {
-        let rank = |kind: &PatternKind| self.order.iter().position(|listed| listed == kind);
-        let mut order = PatternKind::STAGES.to_vec();
-        let mut listed = order.clone();
-        listed.retain(|kind| rank(kind).is_some());
-        listed.sort_by_key(rank);
-        let places = order.iter_mut().filter(|kind| rank(kind).is_some());
-        for (place, kind) in places.zip(listed) {
+        let is_present = |kind: &PatternKind| self.patterns.has(*kind);
+        let present = self.arrange(PatternKind::STAGES.into_iter().filter(is_present).collect());
+        let mut order = self.arrange(PatternKind::STAGES.to_vec());
+        for (place, kind) in order
+            .iter_mut()
+            .filter(|kind| is_present(kind))
+            .zip(present)
+        {
             *place = kind;
         }
         order
+    }
+
+    /// Sorts the kinds that the order lists among their own places.
+    fn arrange(&self, mut kinds: Vec<PatternKind>) -> Vec<PatternKind> {
+        let rank = |kind: &PatternKind| self.order.iter().position(|listed| listed == kind);
+        let mut listed = kinds.clone();
+        listed.retain(|kind| rank(kind).is_some());
+        listed.sort_by_key(rank);
+        for (place, kind) in kinds
+            .iter_mut()
+            .filter(|kind| rank(kind).is_some())
+            .zip(listed)
+        {
+            *place = kind;
+        }
+        kinds
     }
 }
 

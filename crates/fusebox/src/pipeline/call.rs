@@ -115,8 +115,8 @@ impl Call {
             } else if self.has_attempt {
                 self.machine.withdraw();
                 return Err(rejection);
-            } else {
-                self.machine.refuse(rejection)?;
+            } else if !self.machine.refuse(&rejection) {
+                return Err(rejection);
             }
         }
     }
@@ -135,7 +135,7 @@ impl Call {
 
         let waiting = Waiting(&mut self.machine);
         loop {
-            waiting.0.enter()?;
+            waiting.0.enter(|_, _| false)?;
             if waiting.0.wait.is_none() {
                 return Ok(());
             }

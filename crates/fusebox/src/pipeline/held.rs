@@ -50,6 +50,7 @@ impl Held {
         if let Some(breaker) = stages.find::<Breaker>()
             && let Some(permit) = self.permit.take()
         {
+            self.has_freed_probe_slot = false;
             match verdict {
                 Verdict::Success => breaker.0.settle(permit, Outcome::Success),
                 Verdict::Outcome(outcome) => breaker.0.settle(permit, outcome.clone()),

@@ -29,7 +29,7 @@ pub(super) struct Machine<S: Stages> {
     /// What the present attempt holds.
     pub(super) inner: Held,
     pub(super) timers: Timers,
-    pub(super) wait: Option<Box<Wait>>,
+    pub(super) wait: Option<Wait>,
     pub(super) wakeup: Wakeup,
 }
 
@@ -71,25 +71,35 @@ impl<S: Stages> Machine<S> {
             last_failure: None,
             outer: Held::default(),
             inner: Held::default(),
-            timers: Timers::default(),
+            timers: Timers::OFF,
             wait: None,
             wakeup: Wakeup::default(),
         }
     }
 
-    /// Enters stages until the attempt may start, or must [wait](Self::wait), or is refused. After a
-    /// refusal, the driver must [`refuse`](Self::refuse) the attempt or [`withdraw`](Self::withdraw) it.
+    /// Enters stages until the attempt may start, or must [wait](Self::wait), or is refused. A refusal
+    /// goes to `on_refusal`, which must [`refuse`](Self::refuse) the attempt or leave that to the driver.
     #[inline(always)]
-    pub(super) fn enter(&mut self) -> Result<(), Rejection> {
+    pub(super) fn enter(
+        &mut self,
+        on_refusal: impl FnOnce(&mut Self, &Rejection) -> bool,
+    ) -> Result<(), Rejection> {
         if !std::mem::replace(&mut self.is_started, true) && self.stages.deadline().is_some() {
             self.timers.deadline = Timer::start(self.stages.call_clock());
         }
         while self.wait.is_none()
             && let Some(kind) = self.stages.order().get(usize::from(self.position))
         {
-            match self.enter_stage(*kind)? {
-                None => self.position += 1,
-                Some((reason, duration)) => self.start_waiting(reason, duration),
+            match self.enter_stage(*kind) {
+                Ok(None) => self.position += 1,
+                Ok(Some((reason, duration))) => self.start_waiting(reason, duration),
+                Err(rejection) => {
+                    return if on_refusal(self, &rejection) {
+                        Ok(())
+                    } else {
+                        Err(rejection)
+                    };
+                }
             }
         }
         Ok(())
@@ -155,16 +165,15 @@ impl<S: Stages> Machine<S> {
     #[cold]
     fn start_waiting(&mut self, reason: WaitReason, duration: Duration) {
         let since = self.stages.call_clock().now();
-        self.wait = Some(Box::new(Wait {
+        self.wait = Some(Wait {
             reason,
             since,
             until: since + duration,
-        }));
+        });
     }
 
     pub(super) fn is_backing_off(&self) -> bool {
         self.wait
-            .as_ref()
             .is_some_and(|wait| wait.reason == WaitReason::Backoff)
     }
 
@@ -174,7 +183,7 @@ impl<S: Stages> Machine<S> {
             reason,
             since,
             until,
-        }) = self.wait.as_deref().copied()
+        }) = self.wait
         else {
             return Poll::Ready(Ok(()));
         };
@@ -245,20 +254,31 @@ impl<S: Stages> Machine<S> {
     }
 
     /// Takes what the present attempt holds, and makes ready to admit another.
-    #[inline(always)]
     pub(super) fn take_attempt(&mut self) -> Held {
-        if self.inner.has_time_limit {
+        self.rewind();
+        std::mem::take(&mut self.inner)
+    }
+
+    #[inline(always)]
+    fn settle_attempt(&mut self, verdict: Verdict<'_>) {
+        self.rewind();
+        self.inner.settle(&self.stages, verdict);
+    }
+
+    /// Goes back to the first stage inside the retry.
+    #[inline(always)]
+    fn rewind(&mut self) {
+        if self.stages.find::<TimeLimiter>().is_some() && self.inner.has_time_limit {
             self.timers.limiter = Timer::Off;
         }
         self.timers.mostly_queued_until = Time::ZERO;
         self.position = self.position.min(self.stages.outer_count());
-        std::mem::take(&mut self.inner)
     }
 
     /// Gives back what an attempt that is not yet admitted has taken, as if it had never asked.
     pub(super) fn withdraw(&mut self) {
         self.stop_waiting();
-        self.take_attempt().settle(&self.stages, Verdict::Nothing);
+        self.settle_attempt(Verdict::Nothing);
         if self.is_outside_retry() {
             self.outer.settle(&self.stages, Verdict::Nothing);
             self.timers.limiter = Timer::Off;
@@ -272,24 +292,15 @@ impl<S: Stages> Machine<S> {
     /// Settles the present attempt, and decides what follows it.
     #[inline(always)]
     pub(super) fn finish_attempt(&mut self, verdict: Verdict<'_>) -> Next {
-        self.take_attempt().settle(&self.stages, verdict);
+        self.settle_attempt(verdict);
         self.conclude(verdict)
     }
 
-    /// Ends an attempt that a stage has refused. It returns `Ok` if the retry will try again, which
-    /// it does if its list of error types names the refusal.
-    #[inline(always)]
-    pub(super) fn refuse(&mut self, rejection: Rejection) -> Result<(), Rejection> {
-        if self.finish_refused(&rejection) {
-            Ok(())
-        } else {
-            Err(rejection)
-        }
-    }
-
-    /// In an outage every call is refused, so a refusal that no stage counts takes no lock.
+    /// Ends an attempt that a stage has refused, and returns whether the retry will try again. It
+    /// does if its list of error types names the refusal. In an outage every call is refused, so a
+    /// refusal that no stage counts takes no lock.
     #[inline(never)]
-    fn finish_refused(&mut self, rejection: &Rejection) -> bool {
+    pub(super) fn refuse(&mut self, rejection: &Rejection) -> bool {
         let permit = self.inner.permit.or(self.outer.permit);
         let may_count = permit.is_some_and(RawPermit::may_count_refusals)
             || self.stages.find().is_some_and(Retry::may_count_refusals);
@@ -384,7 +395,7 @@ impl<S: Stages> Machine<S> {
     #[inline(never)]
     pub(super) fn cancel(&mut self, verdict: Verdict<'_>) {
         self.stop_waiting();
-        self.take_attempt().settle(&self.stages, verdict);
+        self.settle_attempt(verdict);
         self.last_failure = None;
         self.end(verdict);
     }

@@ -200,10 +200,7 @@ impl<P: Stages> Run<P> {
 impl<P: Stages> Run<P> {
     #[inline(always)]
     fn enter(&mut self) -> Result<(), Rejection> {
-        match self.machine.enter() {
-            Ok(()) => Ok(()),
-            Err(rejection) => self.machine.refuse(rejection),
-        }
+        self.machine.enter(Machine::refuse)
     }
 
     #[inline(always)]
@@ -219,8 +216,11 @@ impl<P: Stages> Run<P> {
     #[inline(never)]
     fn poll_waits(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
         while self.machine.wait.is_some() {
-            ready!(self.machine.poll_wait(cx))
-                .or_else(|rejection| self.machine.refuse(rejection))?;
+            if let Err(rejection) = ready!(self.machine.poll_wait(cx))
+                && !self.machine.refuse(&rejection)
+            {
+                return Poll::Ready(Err(rejection));
+            }
             self.enter()?;
         }
         Poll::Ready(Ok(()))

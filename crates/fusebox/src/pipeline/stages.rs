@@ -87,6 +87,10 @@ macro_rules! define_stages {
         }
 
         impl Patterns {
+            pub(super) fn has(&self, kind: PatternKind) -> bool {
+                [$(self.$field.as_ref().map(|_| PatternKind::$pattern)),*].contains(&Some(kind))
+            }
+
             pub(super) fn clocks(&self) -> impl Iterator<Item = &Clock> {
                 [$(self.$field.as_ref().map(Pattern::clock)),*].into_iter().flatten()
             }

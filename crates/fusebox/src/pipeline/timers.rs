@@ -7,7 +7,7 @@ use crate::clock::Time;
 use crate::time_limiter::Timeout;
 use crate::{Clock, TimeLimiter};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Timers {
     pub(super) deadline: Timer,
     pub(super) limiter: Timer,
@@ -16,9 +16,8 @@ pub(super) struct Timers {
 }
 
 /// A timer's end is worked out only when something has to wait, since most calls never do.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Timer {
-    #[default]
     Off,
     Started {
         ticks: u64,
@@ -77,6 +76,13 @@ pub(super) fn time_limit(stages: &impl Stages) -> Option<Duration> {
 }
 
 impl Timers {
+    /// A constant, since a default was built on the stack and copied, which stalled every call.
+    pub(super) const OFF: Self = Self {
+        deadline: Timer::Off,
+        limiter: Timer::Off,
+        mostly_queued_until: Time::ZERO,
+    };
+
     #[inline]
     pub(super) fn are_on(&self) -> bool {
         self.deadline.is_on() || self.limiter.is_on()

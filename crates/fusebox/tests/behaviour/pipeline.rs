@@ -359,6 +359,20 @@ fn in_the_order_retry_bulkhead_breaker_a_full_bulkhead_never_reaches_the_breaker
 }
 
 #[test]
+fn a_stage_that_the_order_lists_but_the_pipeline_lacks_moves_no_other() {
+    let kit = Kit::new();
+    let builder = Pipeline::builder()
+        .breaker(kit.breaker.clone())
+        .bulkhead(kit.bulkhead.clone());
+    let pipeline = builder
+        .order([PatternKind::Bulkhead, PatternKind::Retry])
+        .build();
+    let _holder = kit.bulkhead.try_acquire().unwrap();
+    kit.breaker.transition_to(State::Open);
+    assert!(matches!(pipeline.call(|| UP), Err(Error::BreakerOpen(_))));
+}
+
+#[test]
 fn a_breaker_outside_its_retry_sees_one_exhausted_call() {
     let kit = Kit::new();
     let mut settings = breaker::Settings {
