@@ -21,6 +21,8 @@ pub enum ProxyError {
     SeveralHosts,
     #[error("the request's headers are too large")]
     HeadersTooLarge,
+    #[error("`grpc-timeout` must be a number and a unit, such as `100m`")]
+    BadGrpcTimeout,
     #[error("the request's body broke off")]
     ClientBrokeOff,
     #[error("the request's body stopped coming")]
@@ -65,6 +67,7 @@ impl ProxyError {
             ),
             Self::BadPath
             | Self::SeveralHosts
+            | Self::BadGrpcTimeout
             | Self::ClientBrokeOff
             | Self::ClientLeft
             | Self::Upstream(UpstreamError::RequestBody(_)) => bad_request(StatusCode::BAD_REQUEST),

@@ -1,5 +1,7 @@
 /// A message starts with a flag byte, and its length in four bytes.
 const PREFIX_BYTES: u8 = 5;
+/// The largest message that gRPC servers take by default.
+const USUAL_MAX_MESSAGE_BYTES: u32 = 4 << 20;
 
 /// Follows where the messages of a gRPC body end. A client may pause for ever between messages,
 /// but one that pauses inside a message has stalled.
@@ -9,7 +11,8 @@ pub(super) struct GrpcFraming {
     prefix_bytes: u8,
     /// The length that the prefix gives so far, and after the prefix the bytes still to come.
     remaining: u32,
-    has_message: bool,
+    pub(super) has_message: bool,
+    pub(super) has_oversized_message: bool,
 }
 
 impl GrpcFraming {
@@ -19,6 +22,8 @@ impl GrpcFraming {
                 // The flag byte is shifted out by the four that follow it.
                 self.remaining = self.remaining << 8 | u32::from(*byte);
                 self.prefix_bytes += 1;
+                self.has_oversized_message |=
+                    self.prefix_bytes == PREFIX_BYTES && self.remaining > USUAL_MAX_MESSAGE_BYTES;
                 data = rest;
             } else {
                 let taken = data.len().min(self.remaining as usize);
@@ -34,9 +39,5 @@ impl GrpcFraming {
 
     pub(super) fn is_between_messages(self) -> bool {
         self.prefix_bytes == 0
-    }
-
-    pub(super) fn has_message(self) -> bool {
-        self.has_message
     }
 }

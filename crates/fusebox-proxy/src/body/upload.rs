@@ -49,8 +49,9 @@ impl Upload {
     }
 
     /// Whether the upstream lacks a whole request to act on, because the client has not sent one.
-    pub(crate) fn is_incomplete(&self) -> bool {
-        let has_whole_message = self.grpc.is_some_and(GrpcFraming::has_message) && self.may_pause();
+    fn is_incomplete(&self) -> bool {
+        let has_whole_message =
+            self.grpc.is_some_and(|framing| framing.has_message) && self.may_pause();
         self.waiting_for == Side::Client && !has_whole_message
     }
 
@@ -62,6 +63,12 @@ impl Upload {
     /// Whether the client may be quiet for ever, as that of a gRPC stream may between messages.
     pub(crate) fn may_pause(&self) -> bool {
         self.grpc.is_some_and(GrpcFraming::is_between_messages)
+    }
+
+    /// Whether a gRPC message is larger than servers usually allow.
+    pub(crate) fn has_oversized_message(&self) -> bool {
+        self.grpc
+            .is_some_and(|framing| framing.has_oversized_message)
     }
 
     /// Returns when to check again, or an error if either side has paused for its limit.

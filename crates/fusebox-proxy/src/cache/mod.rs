@@ -1,6 +1,7 @@
 //! Stored responses: fresh ones as a cache, and the last good ones as a fallback.
 
 mod fill;
+mod invalidation;
 mod loads;
 mod request;
 mod route_cache;

@@ -7,6 +7,7 @@ use http_body::Body;
 use smallvec::SmallVec;
 
 use super::fill::FillBody;
+use super::invalidation::PendingWrite;
 use super::loads::Load;
 use super::request::CacheRequest;
 use super::rules::{self, Storability};
@@ -21,20 +22,6 @@ use crate::telemetry::Count;
 pub(crate) struct RouteCache {
     fresh: Option<Store>,
     stale: Option<Store>,
-}
-
-/// Invalidates the cached URL of a write on drop, even if the client disconnects.
-struct Invalidation<'a> {
-    store: Option<&'a Store>,
-    request: &'a CacheRequest,
-}
-
-impl Drop for Invalidation<'_> {
-    fn drop(&mut self) {
-        if let Some(store) = self.store {
-            store.invalidate(self.request);
-        }
-    }
 }
 
 impl RouteCache {
@@ -68,18 +55,17 @@ impl RouteCache {
             .fresh
             .as_ref()
             .map_or(0, |store| store.version_of(cache_request));
-        let mut invalidation = Invalidation {
-            store: self.fresh.as_ref().filter(|_| !request.method.is_safe()),
-            request: cache_request,
-        };
+        let written = self.fresh.as_ref().filter(|_| !request.method.is_safe());
+        let write = written.map(|store| PendingWrite::new(store, cache_request, request));
         let result = forwarder.forward(request).await;
         let has_no_effect = match &result {
             Ok(response) => response.status().as_u16() >= 400,
             Err(Failure::Response(_)) => true,
             Err(Failure::Error(_)) => !request.may_be_processed(),
         };
-        invalidation.store.take_if(|_| has_no_effect);
-        drop(invalidation);
+        if let Some(write) = write {
+            write.finish(!has_no_effect);
+        }
 
         match (result, load) {
             (Ok(response), load) if cache_request.is_lookup && request.method == Method::GET => {

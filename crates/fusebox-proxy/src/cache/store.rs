@@ -157,6 +157,7 @@ impl Store {
     /// Waits for an equal request's load, if there is one.
     pub(super) async fn look_up(&self, request: &CacheRequest, clock: &Clock) -> Lookup {
         let mut may_wait = request.may_share_a_load();
+        let mut has_waited = false;
         loop {
             let started = match self.fresh(request, clock) {
                 Ok(hit) => return Lookup::Hit(hit),
@@ -171,7 +172,8 @@ impl Store {
                         .map_or(Lookup::Miss(Some(load)), Lookup::Hit);
                 }
                 Err(other) => match other.result().await {
-                    LoadResult::Abandoned => {}
+                    // A chain of impatient clients must not keep a patient one waiting.
+                    LoadResult::Abandoned => may_wait = !std::mem::replace(&mut has_waited, true),
                     LoadResult::Done => may_wait = false,
                     LoadResult::TimedOut => return Lookup::TimedOut,
                 },
@@ -228,8 +230,8 @@ impl Store {
     }
 
     /// After a write, no user's copy of the URL is fresh (RFC 9111, section 4.4).
-    pub(super) fn invalidate(&self, request: &CacheRequest) {
-        self.0.versions[request.url_hash as usize % VERSIONS].fetch_add(1, SeqCst);
+    pub(super) fn invalidate(&self, url_hash: u64) {
+        self.0.versions[url_hash as usize % VERSIONS].fetch_add(1, SeqCst);
     }
 }
 

@@ -1,17 +1,21 @@
-//! What an attempt says about its upstream. These are the only rules for that, and they do no I/O.
+//! What an attempt says about its upstream. These rules do no I/O. The library adds two that it
+//! can judge by itself: for time lost in a local queue, and for an abandoned attempt's late result.
 
 use fusebox::http::{judge_grpc, judge_head};
 use fusebox::pipeline::Ending;
 use fusebox::{ErrorType, Outcome};
 use fusebox_upstream::UpstreamError;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Response, StatusCode};
+use http_body::Body;
 
 use super::grpc;
+use crate::body::{Side, Upload};
 use crate::error::ProxyError;
 
 const GRPC_CANCELLED: u32 = 1;
 const GRPC_DEADLINE_EXCEEDED: u32 = 4;
+const GRPC_RESOURCE_EXHAUSTED: u32 = 8;
 const GRPC_INTERNAL: u32 = 13;
 
 /// What a response's headers say.
@@ -23,7 +27,9 @@ pub(super) struct ResponseHeaders {
 }
 
 impl ResponseHeaders {
-    pub(super) fn new(status: StatusCode, headers: &HeaderMap, is_grpc_call: bool) -> Self {
+    pub(super) fn new(response: &Response<impl Body>, is_grpc_call: bool) -> Self {
+        let status = response.status();
+        let headers = response.headers();
         let outcome = judge_head(status, headers);
         // Any client can bring these about, with a method or a version that the upstream lacks.
         let is_unsupported = matches!(
@@ -36,14 +42,19 @@ impl ResponseHeaders {
                 .get(CONTENT_TYPE)
                 .is_some_and(|value| grpc::is_grpc_type(value.as_bytes()))
             && !headers.contains_key("grpc-status");
-        Self {
-            outcome: if is_unsupported {
-                outcome.only_if_listed()
-            } else {
-                outcome
-            },
+        let outcome = if is_unsupported {
+            outcome.only_if_listed()
+        } else {
+            outcome
+        };
+        let mut headers = Self {
+            outcome,
             needs_grpc_status,
+        };
+        if needs_grpc_status && response.body().is_end_stream() {
+            headers.outcome = headers.outcome_at_end(None);
         }
+        headers
     }
 
     /// Returns the outcome of the whole response, whose body has ended with `trailers`.
@@ -61,6 +72,7 @@ impl ResponseHeaders {
 pub(super) struct Facts<'a> {
     /// The outcome of the response's headers, if they had come.
     pub(super) response: Option<&'a Outcome>,
+    pub(super) upload: Upload,
     /// Whether the client broke its upload off, or was so slow that the upstream may have given up.
     pub(super) has_upload_failed: bool,
     /// Whether the client was that slow in taking the response.
@@ -69,24 +81,23 @@ pub(super) struct Facts<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "the facts are independent")]
 pub(super) struct GrpcFacts {
-    pub(super) deadline: GrpcDeadline,
+    pub(super) is_past_deadline: bool,
+    pub(super) has_impossible_deadline: bool,
+    /// Whether another call has had a good response since this one arrived.
+    pub(super) is_upstream_alive: bool,
     pub(super) has_response_message: bool,
     /// Whether having no response may be a stream's quiet, and not a hang.
     pub(super) may_be_quiet_stream: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum GrpcDeadline {
-    NotPassed,
-    Passed,
-    /// It passed, but the client had not sent a whole request, or allowed too little time for one.
-    PassedThroughClient,
-}
-
 /// `result` is the outcome of the response, or else the error that ended the attempt.
 pub(super) fn classify(result: Result<Outcome, &ProxyError>, facts: &Facts<'_>) -> Ending {
-    if let Some(ending) = facts.grpc.and_then(|grpc| classify_grpc(&result, grpc)) {
+    if let Some(ending) = facts
+        .grpc
+        .and_then(|grpc| classify_grpc(&result, grpc, &facts.upload))
+    {
         return ending;
     }
     match (result, facts.response) {
@@ -107,23 +118,35 @@ fn says_nothing(error: &UpstreamError) -> bool {
     error.is_out_of_descriptors() || matches!(error, UpstreamError::ClosedWhileIdle)
 }
 
-/// Returns the ending of a call that its deadline or its client's cancellation ended.
-fn classify_grpc(result: &Result<Outcome, &ProxyError>, grpc: GrpcFacts) -> Option<Ending> {
-    // At a deadline, the client, the upstream and the proxy race to end the call, each in its own way.
-    let may_be_deadline = match result {
-        Ok(outcome) => [GRPC_CANCELLED, GRPC_DEADLINE_EXCEEDED]
-            .iter()
-            .any(|code| outcome.error_type() == Some(&ErrorType::grpc(*code))),
-        Err(_) => true,
+/// Returns the ending of a call, where it is one that is particular to gRPC.
+fn classify_grpc(
+    result: &Result<Outcome, &ProxyError>,
+    grpc: GrpcFacts,
+    upload: &Upload,
+) -> Option<Ending> {
+    let has_status = |code| {
+        result
+            .as_ref()
+            .is_ok_and(|outcome| outcome.error_type() == Some(&ErrorType::grpc(code)))
     };
-    if may_be_deadline && grpc.deadline != GrpcDeadline::NotPassed {
+    // At a deadline, the client, the upstream and the proxy race to end the call, each in its own way.
+    let may_be_deadline =
+        result.is_err() || has_status(GRPC_CANCELLED) || has_status(GRPC_DEADLINE_EXCEEDED);
+    if grpc.is_past_deadline && may_be_deadline {
+        // A stream's client may rightly wait between messages for the upstream to speak. It is to
+        // blame only if the upstream has meanwhile shown that it is alive.
+        let has_client_stalled =
+            upload.waiting_for == Side::Client && (!upload.may_pause() || grpc.is_upstream_alive);
         return Some(if grpc.has_response_message {
             Ending::Completed(Outcome::Success)
-        } else if grpc.deadline == GrpcDeadline::PassedThroughClient {
+        } else if has_client_stalled || grpc.has_impossible_deadline {
             Ending::CallerFailed
         } else {
             Ending::TimedOut(ErrorType::grpc(GRPC_DEADLINE_EXCEEDED))
         });
+    }
+    if has_status(GRPC_RESOURCE_EXHAUSTED) && upload.has_oversized_message() {
+        return Some(Ending::CallerFailed);
     }
     let is_cancelled = matches!(result, Err(ProxyError::ClientLeft));
     (is_cancelled && grpc.may_be_quiet_stream).then_some(Ending::Discarded)

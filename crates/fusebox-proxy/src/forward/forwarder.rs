@@ -10,7 +10,6 @@ use fusebox::pipeline::{Attempt, Balancer, Call, Endpoint, Next};
 use fusebox::{InvalidSetting, Pipeline};
 use fusebox_upstream::{Origin, ReusePolicy};
 use http::{HeaderValue, Response};
-use http_body::Body;
 
 use super::classify::ResponseHeaders;
 use super::detach::DetachOnDrop;
@@ -105,50 +104,35 @@ impl<T: Transport> Forwarder<T> {
         loop {
             let (attempt, endpoint) = self.admit(&mut call, &request).await?;
             let mut tracker = Tracker::new(request.clone(), attempt);
-            let response = match endpoint
+            let sent = endpoint
                 .address()
                 .send(&request, &mut tracker, &mut call)
-                .await
-            {
-                Ok(response) => response,
-                Err(error) => match tracker.settle_repeatable(
+                .await;
+            let received = sent.map(|response| {
+                let headers = ResponseHeaders::new(&response, request.grpc.is_some());
+                tracker.note_headers(&mut call, headers.outcome.clone());
+                (response, headers)
+            });
+
+            let result = received.as_ref().map(|(_, headers)| &headers.outcome);
+            let has_failed = result.ok().is_none_or(|outcome| call.is_failure(outcome));
+            if has_failed {
+                match tracker.settle_repeatable(
                     &mut call,
-                    Err(&error),
+                    result.cloned(),
                     request.can_be_sent_again(),
                 ) {
                     Next::Retry => {
                         request.body.stop_upload();
                         continue;
                     }
-                    Next::Done | Next::Exhausted(_) => return Err(error.into()),
-                },
-            };
-
-            let headers = ResponseHeaders::new(
-                response.status(),
-                response.headers(),
-                request.grpc.is_some(),
-            );
-            let outcome = if response.body().is_end_stream() {
-                headers.outcome_at_end(None)
-            } else {
-                headers.outcome.clone()
-            };
-            let is_failure = call.is_failure(&outcome);
-            tracker.note_headers(&mut call, outcome.clone());
-            if is_failure {
-                match tracker.settle_repeatable(&mut call, Ok(outcome), request.can_be_sent_again())
-                {
-                    Next::Retry => {
-                        request.body.stop_upload();
-                        continue;
-                    }
-                    Next::Exhausted(exhausted) => {
+                    Next::Exhausted(exhausted) if received.is_ok() => {
                         return Err(ProxyError::Rejected(exhausted.into()).into());
                     }
-                    Next::Done => {}
+                    Next::Exhausted(_) | Next::Done => {}
                 }
             }
+            let (response, headers) = received?;
             let response = response.map(|body| {
                 Box::new(UpstreamBody {
                     body,
@@ -157,7 +141,7 @@ impl<T: Transport> Forwarder<T> {
                     call,
                 })
             });
-            return if is_failure {
+            return if has_failed {
                 Err(Failure::Response(response.into()))
             } else {
                 Ok(response_body::to_client(response))

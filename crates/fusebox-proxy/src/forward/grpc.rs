@@ -8,8 +8,10 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use fusebox::clock::Time;
 use http::request::Parts;
+use http::{HeaderMap, HeaderValue};
 use parking_lot::RwLock;
 
+const TIMEOUT: &str = "grpc-timeout";
 /// Further methods are treated as ones that have not been seen.
 const MAX_METHODS: usize = 4096;
 /// No call through a proxy can be expected to meet a shorter deadline.
@@ -21,6 +23,12 @@ pub(super) fn is_grpc_type(content_type: &[u8]) -> bool {
         content_type.strip_prefix(b"application/grpc"),
         Some([] | [b'+' | b';', ..])
     )
+}
+
+pub(super) fn has_bad_timeout(headers: &HeaderMap) -> bool {
+    headers
+        .get(TIMEOUT)
+        .is_some_and(|value| parse_timeout(value).is_none())
 }
 
 /// What a route has seen of its gRPC methods. Nothing on the wire says whether a method is a stream.
@@ -48,7 +56,7 @@ impl GrpcMethods {
         self.responses.fetch_add(1, Relaxed);
     }
 
-    /// Whether any call has had a response since `call` arrived.
+    /// Whether any call has had a message or a success since `call` arrived.
     pub(super) fn has_responded_since(&self, call: &GrpcCall) -> bool {
         self.responses.load(Relaxed) != call.responses_before
     }
@@ -68,13 +76,12 @@ pub(super) struct GrpcCall {
 impl GrpcCall {
     pub(super) fn new(request: &Parts, methods: &GrpcMethods, now: Time) -> Self {
         let method = methods.hasher.hash_one(request.uri.path());
-        let timeout = request.headers.get("grpc-timeout");
         Self {
             method,
             quickest: methods.quickest.read().get(&method).copied(),
             responses_before: methods.responses.load(Relaxed),
             arrived: now,
-            timeout: timeout.and_then(|value| parse_timeout(value.to_str().ok()?)),
+            timeout: request.headers.get(TIMEOUT).and_then(parse_timeout),
         }
     }
 
@@ -103,7 +110,8 @@ impl GrpcCall {
 }
 
 /// Parses a `grpc-timeout`, which is a number and a letter for its unit.
-fn parse_timeout(text: &str) -> Option<Duration> {
+fn parse_timeout(value: &HeaderValue) -> Option<Duration> {
+    let text = value.to_str().ok()?;
     let (number, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
     let unit = match unit {
         "H" => Duration::from_secs(3600),
@@ -114,5 +122,8 @@ fn parse_timeout(text: &str) -> Option<Duration> {
         "n" => Duration::from_nanos(1),
         _ => return None,
     };
-    unit.checked_mul(number.parse().ok()?)
+    let number: u64 = number.parse().ok()?;
+    Some(Duration::from_nanos(
+        number.saturating_mul(unit.as_nanos() as u64),
+    ))
 }

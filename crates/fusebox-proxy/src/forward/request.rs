@@ -1,11 +1,12 @@
 //! A client's request, as each attempt sends it.
 
+use std::any::Any;
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use fusebox::Clock;
-use http::header::{CONTENT_TYPE, HOST, TRANSFER_ENCODING, UPGRADE};
+use http::header::{CONTENT_TYPE, HOST, TE, TRANSFER_ENCODING, UPGRADE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Uri, Version};
 use http_body::Body;
@@ -40,6 +41,7 @@ pub(crate) struct ProxyRequest {
     is_safe_to_repeat: bool,
     may_be_processed: AtomicBool,
     has_client_left: AtomicBool,
+    kept: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,6 +104,7 @@ impl ProxyRequest {
             is_safe_to_repeat: traits.is_safe_to_repeat,
             may_be_processed: false.into(),
             has_client_left: false.into(),
+            kept: OnceLock::new(),
         }
     }
 
@@ -122,6 +125,11 @@ impl ProxyRequest {
         self.has_client_left.store(true, Relaxed);
     }
 
+    /// Drops `guard` once the request's last attempt has ended, which can be long after its client left.
+    pub(crate) fn keep_until_ended(&self, guard: impl Any + Send + Sync) {
+        _ = self.kept.set(Box::new(guard));
+    }
+
     pub(crate) fn can_be_sent_again(&self) -> bool {
         let is_past_deadline = self
             .grpc
@@ -136,6 +144,10 @@ impl ProxyRequest {
         upstream: &fusebox_config::Upstream,
         host: &HeaderValue,
     ) -> Result<Request<RequestBody>, ProxyError> {
+        // An upstream would refuse this with a status that counts against it.
+        if self.grpc.is_some() && grpc::has_bad_timeout(&self.headers) {
+            return Err(ProxyError::BadGrpcTimeout);
+        }
         let uri = self
             .upstream_uri(upstream.url.path.as_deref())
             .ok_or(ProxyError::BadPath)?;
@@ -155,6 +167,10 @@ impl ProxyRequest {
             headers
                 .entry(TRANSFER_ENCODING)
                 .or_insert(const { HeaderValue::from_static("chunked") });
+        }
+        if self.grpc.is_some() {
+            // Some servers reset a call that lacks this, and any HTTP/2 client can take trailers.
+            headers.insert(TE, const { HeaderValue::from_static("trailers") });
         }
         if self.kind == RequestKind::WebSocket {
             headers::add_websocket_upgrade(headers);

@@ -207,6 +207,22 @@ async fn a_write_whose_client_has_left_ends_the_old_response_too() {
 }
 
 #[tokio::test]
+async fn what_is_cached_while_an_abandoned_write_goes_on_ends_with_that_write() {
+    let rig = rig().await;
+    let writer = rig.send(POST).await;
+    let (mut applying, _) = rig.accept().await;
+    writer.hang_up().await;
+    eventually(|| rig.count("hangups", "") == 1).await;
+    rig.sync().await;
+    rig.exchange(GET, FRESH, "old").await;
+    assert_eq!(rig.send(GET).await.message().await.1, "old");
+    applying.write(&response_text("200 OK", "")).await;
+    eventually(|| rig.count("attempts", "completed") == 2).await;
+    rig.sync().await;
+    assert_eq!(rig.exchange(GET, FRESH, "new").await.1, "new");
+}
+
+#[tokio::test]
 async fn a_body_that_breaks_off_before_any_of_it_was_sent_is_a_502() {
     let rig = rig().await;
     let mut client = rig.send(GET).await;

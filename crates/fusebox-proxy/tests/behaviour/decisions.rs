@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fusebox::breaker::State;
-use fusebox::{ErrorType, Pattern};
+use fusebox::{Bulkhead, ErrorType, Pattern, bulkhead};
 
 use crate::rig::{Connection, GET, OK, POPULAR, Rig, eventually, request_text, response_text};
 
@@ -64,6 +64,26 @@ async fn abandoned_requests_get_half_of_a_bulkhead_and_the_rest_are_cancelled() 
     }
     eventually(|| rig.bulkhead().in_flight == 2).await;
     assert_eq!(rig.round_trip(GET, 200).await.0.status(), 200);
+}
+
+#[tokio::test]
+async fn abandoned_requests_give_way_when_their_bulkhead_is_made_smaller() {
+    let rig = Rig::with("bulkhead: {maxConcurrentCalls: 20}").await;
+    let mut hanging = Vec::new();
+    for _ in 0..4 {
+        hanging.push(give_up(&rig, GET).await);
+    }
+    let bulkhead: Bulkhead = rig.registry.all().remove(0);
+    bulkhead
+        .reconfigure(bulkhead::Settings {
+            max_calls: 4,
+            ..bulkhead.settings()
+        })
+        .unwrap();
+    assert_eq!(rig.send(GET).await.headers().await.status(), 503);
+    rig.advance_until(|| rig.bulkhead().in_flight <= 2).await;
+    assert_eq!(rig.round_trip(GET, 200).await.0.status(), 200);
+    assert_eq!(rig.breaker.metrics().totals.failures, 0);
 }
 
 #[tokio::test]

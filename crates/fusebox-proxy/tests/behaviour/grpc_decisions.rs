@@ -27,7 +27,7 @@ struct GrpcCall {
     response: ResponseFuture,
     upload: SendStream<Bytes>,
     respond: SendResponse<Bytes>,
-    _request: RecvStream,
+    request: Request<RecvStream>,
 }
 
 /// What a client sends.
@@ -69,17 +69,16 @@ impl Grpc {
         if self.streams.is_none() {
             self.streams = Some(accept(&self.rig, 100).await);
         }
-        let (request, respond) = soon(self.streams.as_mut().unwrap().recv()).await.unwrap();
-        let mut request = request.into_body();
+        let (mut request, respond) = soon(self.streams.as_mut().unwrap().recv()).await.unwrap();
         if !data.is_empty() {
-            soon(request.data()).await;
+            soon(request.body_mut().data()).await;
         }
         self.rig.sync().await;
         GrpcCall {
             response,
             upload,
             respond,
-            _request: request,
+            request,
         }
     }
 
@@ -186,6 +185,7 @@ async fn a_deadline_that_the_client_made_impossible_says_nothing() {
     for (sends, timeout) in [
         (Sends::Only("\0\0\0\0\x09half"), "2S"),
         (Sends::Only(""), "2S"),
+        (Sends::Only(MESSAGE), "2S"),
         (Sends::Unary, "5m"),
     ] {
         let mut grpc = Grpc::with("").await;
@@ -292,4 +292,42 @@ async fn a_cancellation_reaches_the_server_at_once_and_is_no_failure() {
         eventually(|| grpc.rig.bulkhead().in_flight == 0).await;
         assert_eq!(grpc.rig.window(), (0, 0, 0));
     }
+}
+
+#[tokio::test]
+async fn probes_that_may_be_quiet_streams_soon_make_room_for_others() {
+    let mut grpc = Grpc::with("").await;
+    grpc.rig.breaker.transition_to(State::HalfOpen);
+    let mut streams = Vec::new();
+    for _ in 0..3 {
+        streams.push(grpc.call(Sends::Unary, None).await);
+    }
+    assert_eq!(grpc.rig.breaker.metrics().probes_out, 3);
+    grpc.rig.clock.advance(SECOND);
+    eventually(|| grpc.rig.breaker.metrics().probes_out == 0).await;
+    for _ in 0..3 {
+        grpc.succeed(Duration::ZERO).await;
+    }
+    assert_eq!(grpc.rig.breaker.state(), State::Closed);
+}
+
+#[tokio::test]
+async fn a_malformed_call_says_nothing() {
+    let mut grpc = Grpc::with("").await;
+    for (sent, failures) in [("\0\0\x40\0\x01", 0), (MESSAGE, 1)] {
+        let mut call = grpc.call(Sends::Only(sent), None).await;
+        assert_eq!(call.request.headers()["te"], "trailers");
+        call.send_headers().send_trailers(status(8)).unwrap();
+        text(call.response.await.unwrap().into_body())
+            .await
+            .unwrap();
+        assert_eq!(grpc.rig.breaker.metrics().totals.failures, failures);
+    }
+    for timeout in ["1", "-1S", "S", "", "1.5S"] {
+        let request = Request::post("http://shop/a.B/C").header("content-type", "application/grpc");
+        let request = request.header("grpc-timeout", timeout).body(()).unwrap();
+        let (response, _) = grpc.client.send_request(request, true).unwrap();
+        assert_eq!(soon(response).await.unwrap().headers()["grpc-status"], "13");
+    }
+    assert_eq!(grpc.rig.window(), (1, 1, 0));
 }

@@ -160,8 +160,57 @@ async fn an_upstream_that_hung_for_ten_seconds_serves_everybody_once_it_is_back(
     let simulation = Simulation::new("", hangs_for_ten_seconds);
     let statuses = simulation.play(45).await;
     assert_eq!(count_of(&statuses[2000..], 200), 35 * 200);
-    assert_eq!(simulation.breaker.metrics().totals.failures, 0);
-    assert_eq!(count(&simulation.route, "attempts", "outdated"), 512);
+    assert_eq!(simulation.breaker.metrics().totals.failures, 2);
+    assert_eq!(count(&simulation.route, "attempts", "outdated"), 510);
+}
+
+#[tokio::test]
+async fn neither_late_errors_nor_an_ordinary_hang_up_a_second_cut_off_a_recovered_upstream() {
+    let late_errors: Behaviour = |number| {
+        if number < 800 {
+            (PATIENCE * 15, 504)
+        } else {
+            (STEP, 200)
+        }
+    };
+    let errors_together: Behaviour = |number| {
+        if number < 800 {
+            (STEP * (3000 - number), 500)
+        } else {
+            (STEP, 200)
+        }
+    };
+    let hang_ups: Behaviour = |number| match number {
+        ..800 => (NEVER, 200),
+        _ if number % 200 == 0 => (PATIENCE * 2, 200),
+        _ => (STEP, 200),
+    };
+    for behaviour in [late_errors, errors_together, hang_ups] {
+        let statuses = Simulation::new("", behaviour).play(35).await;
+        assert_eq!(count_of(&statuses, 503), 0);
+    }
+}
+
+#[tokio::test]
+async fn a_bulkhead_of_one_hides_no_hang_and_cuts_off_no_recovered_upstream() {
+    let keys = "bulkhead: {maxConcurrentCalls: 1}";
+    let hung = Simulation::new(
+        &format!("{keys}, timeLimiter: {{timeoutDuration: 1500ms}}"),
+        |_| (NEVER, 200),
+    );
+    hung.play(12).await;
+    assert_eq!(
+        hung.breaker.metrics().totals.failures,
+        count(&hung.route, "attempts", "timeout")
+    );
+    assert!(hung.breaker.metrics().totals.failures >= 10);
+
+    let statuses = Simulation::new(keys, |number| {
+        (if number < 400 { NEVER } else { Duration::ZERO }, 200)
+    })
+    .play(5)
+    .await;
+    assert_eq!(count_of(&statuses[620..], 200), 380);
 }
 
 #[tokio::test]

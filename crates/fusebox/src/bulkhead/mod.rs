@@ -44,7 +44,7 @@ struct Shared {
     /// Whether a call that finds it full may wait.
     has_queue: AtomicBool,
     refusals: Counter,
-    /// How many slots are held by attempts whose callers have left.
+    /// How many attempts are going on after their callers have left.
     abandoned: AtomicU32,
 }
 
@@ -231,12 +231,21 @@ impl Bulkhead {
         }
     }
 
-    /// Lets an attempt whose caller has left keep its slot, unless such attempts have half of the
-    /// slots. The other half is for the calls that will find out whether the dependency is back.
+    /// Counts an attempt whose caller has left, unless there are as many of those as there may be.
     pub(crate) fn try_abandon(&self) -> bool {
-        let most = self.settings().max_calls / 2;
+        let most = self.max_abandoned();
         let add = |count| (count < most).then_some(count + 1);
         self.0.abandoned.fetch_update(Relaxed, Relaxed, add).is_ok()
+    }
+
+    /// Whether abandoned attempts are over their share, as they can be once the limit is lowered.
+    pub(crate) fn has_too_many_abandoned(&self) -> bool {
+        self.0.abandoned.load(Relaxed) > self.max_abandoned()
+    }
+
+    /// The other half of the slots is for the calls that will find out whether the dependency is back.
+    fn max_abandoned(&self) -> u32 {
+        (self.settings().max_calls / 2).max(1)
     }
 
     pub(crate) fn end_abandoned(&self) {

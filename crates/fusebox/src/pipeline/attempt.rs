@@ -1,18 +1,16 @@
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use super::abandoned::Abandoned;
 use super::endpoint::InFlight;
 use super::held::{Held, Verdict};
 use super::plan::GuardedPlan;
 use super::record::{AttemptRecord, Cause, Ending};
 use super::stages::Stages;
 use super::timers::{self, Timers};
+use crate::Outcome;
 use crate::clock::{Time, Wakeup};
 use crate::time_limiter::Timeout;
-use crate::{Breaker, Bulkhead};
-
-/// How often an abandoned attempt checks whether it keeps other calls from a recovered dependency.
-const ABANDONED_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// One admitted attempt of a [`Call`](super::Call). It owns its breaker's permit, its bulkhead's slot
 /// and its timer, so a call can have several at once. Dropping it cancels it.
@@ -34,15 +32,6 @@ pub(super) enum Latency {
     Measured { nanos: u64 },
 }
 
-/// The state of an attempt whose caller has left.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Abandoned {
-    next_check: Time,
-    /// How many calls the bulkhead had refused at the last check.
-    refusals: u64,
-    is_outdated: bool,
-}
-
 impl Attempt {
     /// The limit of its time limiter, if it has one.
     pub fn time_limit(&self) -> Option<Duration> {
@@ -60,7 +49,8 @@ impl Attempt {
                 self.wakeup
                     .poll(self.stages.call_clock(), end.min(next_check), cx)
             );
-            if end <= next_check || self.check_abandoned() {
+            let must_give_way = |abandoned: &mut Abandoned| abandoned.must_give_way(&self.stages);
+            if end <= next_check || self.abandoned.as_mut().is_some_and(must_give_way) {
                 return Poll::Ready(self.timers.timeout(&self.stages));
             }
         }
@@ -70,8 +60,11 @@ impl Attempt {
     /// unless another attempt decides the call.
     pub fn finish(mut self, ending: Ending) -> AttemptRecord {
         let (cause, outcome) = match ending {
+            Ending::Completed(outcome) if self.is_outdated(Some(&outcome)) => {
+                (Cause::Outdated, None)
+            }
             Ending::Completed(outcome) => (Cause::Completed, Some(outcome)),
-            Ending::TimedOut(_) if self.is_outdated() => (Cause::Outdated, None),
+            Ending::TimedOut(_) if self.is_outdated(None) => (Cause::Outdated, None),
             Ending::TimedOut(_)
                 if self
                     .timers
@@ -102,35 +95,9 @@ impl Attempt {
         }
     }
 
-    /// Marks the attempt as abandoned, or starts its next interval between checks.
-    pub(super) fn watch_abandoned(&mut self) {
-        self.abandoned = Some(Abandoned {
-            next_check: self.stages.call_clock().now() + ABANDONED_CHECK_INTERVAL,
-            refusals: self.stages.find().map_or(0, Bulkhead::refusals),
-            is_outdated: false,
-        });
-    }
-
-    /// Returns whether the attempt must go, since the dependency has recovered and its slot is needed.
-    fn check_abandoned(&mut self) -> bool {
-        let before = self.abandoned.map(|abandoned| abandoned.refusals);
-        self.watch_abandoned();
-        let is_slot_needed = before != self.abandoned.map(|abandoned| abandoned.refusals);
-        let must_go = is_slot_needed && self.is_outdated();
-        if let Some(abandoned) = &mut self.abandoned {
-            abandoned.is_outdated = must_go;
-        }
-        must_go
-    }
-
-    fn is_outdated(&self) -> bool {
-        let has_recovered = || {
-            self.stages
-                .find()
-                .is_some_and(Breaker::has_recovered_from_hang)
-        };
+    fn is_outdated(&self, outcome: Option<&Outcome>) -> bool {
         self.abandoned
-            .is_some_and(|abandoned| abandoned.is_outdated || has_recovered())
+            .is_some_and(|abandoned| !abandoned.admit_result(&self.stages, outcome, self.nanos()))
     }
 }
 

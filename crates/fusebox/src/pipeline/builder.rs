@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::Pipeline;
 use super::plan::Plan;
 use super::stages::{Patterns, with_stages};
-use crate::{Breaker, Bulkhead, Clock, PatternKind, RateLimiter, Retry, TimeLimiter};
+use crate::{Clock, PatternKind, RateLimiter};
 
 /// Puts a [`Pipeline`] together. The order of the calls to it does not matter, and a second pattern
 /// of one kind replaces the first.
@@ -35,40 +35,12 @@ impl PipelineBuilder {
         self
     }
 
-    /// Adds a retry.
-    pub fn retry(mut self, retry: Retry) -> Self {
-        self.patterns.retry = Some(retry);
-        self
-    }
-
-    /// Adds a breaker.
-    pub fn breaker(mut self, breaker: Breaker) -> Self {
-        self.patterns.breaker = Some(breaker);
-        self
-    }
-
-    /// Adds a rate limiter, of which each pass takes one permit.
-    pub fn rate_limiter(self, limiter: RateLimiter) -> Self {
-        self.weighted_rate_limiter(limiter, 1)
-    }
-
-    /// Adds a rate limiter, of which each pass takes `permits`.
-    pub fn weighted_rate_limiter(mut self, limiter: RateLimiter, permits: u32) -> Self {
-        self.patterns.rate_limiter = Some(limiter);
-        self.permits = Some(permits);
-        self
-    }
-
-    /// Adds a time limiter.
-    pub fn time_limiter(mut self, limiter: TimeLimiter) -> Self {
-        self.patterns.time_limiter = Some(limiter);
-        self
-    }
-
-    /// Adds a bulkhead.
-    pub fn bulkhead(mut self, bulkhead: Bulkhead) -> Self {
-        self.patterns.bulkhead = Some(bulkhead);
-        self
+    /// Adds a rate limiter, of which each attempt takes `permits` and not just one.
+    pub fn weighted_rate_limiter(self, limiter: RateLimiter, permits: u32) -> Self {
+        Self {
+            permits: Some(permits),
+            ..self.rate_limiter(limiter)
+        }
     }
 
     /// Puts these stages in this order, outermost first. Any others keep their usual places.
@@ -144,14 +116,24 @@ impl PipelineBuilder {
     }
 }
 
-macro_rules! pipeline_of_one {
-    ($($pattern:ident $add:ident),*) => {$(
-        impl From<$pattern> for Pipeline {
-            fn from(pattern: $pattern) -> Self {
-                Self::builder().$add(pattern).build()
+macro_rules! add_stages {
+    ($($pattern:ident $field:ident),*) => {$(
+        impl PipelineBuilder {
+            #[doc = concat!("Adds a [`", stringify!($pattern), "`](crate::", stringify!($pattern), ").")]
+            pub fn $field(mut self, pattern: crate::$pattern) -> Self {
+                self.patterns.$field = Some(pattern);
+                // A weight belongs to the rate limiter that it came with.
+                self.permits.take_if(|_| PatternKind::$pattern == PatternKind::RateLimiter);
+                self
+            }
+        }
+
+        impl From<crate::$pattern> for Pipeline {
+            fn from(pattern: crate::$pattern) -> Self {
+                Self::builder().$field(pattern).build()
             }
         }
     )*};
 }
 
-with_stages!(pipeline_of_one);
+with_stages!(add_stages);

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::abandoned::Abandoned;
 use super::attempt::{Attempt, Latency};
 use super::held::Verdict;
 use super::machine::{Machine, Next};
@@ -51,8 +52,9 @@ pub struct Call {
 /// How far an attempt has got, where it has more phases than one wait for a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
-    /// The caller is slow to supply the request. The attempt gives up its slot as a probe.
-    WaitingForCaller,
+    /// The attempt may have a long wait that others must not share, such as for its caller's request.
+    /// It gives up its slot as a probe, and its result still counts.
+    Waiting,
     /// The request is sent, so the attempt is timed from now. If the caller delayed it, the limits
     /// on the whole call start anew too.
     Sent {
@@ -64,7 +66,8 @@ pub enum Progress {
         /// Whether it is good so far. That passes a probe, however long the rest takes.
         is_good: bool,
     },
-    /// The attempt is a stream that may never end. It gives up its slots and its time limiter.
+    /// The attempt is a stream that may never end. It gives up its slots and its time limiter, and
+    /// a late start of its response is not slowness.
     Streaming,
 }
 
@@ -170,17 +173,21 @@ impl Call {
         let clock = stages.call_clock();
         for (held, stages) in [(outer, &*stages), (&mut attempt.held, &attempt.stages)] {
             match progress {
-                Progress::WaitingForCaller => held.free_probe_slot(stages),
+                Progress::Waiting => held.free_probe_slot(stages),
                 Progress::Sent { .. } => held.restart_timer(stages),
                 Progress::Responded { is_good } => held.note_response(stages, is_good),
                 Progress::Streaming => {
                     held.free_probe_slot(stages);
                     held.free_slot(stages);
+                    if matches!(attempt.latency, Latency::Running { .. }) {
+                        held.restart_timer(stages);
+                        held.stop_timer(stages);
+                    }
                 }
             }
         }
         match progress {
-            Progress::WaitingForCaller => {}
+            Progress::Waiting => {}
             Progress::Sent { was_delayed } => {
                 if was_delayed {
                     timers.deadline.restart(clock);
@@ -213,11 +220,8 @@ impl Call {
     /// is false once abandoned attempts hold half of the bulkhead; [cancel](super::Ending::Cancelled) it then.
     #[must_use]
     pub fn abandon(&mut self, attempt: &mut Attempt) -> bool {
-        if let Some(breaker) = attempt.stages.find::<Breaker>() {
-            breaker.note_abandoned();
-        }
-        attempt.watch_abandoned();
-        self.advance(attempt, Progress::WaitingForCaller);
+        attempt.abandoned = Some(Abandoned::new(&attempt.stages));
+        self.advance(attempt, Progress::Waiting);
         self.machine.outer.abandon_slot(&self.machine.stages)
             && attempt.held.abandon_slot(&attempt.stages)
     }

@@ -19,6 +19,8 @@ pub(super) enum Slot {
     InUse,
     /// The caller has left, and the attempt goes on only to be recorded.
     Abandoned,
+    /// The same, but the attempt has given back the only slot that the bulkhead has.
+    AbandonedAndFreed,
 }
 
 /// What the stages are told.
@@ -75,10 +77,12 @@ impl Held {
         if let Some(bulkhead) = stages.find::<Bulkhead>()
             && let Some(slot) = self.slot.take()
         {
-            if slot == Slot::Abandoned {
+            if slot != Slot::InUse {
                 bulkhead.end_abandoned();
             }
-            bulkhead.release();
+            if slot != Slot::AbandonedAndFreed {
+                bulkhead.release();
+            }
         }
     }
 
@@ -90,11 +94,16 @@ impl Held {
         else {
             return true;
         };
-        let is_kept = bulkhead.try_abandon();
-        if is_kept {
-            self.slot = Some(Slot::Abandoned);
+        if !bulkhead.try_abandon() {
+            return false;
         }
-        is_kept
+        self.slot = Some(if bulkhead.settings().max_calls > 1 {
+            Slot::Abandoned
+        } else {
+            bulkhead.release();
+            Slot::AbandonedAndFreed
+        });
+        true
     }
 
     pub(super) fn holds_probe_slot(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Several patterns around one call.
 
+mod abandoned;
 mod attempt;
 mod balancer;
 mod builder;

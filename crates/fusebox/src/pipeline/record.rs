@@ -47,7 +47,7 @@ pub enum Cause {
     TimedOut,
     /// Time ran out, and most of it had gone in a local queue.
     TimedOutInQueue,
-    /// It was abandoned and got no response, but the dependency has since recovered.
+    /// It was abandoned and ended badly, but long after, when the dependency had recovered.
     Outdated,
     /// The caller was slow, stalled or malformed.
     CallerFailed,

@@ -128,7 +128,7 @@ impl<P: Stages> Run<P> {
 
     /// Ends the call and records nothing, however long it took.
     pub fn release(&mut self) {
-        self.machine.cancel(Verdict::Nothing);
+        self.machine.release();
     }
 
     /// Times the attempt anew, for the breaker and the time limiter. A total deadline runs on.

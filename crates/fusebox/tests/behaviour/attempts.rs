@@ -147,29 +147,57 @@ fn a_good_response_passes_a_probe_wherever_the_breaker_is() {
 }
 
 #[test]
-fn an_abandoned_timeout_counts_until_calls_succeed_again() {
-    for (successes, quiet, cause) in [
-        (0, secs(2), Cause::TimedOut),
-        (9, millis(0), Cause::TimedOut),
-        (10, millis(0), Cause::Outdated),
-        (1, secs(1), Cause::Outdated),
+fn once_a_call_succeeds_only_two_more_late_results_of_abandoned_attempts_count() {
+    for (ending, late_by, successes, counted) in [
+        (TIMED_OUT, secs(2), 0, 5),
+        (TIMED_OUT, secs(2), 1, 2),
+        (FAILURE, secs(4), 1, 5),
+        (FAILURE, secs(5), 1, 2),
+        (FAILURE, secs(5), 0, 5),
+        (SUCCESS, secs(5), 1, 2),
+        (SUCCESS, secs(5), 0, 5),
     ] {
-        let kit = kit_with_slots(2);
+        let kit = kit_with_slots(10);
         let pipeline = kit.all().build();
         let mut call = pipeline.begin();
-        let mut abandoned = attempt(&mut call);
-        assert!(call.abandon(&mut abandoned));
+        let mut attempts = [(); 6].map(|()| attempt(&mut call));
+        let are_kept = attempts.each_mut().map(|attempt| call.abandon(attempt));
+        assert_eq!(are_kept, [true, true, true, true, true, false]);
+        let [abandoned @ .., cancelled] = attempts;
+        drop(cancelled);
         (0..successes).for_each(|_| assert_eq!(pipeline.call(|| UP), Ok(7)));
-        kit.clock.advance(quiet);
-        let record = abandoned.finish(TIMED_OUT);
-        assert_eq!((record.cause, record.was_abandoned), (cause, true));
-        assert_eq!(kit.window().1, u64::from(cause == Cause::TimedOut));
+        kit.clock.advance(late_by);
 
+        let records = abandoned.map(|attempt| attempt.finish(ending.clone()));
+        let outdated = records
+            .iter()
+            .filter(|record| record.cause == Cause::Outdated);
+        assert_eq!(
+            (outdated.count() as u64, kit.window().2),
+            (5 - counted, counted),
+            "{ending:?}"
+        );
         let mut next = attempt(&mut call);
         assert!(
             call.abandon(&mut next),
-            "the first has given its place back"
+            "the others have given their places back"
         );
+    }
+}
+
+#[test]
+fn a_caller_that_gives_up_hides_no_earlier_failure_from_a_breaker_outside_the_retry() {
+    for has_next_attempt_begun in [false, true] {
+        let kit = Kit::new();
+        let order = [PatternKind::Breaker, PatternKind::Retry];
+        let mut call = kit.all().order(order).build().begin();
+        let record = attempt(&mut call).finish(FAILURE);
+        assert_eq!(call.conclude(&record), Next::Retry);
+        if has_next_attempt_begun {
+            drop(kit.finish(call.attempt(&Guards::default())));
+        }
+        drop(call);
+        assert_eq!(kit.window().1, 1);
     }
 }
 
