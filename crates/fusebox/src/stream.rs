@@ -32,7 +32,7 @@ use futures_core::Stream;
 use pin_project_lite::pin_project;
 
 use crate::pipeline::{Elapsed, Run};
-use crate::{Error, Outcome, Pipeline};
+use crate::{Error, Outcome, Pipeline, Rejection};
 
 /// Guards a stream that exists already, and so cannot be retried.
 pub trait GuardStream<T, E>: Stream<Item = Result<T, E>> + Sized {
@@ -133,7 +133,7 @@ where
                 return Poll::Ready(None);
             };
             if *this.phase == Phase::Admitting {
-                if let Err(rejection) = ready!(run.poll_admit(cx)) {
+                if let Err(rejection) = ready!(poll_admit(run, cx)) {
                     break Some(Err(rejection.widen()));
                 }
                 *this.phase = Phase::AwaitingFirst;
@@ -175,4 +175,10 @@ where
         *this.run = None;
         Poll::Ready(last)
     }
+}
+
+/// Out of line, since a stream is admitted once and polled for each item.
+#[inline(never)]
+fn poll_admit(run: &mut Run<Pipeline>, cx: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
+    run.poll_admit(cx)
 }

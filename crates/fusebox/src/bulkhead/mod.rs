@@ -109,6 +109,10 @@ impl Bulkhead {
     /// Runs `call` once it has a slot, waiting on this thread if that is allowed.
     #[inline]
     pub fn call<T, E>(&self, call: impl FnOnce() -> Result<T, E>) -> Result<T, Error<E>> {
+        if !self.0.has_queue.load(Relaxed) {
+            let _permit = self.try_acquire()?;
+            return call().map_err(Error::Inner);
+        }
         let mut run = Run::new(self);
         run.admit_blocking().map_err(Rejection::widen)?;
         let result = call();

@@ -36,9 +36,10 @@ impl Future for Sleep {
     }
 }
 
-/// A task's alarm, set again only when the task or the deadline changes.
+/// A task's alarm, set again only when the task or the deadline changes. It is boxed since most
+/// calls never set one, and each call pays for the bytes of its future.
 #[derive(Debug, Default)]
-pub(crate) struct Wakeup(Option<(AlarmKey, Alarm)>);
+pub(crate) struct Wakeup(Option<Box<(AlarmKey, Alarm)>>);
 
 /// The deadline and the waker that an alarm was set for. The alarm holds the waker, so no other
 /// waker can have these addresses, and comparing them saves a clone.
@@ -55,12 +56,12 @@ impl Wakeup {
             ptr::from_ref(cx.waker().vtable()).addr(),
         ];
         let key = AlarmKey { deadline, waker };
-        let is_ahead = if self.0.as_ref().is_some_and(|(armed, _)| *armed == key) {
+        let is_ahead = if self.0.as_ref().is_some_and(|armed| armed.0 == key) {
             // The alarm may have gone off, and will not again, so only the exact time will do.
             clock.now() < deadline
         } else {
             let is_needed = deadline != Time::NEVER;
-            self.0 = is_needed.then(|| (key, clock.alarm(deadline, cx.waker().clone())));
+            self.0 = is_needed.then(|| Box::new((key, clock.alarm(deadline, cx.waker().clone()))));
             // The clock is read after arming, or a manual clock could pass the deadline in between,
             // unnoticed.
             clock.before(deadline).is_some()

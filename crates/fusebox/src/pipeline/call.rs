@@ -137,13 +137,10 @@ impl Call {
         }
 
         let waiting = Waiting(&mut self.machine);
-        loop {
-            waiting.0.enter(|_, _| false)?;
-            if waiting.0.wait.is_none() {
-                return Ok(());
-            }
+        while !waiting.0.enter(|_, _| false)? {
             poll_fn(|cx| waiting.0.poll_wait(cx)).await?;
         }
+        Ok(())
     }
 
     fn take_attempt(&mut self) -> Attempt {

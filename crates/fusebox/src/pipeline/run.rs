@@ -66,8 +66,7 @@ impl<P: Stages> Run<P> {
     /// As [`admit`](Self::admit), waiting on this thread.
     #[inline(always)]
     pub fn admit_blocking(&mut self) -> Result<(), Rejection> {
-        self.enter()?;
-        if self.machine.wait.is_none() {
+        if self.enter()? {
             Ok(())
         } else {
             self.block_until_admitted()
@@ -199,14 +198,13 @@ impl<P: Stages> Run<P> {
 /// What the drivers are made of.
 impl<P: Stages> Run<P> {
     #[inline(always)]
-    fn enter(&mut self) -> Result<(), Rejection> {
+    fn enter(&mut self) -> Result<bool, Rejection> {
         self.machine.enter(Machine::refuse)
     }
 
     #[inline(always)]
     pub(crate) fn poll_admit(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
-        self.enter()?;
-        if self.machine.wait.is_none() {
+        if self.enter()? {
             Poll::Ready(Ok(()))
         } else {
             self.poll_waits(cx)

@@ -30,7 +30,7 @@ pub(super) struct Machine<S: Stages> {
     /// What the present attempt holds.
     pub(super) inner: Held,
     pub(super) timers: Timers,
-    pub(super) wait: Option<Wait>,
+    pub(super) wait: Option<Box<Wait>>,
     pub(super) wakeup: Wakeup,
 }
 
@@ -65,32 +65,37 @@ impl<S: Stages> Machine<S> {
         }
     }
 
-    /// Enters stages until the attempt may start, or must [wait](Self::wait), or is refused. A refusal
-    /// goes to `on_refusal`, which must [`refuse`](Self::refuse) the attempt or leave that to the driver.
+    /// Enters stages, and returns true once the attempt may start, or false if it must
+    /// [wait](Self::wait). A refusal goes to `on_refusal`, which returns whether to wait and try again.
     #[inline(always)]
     pub(super) fn enter(
         &mut self,
         on_refusal: impl FnOnce(&mut Self, &Rejection) -> bool,
-    ) -> Result<(), Rejection> {
-        if !std::mem::replace(&mut self.is_started, true) && self.stages.deadline().is_some() {
+    ) -> Result<bool, Rejection> {
+        if std::mem::replace(&mut self.is_started, true) {
+            if self.wait.is_some() {
+                return Ok(false);
+            }
+        } else if self.stages.deadline().is_some() {
             self.timers.deadline = Timer::start(self.stages.call_clock());
         }
-        while self.wait.is_none()
-            && let Some(kind) = self.stages.order().get(usize::from(self.position))
-        {
+        while let Some(kind) = self.stages.order().get(usize::from(self.position)) {
             match self.enter_stage(*kind) {
                 Ok(None) => self.position += 1,
-                Ok(Some((reason, duration))) => self.start_waiting(reason, duration),
+                Ok(Some((reason, duration))) => {
+                    self.start_waiting(reason, duration);
+                    return Ok(false);
+                }
                 Err(rejection) => {
                     return if on_refusal(self, &rejection) {
-                        Ok(())
+                        Ok(false)
                     } else {
                         Err(rejection)
                     };
                 }
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     #[inline(always)]
@@ -153,15 +158,16 @@ impl<S: Stages> Machine<S> {
     #[cold]
     fn start_waiting(&mut self, reason: WaitReason, duration: Duration) {
         let since = self.stages.call_clock().now();
-        self.wait = Some(Wait {
+        self.wait = Some(Box::new(Wait {
             reason,
             since,
             until: since + duration,
-        });
+        }));
     }
 
     pub(super) fn is_backing_off(&self) -> bool {
         self.wait
+            .as_ref()
             .is_some_and(|wait| wait.reason == WaitReason::Backoff)
     }
 
@@ -171,7 +177,7 @@ impl<S: Stages> Machine<S> {
             reason,
             since,
             until,
-        }) = self.wait
+        }) = self.wait.as_deref().copied()
         else {
             return Poll::Ready(Ok(()));
         };
