@@ -1,12 +1,9 @@
 //! One client's connection, from its first byte to its close.
 
-use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use fusebox_upstream::socket::Socket;
@@ -76,16 +73,11 @@ pub(super) async fn serve(accepted: Accepted, routes: &Mutex<Routes>) -> io::Res
     let service = service_fn(|request| dispatch(&routes.lock(), request, &peer));
     let mut connection =
         pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
-    let must_close = pin!(async {
-        tokio::select! {
-            () = idle(&peer, idle_timeout) => {}
-            () = drained(&mut draining, &peer) => {}
-        }
-    });
     tokio::select! {
         biased;
         ended = &mut connection => return ended.map_err(io::Error::other),
-        () = poll_when_woken(must_close) => {}
+        () = idle(&peer, idle_timeout) => {}
+        () = drained(&mut draining, &peer) => {}
     }
     if peer.idle_after() == Some(0) {
         return Ok(());
@@ -137,28 +129,4 @@ async fn idle(peer: &Peer, limit: Duration) {
             0
         };
     }
-}
-
-/// Polls `future` only when it has asked for that, and not each time that its task runs.
-async fn poll_when_woken<F: Future>(mut future: Pin<&mut F>) -> F::Output {
-    struct Flag(AtomicBool, Waker);
-
-    impl Wake for Flag {
-        fn wake(self: Arc<Self>) {
-            self.0.store(true, SeqCst);
-            self.1.wake_by_ref();
-        }
-    }
-
-    let flag = poll_fn(|cx| Poll::Ready(Arc::new(Flag(true.into(), cx.waker().clone())))).await;
-    poll_fn(|_| {
-        if flag.0.load(SeqCst) && flag.0.swap(false, SeqCst) {
-            future
-                .as_mut()
-                .poll(&mut Context::from_waker(&flag.clone().into()))
-        } else {
-            Poll::Pending
-        }
-    })
-    .await
 }
