@@ -10,7 +10,7 @@ use crate::{Breaker, Bulkhead, Outcome};
 /// How often the attempt checks whether other calls need its slot.
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 /// A result that comes this soon after the caller left is news, whatever other calls are doing.
-const RECENT: Duration = Duration::from_secs(5);
+const RECENT: Duration = Duration::from_secs(2);
 /// After this many successes with no caller giving up, the attempt gives way in a full bulkhead.
 const RECOVERY_SUCCESSES: u64 = 10;
 

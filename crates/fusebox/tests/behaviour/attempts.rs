@@ -151,11 +151,11 @@ fn once_a_call_succeeds_only_two_more_late_results_of_abandoned_attempts_count()
     for (ending, late_by, successes, counted) in [
         (TIMED_OUT, secs(2), 0, 5),
         (TIMED_OUT, secs(2), 1, 2),
-        (FAILURE, secs(4), 1, 5),
-        (FAILURE, secs(5), 1, 2),
-        (FAILURE, secs(5), 0, 5),
-        (SUCCESS, secs(5), 1, 2),
-        (SUCCESS, secs(5), 0, 5),
+        (FAILURE, secs(1), 1, 5),
+        (FAILURE, secs(2), 1, 2),
+        (FAILURE, secs(2), 0, 5),
+        (SUCCESS, secs(2), 1, 2),
+        (SUCCESS, secs(2), 0, 5),
     ] {
         let kit = kit_with_slots(10);
         let pipeline = kit.all().build();
