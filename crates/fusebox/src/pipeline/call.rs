@@ -266,3 +266,9 @@ impl Call {
         self.machine.stages.has_outer_breaker()
     }
 }
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.machine.give_up(self.has_attempt);
+    }
+}

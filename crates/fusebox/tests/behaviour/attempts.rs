@@ -202,6 +202,21 @@ fn a_caller_that_gives_up_hides_no_earlier_failure_from_a_breaker_outside_the_re
 }
 
 #[test]
+fn a_call_that_is_dropped_in_a_queue_is_not_slow_to_a_breaker_outside_the_retry() {
+    let kit = Kit::new();
+    kit.let_calls_queue(secs(5));
+    let _holder = kit.bulkhead.try_acquire().unwrap();
+    let order = [PatternKind::Breaker, PatternKind::Retry];
+    let mut call = kit.all().order(order).build().begin();
+    let guards = Guards::default();
+    let queued = Task::waiting(call.attempt(&guards));
+    kit.clock.advance(secs(1));
+    drop(queued);
+    drop(call);
+    assert_eq!(kit.window(), (0, 0, 0));
+}
+
+#[test]
 fn a_deadline_that_mostly_passed_in_a_queue_is_not_the_dependencys_timeout() {
     for (queued, failures) in [(1000, 0), (500, 1)] {
         let kit = Kit::new();

@@ -131,7 +131,20 @@ impl<S: Stages> Machine<S> {
         self.cancel(Verdict::Nothing);
     }
 
-    /// Ends the call with no result. A caller that gives up does not hide the failures before that.
+    /// Ends the call if it is under way, since its caller has given up. Only an attempt that
+    /// `was_running`, and not waiting to be admitted, can count as slow.
+    #[inline]
+    pub(in crate::pipeline) fn give_up(&mut self, was_running: bool) {
+        if self.is_started {
+            self.cancel(if was_running {
+                Verdict::Cancelled
+            } else {
+                Verdict::Nothing
+            });
+        }
+    }
+
+    /// Ends the call with no result. That does not hide the failures before it.
     #[inline(never)]
     fn cancel(&mut self, verdict: Verdict<'_>) {
         self.stop_waiting();
@@ -144,13 +157,6 @@ impl<S: Stages> Machine<S> {
 impl<S: Stages> Drop for Machine<S> {
     #[inline]
     fn drop(&mut self) {
-        if self.is_started {
-            let was_running = self.wait.is_none();
-            self.cancel(if was_running {
-                Verdict::Cancelled
-            } else {
-                Verdict::Nothing
-            });
-        }
+        self.give_up(self.wait.is_none());
     }
 }
