@@ -7,7 +7,7 @@ use super::{Config, PolicyNames};
 use crate::diagnostic::Findings;
 use crate::patterns::breaker::rate::SLOW_CALL_DURATION;
 use crate::patterns::shared::keyed::KEY_BY;
-use crate::patterns::shared::{Owner, Policies};
+use crate::patterns::shared::{DEFAULT_CONFIG, Owner, Policies};
 
 fn owners(config: &Config) -> impl Iterator<Item = (Owner, &str, &PolicyNames)> {
     let routes = config.routes.iter();
@@ -103,6 +103,30 @@ fn counts_an_error(errors: &ErrorFilter, owner: Owner, policies: &PolicyNames) -
     counts_exhausted_retries
         || counts_own_type
         || raised.any(|error| errors.is_failure(&Outcome::from(error)))
+}
+
+/// Warns of a `configs.default` that no route or consumer inherits from. A file with no routes
+/// may be an application's, whose uses of it cannot be seen.
+pub(super) fn report_idle_defaults(config: &Config, modules: &Modules, findings: &mut Findings) {
+    if config.routes.is_empty() {
+        return;
+    }
+    for policies in modules.all() {
+        let module = policies.module;
+        let mut in_use = owners(config)
+            .filter_map(|(_, _, names)| policies.instances.get(names.get(module.pattern)?));
+        if let Some(stage) = &module.stage
+            && let Some(default) = policies.configs.get(DEFAULT_CONFIG)
+            && default.root.is_some()
+            && !in_use.any(|policy| policy.follows_default)
+        {
+            let message = format!(
+                "`{}.configs.{DEFAULT_CONFIG}` applies to no route; give a route `{}: {{}}` if it should",
+                module.key, stage.key
+            );
+            findings.warning(&default.location, message);
+        }
+    }
 }
 
 /// Reports a consumer that uses a keyed policy, since a message has no key to choose by.

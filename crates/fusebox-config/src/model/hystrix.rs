@@ -14,7 +14,7 @@ use crate::diagnostic::Findings;
 use crate::location::Location;
 use crate::patterns::breaker::rule::{RULE, Rule};
 use crate::patterns::breaker::{self, hystrix as rule};
-use crate::patterns::shared::{DEFAULT_CONFIG, Policy};
+use crate::patterns::shared::{DEFAULT_CONFIG, Policies, Policy};
 use crate::patterns::{bulkhead, thread_pool, time_limiter};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -104,10 +104,7 @@ pub(super) const ROOT_KEYS: &[Key] = &[key("hystrix", block(SECTION_KEYS), "").u
 /// Declares a breaker for each command, and the time limiter and the bulkhead that it asks for.
 pub(super) fn import_commands(written: &Block, modules: &mut Modules, findings: &mut Findings) {
     for (name, command, location) in inheriting(written, &[THREAD_KEYS, SEMAPHORE_KEYS]) {
-        let policy = |block| Policy {
-            block,
-            location: location.clone(),
-        };
+        let policy = |block| Policy::new(block, location.clone());
         let mut breaker = policy(command.only(rule::KEYS));
         breaker.block.set(RULE, Rule::Hystrix, location.clone());
         if name == DEFAULT_CONFIG {
@@ -160,7 +157,7 @@ pub(super) fn import_thread_pools(written: &Block, modules: &mut Modules, findin
         let location = location.clone();
         modules
             .of_mut::<ThreadPool>()
-            .offer(name, Policy { block, location }, findings);
+            .offer(name, Policy::new(block, location), findings);
     }
 }
 
@@ -184,7 +181,7 @@ pub(super) fn follow_command(
         return;
     }
     let command = command.to_owned();
-    let mut follow = |key: Key<NameOrBlock>, limit: &Policy| {
+    let mut follow = |key: Key<NameOrBlock>, limits: &Policies, limit: &Policy| {
         // Each owner gets a copy of the default command's limit, and not a share of one limit.
         let reference = match &*command {
             DEFAULT_CONFIG => Reference::Inline(&limit.block),
@@ -192,15 +189,22 @@ pub(super) fn follow_command(
         };
         if !owner.has(key) {
             owner.set(key, reference, limit.location.clone());
+        } else if let Some(Reference::Inline(inline)) = owner.get(key)
+            && !limits.is_under_fusebox(name)
+        {
+            let inline = limits.completed(inline, limit.block.clone());
+            owner.set(key, Reference::Inline(&inline), owner.location(key));
         }
     };
-    if let Some(limiter) = modules.of::<TimeLimiter>().instances.get(&*command)
+    let limiters = modules.of::<TimeLimiter>();
+    if let Some(limiter) = limiters.instances.get(&*command)
         && limiter.block.is_written(time_limiter::TIMEOUT)
     {
-        follow(time_limiter::STAGE_KEY, limiter);
+        follow(time_limiter::STAGE_KEY, limiters, limiter);
     }
-    if let Some(limit) = modules.of::<Bulkhead>().instances.get(&*command) {
-        follow(bulkhead::STAGE_KEY, limit);
+    let bulkheads = modules.of::<Bulkhead>();
+    if let Some(limit) = bulkheads.instances.get(&*command) {
+        follow(bulkhead::STAGE_KEY, bulkheads, limit);
     }
 }
 

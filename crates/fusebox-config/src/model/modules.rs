@@ -15,11 +15,11 @@ use crate::patterns::shared::{Configurable, Context, DEFAULT_CONFIG, Policies};
 pub(crate) struct Modules(Vec<Policies>);
 
 impl Modules {
-    pub(super) fn new(root: &Block, findings: &mut Findings) -> Self {
+    pub(super) fn new(roots: &Block, fusebox: &Block, findings: &mut Findings) -> Self {
         Self(
             MODULES
                 .iter()
-                .map(|module| Policies::new(module, root, findings))
+                .map(|module| Policies::new(module, roots, fusebox, findings))
                 .collect(),
         )
     }

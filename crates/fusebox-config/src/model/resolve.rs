@@ -12,7 +12,7 @@ use super::{advice, conflicts, consumer, copies, hystrix, route, sentinel, serve
 use crate::bind::{Binder, Block, Key};
 use crate::diagnostic::{Findings, Level};
 use crate::patterns::rate_limiter;
-use crate::patterns::shared::{Context, ErrorTypes, Predicates};
+use crate::patterns::shared::{Context, ErrorTypes, Owner, Predicates};
 use crate::read::environment::Variables;
 use crate::read::{Node, Placeholders, SENTINEL_ROOT, find};
 
@@ -21,6 +21,8 @@ use crate::read::{Node, Placeholders, SENTINEL_ROOT, find};
 pub(crate) struct Bound {
     /// What is under `resilience4j` and `fusebox`, as one block.
     root: Block,
+    /// What is under `fusebox` alone.
+    fusebox: Block,
     hystrix_commands: Block,
     hystrix_thread_pools: Block,
     /// Each file's list of rules, in order.
@@ -38,7 +40,8 @@ impl Bound {
         let mut root = bind(RESILIENCE4J, Level::Warning);
         let hystrix_commands = bind(hystrix::COMMANDS_PATH, Level::Warning);
         let hystrix_thread_pools = bind(hystrix::THREAD_POOLS_PATH, Level::Warning);
-        root.merge(bind(FUSEBOX, Level::Error));
+        let fusebox = bind(FUSEBOX, Level::Error);
+        root.merge(fusebox.clone());
         // Sentinel's dashboard adds fields of its own.
         let sentinel_rules = roots
             .iter()
@@ -47,6 +50,7 @@ impl Bound {
             .collect();
         Self {
             root,
+            fusebox,
             hystrix_commands,
             hystrix_thread_pools,
             sentinel_rules,
@@ -83,7 +87,7 @@ pub(crate) fn resolve(
 ) -> (Config, Effective) {
     let root = &bound.root;
     let commands = &bound.hystrix_commands;
-    let mut modules = Modules::new(root, findings);
+    let mut modules = Modules::new(root, &bound.fusebox, findings);
     hystrix::import_commands(commands, &mut modules, findings);
     hystrix::import_thread_pools(&bound.hystrix_thread_pools, &mut modules, findings);
     sentinel::import_rules(&bound.sentinel_rules, &mut modules, findings);
@@ -94,10 +98,11 @@ pub(crate) fn resolve(
         modules: &mut modules,
         commands,
     };
-    assigner.find_shared(&route_blocks, findings);
-    assigner.find_shared(&consumer_blocks, findings);
+    assigner.find_shared(Owner::Route, &mut route_blocks, findings);
+    assigner.find_shared(Owner::Consumer, &mut consumer_blocks, findings);
     let routes = route::build_all(&mut route_blocks, &mut assigner, &mut files, findings);
     let consumers = consumer::build_all(&mut consumer_blocks, &mut assigner, &mut files, findings);
+    rate_limiter::keep_resilience4j_period(modules.of_mut::<RateLimiter>());
     modules.fill_defaults(findings);
 
     let server = server::build(root, &mut files, findings);
@@ -120,6 +125,7 @@ pub(crate) fn resolve(
     let mut config = Config::new(root, &modules, sidecar, &mut context);
     conflicts::report_never_slow(&config, modules.of::<Breaker>(), findings);
     conflicts::report_never_tripping(&config, modules.of::<Breaker>(), findings);
+    conflicts::report_idle_defaults(&config, &modules, findings);
     rate_limiter::report_limitless(modules.of::<RateLimiter>(), findings);
     config.separate_keyed(&modules, findings);
     conflicts::report_keyed_consumers(&config, &modules, findings);

@@ -48,7 +48,7 @@ pub(super) fn import_rules(files: &[Block], modules: &mut Modules, findings: &mu
         let location = location.clone();
         modules
             .of_mut::<Breaker>()
-            .offer(resource, Policy { block, location }, findings);
+            .offer(resource, Policy::new(block, location), findings);
     }
 }
 

@@ -11,7 +11,7 @@ use crate::diagnostic::Findings;
 use crate::location::Location;
 use crate::patterns::MODULES;
 use crate::patterns::shared::keys::SHOWS_HEALTH;
-use crate::patterns::shared::{DEFAULT_CONFIG, Owner, Policies, Stage};
+use crate::patterns::shared::{DEFAULT_CONFIG, Owner, Policies, Policy, Root, Stage};
 
 const STAGE_COUNT: usize = PatternKind::STAGES.len();
 
@@ -106,17 +106,25 @@ impl Assigner<'_> {
     /// Finds the shared instances that `owners` name, or that their own names imply.
     ///
     /// Call this for all owners first, so that no private policy takes a name that one asks for.
-    pub(super) fn find_shared(&mut self, owners: &Block, findings: &mut Findings) {
-        for (name, owner, _) in owners.blocks() {
+    pub(super) fn find_shared(
+        &mut self,
+        owner: Owner,
+        owners: &mut Block,
+        findings: &mut Findings,
+    ) {
+        for (name, block, _) in owners.blocks_mut() {
             let is_command = self.commands.named(name).is_some();
             for (index, stage) in STAGES {
                 let policies = &mut self.modules.all_mut()[index];
-                if owner.has(stage.key) {
-                    find_named(owner, stage.key, policies, findings);
+                if block.has(stage.key) {
+                    find_named(block, stage.key, policies, findings);
                 } else if is_implied(policies) {
                     policies.find(name);
+                } else if let Some(namesake) = implied_namesake(owner, name, policies) {
+                    block.set(stage.key, Reference::Name(name), namesake.location.clone());
+                    policies.find(name);
                 } else if !is_command {
-                    note_unused_namesake(name, stage.key, policies, findings);
+                    report_unused_namesake(owner, name, stage.key, policies, findings);
                 }
             }
         }
@@ -141,8 +149,11 @@ impl Assigner<'_> {
             let location = block.location(stage.key);
             let policy = match block.get(stage.key) {
                 Some(Reference::Name(shared)) => shared.into(),
-                Some(Reference::Inline(own)) => {
-                    policies.declare_private(name, own, &location, findings)
+                Some(Reference::Inline(inline)) => {
+                    let base = implied_namesake(owner, name, policies)
+                        .map_or_else(usage.base, |namesake| namesake.block.clone());
+                    let own = policies.completed(inline, base);
+                    policies.declare_private(name, &own, &location, findings)
                 }
                 None if is_implied(policies) && policies.find(name) => name.into(),
                 None if is_implied(policies) && policies.configs.contains_key(DEFAULT_CONFIG) => {
@@ -172,6 +183,18 @@ fn is_implied(policies: &Policies) -> bool {
     policies.module.pattern == PatternKind::Breaker
 }
 
+/// The policy of an owner's own name, if the owner gets it without naming it.
+///
+/// Of those under `resilience4j`, that is only a breaker: the application may apply the others
+/// itself, and a call would then be retried or limited twice.
+fn implied_namesake<'a>(owner: Owner, name: &str, policies: &'a Policies) -> Option<&'a Policy> {
+    let applies =
+        is_implied(policies) || (owner == Owner::Route && policies.is_under_fusebox(name));
+    policies
+        .named(name)
+        .filter(|_| applies && !policies.is_private(name))
+}
+
 fn find_named(
     owner: &Block,
     key: Key<NameOrBlock>,
@@ -190,16 +213,26 @@ fn find_named(
     }
 }
 
-fn note_unused_namesake(
-    owner: &str,
+fn report_unused_namesake(
+    owner: Owner,
+    name: &str,
     key: Key<NameOrBlock>,
     policies: &Policies,
     findings: &mut Findings,
 ) {
-    if let Some(namesake) = policies.instances.get(owner) {
+    let pattern = policies.module.pattern;
+    if owner == Owner::Route
+        && let Some(namesake) = policies.named(name)
+        && namesake.root == Some(Root::Resilience4j)
+    {
         let message = format!(
-            "`{owner}` does not use the {} of its name; add `{key}: {owner}` if it should",
-            policies.module.pattern
+            "the route `{name}` does not use the {pattern} of its name, since one under \
+             `resilience4j` may be the application's own; add `{key}: {name}` if it should"
+        );
+        findings.warning(&namesake.location, message);
+    } else if let Some(namesake) = policies.instances.get(name) {
+        let message = format!(
+            "`{name}` does not use the {pattern} of its name; add `{key}: {name}` if it should"
         );
         findings.note(&namesake.location, message);
     }

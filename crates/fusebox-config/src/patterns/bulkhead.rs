@@ -29,9 +29,14 @@ pub(crate) const STAGE_KEY: Key<NameOrBlock> = key("bulkhead", name_or_block(KEY
 pub(super) const MODULE: Module = Module {
     stage: Some(Stage {
         key: STAGE_KEY,
-        route: Usage::new("The route's bulkhead; by default, one of 1,024 calls.")
-            .built_in(|| Block::default().with(MAX_CALLS, 1024)),
-        consumer: Usage::new("The consumer's bulkhead."),
+        route: Usage::new(
+            "The route's bulkhead; by default, the one of its name under `fusebox`, or else one of \
+             1,024 calls.",
+        )
+        .built_in(|| Block::default().with(MAX_CALLS, 1024)),
+        // The highest `concurrency` is 10,000, so a block that names no limit sets none.
+        consumer: Usage::new("The consumer's bulkhead.")
+            .base(|| Block::default().with(MAX_CALLS, 10_000)),
     }),
     ..module! {
         "bulkhead", PatternKind::Bulkhead, KEYS,

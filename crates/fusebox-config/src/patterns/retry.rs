@@ -57,7 +57,10 @@ const KEYS: Keys = &[
 pub(super) const MODULE: Module = Module {
     stage: Some(Stage {
         key: key("retry", name_or_block(KEYS), ""),
-        route: Usage::new("The route's retry.").defaults(route_budget),
+        route: Usage::new(
+            "The route's retry; by default, the one of its name under `fusebox`, if any.",
+        )
+        .defaults(route_budget),
         consumer: Usage::new("The consumer's retry, which runs inside the breaker."),
     }),
     error_lists: &[RETRY_ERRORS, IGNORE_ERRORS],

@@ -27,19 +27,28 @@ pub(super) const MODULE: Module = Module {
     stage: Some(Stage {
         key: STAGE_KEY,
         // A breaker is no use against a hang unless calls are limited in time.
-        route: Usage::new("The route's time limiter; by default, one of 30 s.")
-            .built_in(|| Block::default().with(TIMEOUT, Duration::from_secs(30))),
+        route: Usage::new(
+            "The route's time limiter; by default, the one of its name under `fusebox`, or else \
+             one of 30 s.",
+        )
+        .built_in(usual_limit),
         // A consumer has none built in, since the subscriber has a limit that does not cancel.
         consumer: Usage::new(
             "The consumer's time limiter, which cancels an attempt. With none, an attempt fails \
              after 30 s, and is cancelled after 5 min.",
-        ),
+        )
+        .base(usual_limit),
     }),
     ..module! {
         "timelimiter", PatternKind::TimeLimiter, KEYS,
         order "timeLimiterAspectOrder" = 2_147_483_645
     }
 };
+
+/// How long an attempt of a route or a consumer may take, unless the file says otherwise.
+fn usual_limit() -> Block {
+    Block::default().with(TIMEOUT, Duration::from_secs(30))
+}
 
 impl Configurable for TimeLimiter {
     fn build(Policy { block, .. }: &Policy, context: &mut Context<'_>) -> Option<Settings> {

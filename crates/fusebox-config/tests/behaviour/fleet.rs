@@ -8,6 +8,7 @@ const ROUTE: &str = "fusebox.routes.a.upstream: http://app\n";
 fn a_fleet_is_read_and_its_credentials_are_never_shown() {
     let loader = yaml(&format!(
         "{ROUTE}fusebox.fleet: {{redis: 'redis://:s3cret@redis', password: s3cret, namespace: shop, quorum: 3}}
+fusebox.routes.a.rateLimiter: all
 resilience4j.ratelimiter.configs.default.limitRefreshPeriod: 1s
 resilience4j.ratelimiter.instances: {{all: {{shared: true}}, own: {{}}}}"
     ));

@@ -2,16 +2,9 @@ use std::fs;
 
 use fusebox::PatternKind;
 use fusebox::breaker::Window;
-use fusebox_config::Loader;
 use http::Method;
 
-use crate::support::{assert_finding, clean, rate, secs, yaml};
-
-fn route(keys: &str) -> Loader {
-    yaml(&format!(
-        "fusebox.routes.home: {{upstream: 'http://app', {keys}}}"
-    ))
-}
+use crate::support::{assert_finding, clean, rate, route, secs, yaml};
 
 #[test]
 fn with_no_settings_it_listens_on_loopback_and_trips_early() {
@@ -166,12 +159,6 @@ fn no_other_route_can_name_a_private_policy() {
             &["b.yml:1: error: no retry named `home` is declared"],
         );
     }
-}
-
-#[test]
-fn a_policy_that_only_shares_a_routes_name_is_noted() {
-    let loader = yaml("fusebox.retry.instances.a: {}\nfusebox.routes.a.upstream: http://app");
-    assert_finding(&loader, &["app.yml:1: note", "add `retry: a`"]);
 }
 
 #[test]

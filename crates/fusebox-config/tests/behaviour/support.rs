@@ -84,3 +84,18 @@ pub(crate) fn rate(config: &Config, breaker: &str) -> Rate {
     };
     rate
 }
+
+/// The route `home`, with these further keys.
+pub(crate) fn route(keys: &str) -> Loader {
+    yaml(&format!(
+        "fusebox.routes.home: {{upstream: 'http://app', {keys}}}"
+    ))
+}
+
+/// The consumer `home`, with these further keys.
+pub(crate) fn consumer(keys: &str) -> Loader {
+    yaml(&format!(
+        "fusebox.consumers.home: {{source: {{type: nats, url: 'nats://broker', stream: S, consumer: c}}, \
+         deliverTo: 'http://app', deadLetter: dead, {keys}}}"
+    ))
+}

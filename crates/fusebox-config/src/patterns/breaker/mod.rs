@@ -3,6 +3,7 @@
 mod consecutive;
 mod count;
 pub(crate) mod hystrix;
+mod inline;
 mod keys;
 pub(crate) mod rate;
 pub(crate) mod rule;
@@ -40,6 +41,7 @@ pub(super) const MODULE: Module = Module {
     error_lists: &[RECORD_ERRORS, ONLY_ERRORS, IGNORE_ERRORS],
     parent: Parent::Namesake,
     before_inherit,
+    before_complete: inline::before_complete,
     fill_defaults: Some(rule::fill_defaults),
     ..module! {
         "circuitbreaker", PatternKind::Breaker, ALL_KEYS,

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use fusebox::breaker::RuleSettings;
 
 use super::keys::{ERROR_KEYS, MAX_WAIT_KEYS, STATE_KEYS, WAIT_KEYS};
-use super::{consecutive, count, hystrix, rate, sentinel, spring_retry};
+use super::{consecutive, count, hystrix, inline, rate, sentinel, spring_retry};
 use crate::bind::kind::choice;
 use crate::bind::{Block, Choice, Key, Keys, choices, each_key, key, keys};
 use crate::diagnostic::Findings;
@@ -35,7 +35,7 @@ choices! {
     "spring-retry" => Rule::SpringRetry,
 }
 
-const DEFAULT_RULE: Rule = Rule::Rate;
+pub(super) const DEFAULT_RULE: Rule = Rule::Rate;
 
 keys! {
     const RULE_KEYS;
@@ -166,6 +166,7 @@ pub(super) fn fill_defaults(breakers: Vec<&mut Block>, findings: &mut Findings) 
             }
         }
         chosen.derive_shared_keys(block, findings);
+        inline::raise_built_in_cap(block);
     }
 }
 

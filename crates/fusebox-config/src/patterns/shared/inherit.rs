@@ -24,6 +24,29 @@ pub(crate) struct Policy {
     pub(crate) block: Block,
     /// Where the policy is declared.
     pub(crate) location: Location,
+    /// The root that declares the policy by name, if either does.
+    pub(crate) root: Option<Root>,
+    /// Whether the policy is `configs.default`, or inherits from it.
+    pub(crate) follows_default: bool,
+}
+
+impl Policy {
+    /// A policy that has no parent, and that neither root declares by name.
+    pub(crate) fn new(block: Block, location: Location) -> Self {
+        Self {
+            block,
+            location,
+            root: None,
+            follows_default: false,
+        }
+    }
+}
+
+/// A top-level key that holds modules. A policy that is under both counts as `fusebox`'s.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Root {
+    Resilience4j,
+    Fusebox,
 }
 
 /// One module's configs and instances.
@@ -39,8 +62,18 @@ pub(crate) struct Policies {
 }
 
 impl Policies {
-    pub(crate) fn new(module: &'static Module, root: &Block, findings: &mut Findings) -> Self {
-        let written = root.block(module.key);
+    /// Reads a module from `roots`, which is both roots as one block. `fusebox` is that root alone.
+    pub(crate) fn new(
+        module: &'static Module,
+        roots: &Block,
+        fusebox: &Block,
+        findings: &mut Findings,
+    ) -> Self {
+        let written = roots.block(module.key);
+        let root_of = |level, name| match fusebox.block(module.key).block(level).named(name) {
+            Some(_) => Root::Fusebox,
+            None => Root::Resilience4j,
+        };
 
         let mut policies = Self {
             module,
@@ -50,17 +83,14 @@ impl Policies {
             private: HashSet::new(),
         };
         for (name, config, location) in written.block(CONFIGS).blocks() {
-            let block = policies.with_ancestors(config, Some(name), findings);
-            policies.configs.insert(
-                name.into(),
-                Policy {
-                    block,
-                    location: location.clone(),
-                },
-            );
+            let mut policy = policies.with_ancestors(config, Some(name), location, findings);
+            policy.root = Some(root_of(CONFIGS, name));
+            policies.configs.insert(name.into(), policy);
         }
         for (name, instance, location) in written.block(INSTANCES).blocks() {
-            policies.declare(name, instance, location, findings);
+            let mut policy = policies.instance(name, instance, location, findings);
+            policy.root = Some(root_of(INSTANCES, name));
+            policies.instances.insert(name.into(), policy);
         }
         policies
     }
@@ -98,11 +128,22 @@ impl Policies {
                 name.into(),
                 Policy {
                     block,
-                    location: config.location.clone(),
+                    ..config.clone()
                 },
             );
         }
         self.instances.contains_key(name) && !self.private.contains(name)
+    }
+
+    /// The instance of this name, or else the config that [`find`](Self::find) would make it from.
+    pub(crate) fn named(&self, name: &str) -> Option<&Policy> {
+        self.instances.get(name).or_else(|| self.configs.get(name))
+    }
+
+    /// Whether the `fusebox` root declares a policy of this name.
+    pub(crate) fn is_under_fusebox(&self, name: &str) -> bool {
+        self.named(name)
+            .is_some_and(|policy| policy.root == Some(Root::Fusebox))
     }
 
     /// Adds an instance for `owner` alone, and gives its name.
@@ -114,21 +155,28 @@ impl Policies {
         findings: &mut Findings,
     ) -> SmolStr {
         let name = self.private_name(owner);
-        self.declare(&name, own, location, findings);
+        let policy = self.instance(&name, own, location, findings);
+        self.instances.insert(name.clone(), policy);
         name
     }
 
     /// As [`declare_private`](Self::declare_private), with built-in values and no parent.
     pub(crate) fn declare_built_in(&mut self, owner: &str, block: Block) -> SmolStr {
         let name = self.private_name(owner);
-        self.instances.insert(
-            name.clone(),
-            Policy {
-                block,
-                location: Location::default(),
-            },
-        );
+        self.instances
+            .insert(name.clone(), Policy::new(block, Location::default()));
         name
+    }
+
+    /// An inline block, with the keys that it lacks taken from `base`: the policy that its owner
+    /// would have had without it. A block that has a parent takes them from that alone.
+    pub(crate) fn completed(&self, inline: &Block, mut base: Block) -> Block {
+        let mut inline = inline.clone();
+        if inline.has(BASE_CONFIG) || self.configs.contains_key(DEFAULT_CONFIG) {
+            return inline;
+        }
+        (self.module.before_complete)(&mut inline, &mut base);
+        self.merged(&[&inline, &base])
     }
 
     pub(crate) fn is_private(&self, name: &str) -> bool {
@@ -151,13 +199,20 @@ impl Policies {
         name.into()
     }
 
-    fn declare(&mut self, name: &str, own: &Block, location: &Location, findings: &mut Findings) {
+    /// An instance with all that it inherits.
+    fn instance(
+        &self,
+        name: &str,
+        own: &Block,
+        location: &Location,
+        findings: &mut Findings,
+    ) -> Policy {
         let namesake = self
             .written
             .named(name)
             .and_then(Setting::block)
             .filter(|_| self.module.parent == Parent::Namesake && !own.has(BASE_CONFIG));
-        let block = match namesake {
+        match namesake {
             Some(namesake) => {
                 if namesake.has(BASE_CONFIG) {
                     let message = format!(
@@ -165,17 +220,13 @@ impl Policies {
                     );
                     findings.warning(&namesake.location(BASE_CONFIG), message);
                 }
-                self.merged(&[own, namesake])
+                Policy {
+                    follows_default: name == DEFAULT_CONFIG,
+                    ..Policy::new(self.merged(&[own, namesake]), location.clone())
+                }
             }
-            None => self.with_ancestors(own, None, findings),
-        };
-        self.instances.insert(
-            name.into(),
-            Policy {
-                block,
-                location: location.clone(),
-            },
-        );
+            None => self.with_ancestors(own, None, location, findings),
+        }
     }
 
     /// The parent of a config that has no `baseConfig`.
@@ -189,8 +240,9 @@ impl Policies {
         &'a self,
         own: &'a Block,
         config: Option<&'a str>,
+        declared_at: &Location,
         findings: &mut Findings,
-    ) -> Block {
+    ) -> Policy {
         let mut chain = vec![own];
         let mut names = Vec::from_iter(config);
         let mut usual_parent =
@@ -235,7 +287,10 @@ impl Policies {
             findings.error(&location, problem);
             break;
         }
-        self.merged(&chain)
+        Policy {
+            follows_default: names.contains(&DEFAULT_CONFIG),
+            ..Policy::new(self.merged(&chain), declared_at.clone())
+        }
     }
 
     /// Lists the configs, for the end of a message about a name that is not among them.

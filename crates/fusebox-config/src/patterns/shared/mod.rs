@@ -11,5 +11,5 @@ pub(super) mod wording;
 
 pub(super) use error_types::FilterKeys;
 pub(crate) use error_types::{ErrorTypes, Predicates};
-pub(crate) use inherit::{DEFAULT_CONFIG, Policies, Policy};
+pub(crate) use inherit::{DEFAULT_CONFIG, Policies, Policy, Root};
 pub(crate) use module::{Configurable, Context, Module, Owner, Stage, Usage};

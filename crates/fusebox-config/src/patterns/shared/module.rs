@@ -39,6 +39,9 @@ pub(crate) struct Module {
     pub(crate) parent: Parent,
     /// Adjusts a block and its parent, just before the block inherits.
     pub(crate) before_inherit: fn(child: &mut Block, parent: &mut Block),
+    /// Adjusts an inline block that has no parent, and the policy that its owner would have had,
+    /// just before the block takes its other keys from that policy.
+    pub(crate) before_complete: fn(inline: &mut Block, base: &mut Block),
     /// Fills in the defaults, where the keys' own defaults are not enough.
     pub(crate) fill_defaults: Option<FillDefaults>,
 }
@@ -89,6 +92,8 @@ pub(crate) struct Usage {
     pub(crate) about: &'static str,
     /// The policy of an owner that names none.
     pub(crate) built_in: Option<fn() -> Block>,
+    /// What an inline block starts from: the built-in policy, or what is nearest to having none.
+    pub(crate) base: fn() -> Block,
     /// Defaults for whichever policy the owner uses, which take the place of the keys' own.
     pub(crate) defaults: Option<fn() -> Block>,
 }
@@ -108,12 +113,18 @@ impl Usage {
         Self {
             about,
             built_in: None,
+            base: Block::default,
             defaults: None,
         }
     }
 
     pub(crate) const fn built_in(mut self, policy: fn() -> Block) -> Self {
         self.built_in = Some(policy);
+        self.base(policy)
+    }
+
+    pub(crate) const fn base(mut self, base: fn() -> Block) -> Self {
+        self.base = base;
         self
     }
 
@@ -174,6 +185,7 @@ macro_rules! module {
             error_lists: &[],
             parent: parts::Parent::DefaultConfig,
             before_inherit: |_, _| {},
+            before_complete: |_, _| {},
             fill_defaults: None,
         }
     }};
