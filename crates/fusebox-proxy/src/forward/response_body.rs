@@ -115,7 +115,7 @@ impl<T: Transport> UpstreamBody<T> {
     }
 
     fn settle(&mut self, result: Result<Outcome, &ProxyError>) {
-        _ = self.tracker.settle(&mut self.call, result);
+        self.tracker.settle(&mut self.call, result);
     }
 }
 

@@ -157,7 +157,7 @@ impl Tracker {
             None => {}
         }
         if grpc.has_response_message {
-            _ = self.settle(call, Ok(Outcome::Success));
+            self.settle(call, Ok(Outcome::Success));
         }
         Ok(deadline)
     }

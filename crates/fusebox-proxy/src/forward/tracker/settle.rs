@@ -9,14 +9,14 @@ use crate::error::ProxyError;
 use crate::forward::classify::{Facts, GrpcFacts, classify};
 
 impl Tracker {
-    /// Records the attempt, and asks the call what follows. `result` is the outcome of its response,
-    /// or else the error that ended it. Only the first call does anything.
+    /// Records the attempt as the call's last. `result` is the outcome of its response, or else the
+    /// error that ended it. Only the first call does anything.
     pub(in crate::forward) fn settle(
         &mut self,
         call: &mut Call,
         result: Result<Outcome, &ProxyError>,
-    ) -> Next {
-        self.settle_repeatable(call, result, false)
+    ) {
+        _ = self.settle_repeatable(call, result, false);
     }
 
     /// As [`settle`](Self::settle), where a retry may follow if `can_repeat`.
@@ -31,16 +31,12 @@ impl Tracker {
         };
         let route = &self.request.route;
         let is_success = matches!(result, Ok(Outcome::Success));
-        if let Some(grpc) = self
-            .grpc
-            .filter(|grpc| is_success && grpc.stream_at.is_some())
-        {
-            route
-                .grpc_methods
-                .note_prompt(&grpc.call, route.clock.now() - grpc.started);
-        }
-        if is_success && self.grpc.is_some() {
+        if let Some(grpc) = self.grpc.filter(|_| is_success) {
             route.grpc_methods.note_response();
+            if grpc.stream_at.is_some() {
+                let took = route.clock.now() - grpc.started;
+                route.grpc_methods.note_prompt(&grpc.call, took);
+            }
         }
         let facts = if is_success {
             Facts::default()
